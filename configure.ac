@@ -1,0 +1,59 @@
+AC_PREREQ([2.69])
+AC_INIT([echod], [0.1.0])
+AC_CONFIG_SRCDIR([src/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_SED
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; install it and run autoreconf again])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing; install the package pkg-config])])
+
+dnl ECHOD_REQUIRE(VARIABLE, MODULES, DEBIAN-PACKAGE, FEDORA-PACKAGE)
+AC_DEFUN([ECHOD_REQUIRE], [
+    PKG_CHECK_MODULES([$1], [$2], [],
+        [AC_MSG_ERROR([$2 is missing; install $3 (Debian, Ubuntu) or $4 (Fedora)])])
+])
+ECHOD_REQUIRE([LIBEVENT], [libevent_core >= 2.1], [libevent-dev], [libevent-devel])
+ECHOD_REQUIRE([LIBCONFIG], [libconfig >= 1.5], [libconfig-dev], [libconfig-devel])
+ECHOD_REQUIRE([OPENSSL], [openssl >= 3.0], [libssl-dev], [openssl-devel])
+
+PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [
+    have_check=no
+    AC_MSG_WARN([check >= 0.15 is missing, so make check will fail; install check (Debian, Ubuntu) or check-devel (Fedora)])
+])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+WARNING_CFLAGS="-Wall -Wextra -Wno-unused-parameter -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
+WARNING_CFLAGS="$WARNING_CFLAGS -Wwrite-strings -Wformat-security -Wundef -Wvla -Wpointer-arith"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS])
+
+dnl Fortify needs the optimiser, and a level that the toolchain or the packager set must stand.
+AC_MSG_CHECKING([whether to add _FORTIFY_SOURCE])
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+#if !defined __OPTIMIZE__ || defined _FORTIFY_SOURCE || defined __SANITIZE_ADDRESS__
+#error
+#endif
+]])], [AC_MSG_RESULT([yes]); FORTIFY_CPPFLAGS=-D_FORTIFY_SOURCE=2], [AC_MSG_RESULT([no])])
+AC_SUBST([FORTIFY_CPPFLAGS])
+
+AC_ARG_WITH([systemdsystemunitdir],
+    [AS_HELP_STRING([--with-systemdsystemunitdir=DIR],
+        [where the units go, or no @<:@PREFIX/lib/systemd/system@:>@])],
+    [], [with_systemdsystemunitdir=yes])
+AS_IF([test "$with_systemdsystemunitdir" = yes],
+    [with_systemdsystemunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdsystemunitdir], [$with_systemdsystemunitdir])
+AM_CONDITIONAL([INSTALL_UNITS], [test "$with_systemdsystemunitdir" != no])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,102 @@
+#include "base/address.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+
+static bool parse_ipv6(union socket_address *parsed, const char *text)
+{
+    char bare[ADDRESS_TEXT_SIZE];
+    size_t length = strlen(text);
+    if (length > 2 && length < sizeof bare && text[0] == '[' && text[length - 1] == ']') {
+        snprintf(bare, sizeof bare, "%.*s", (int)length - 2, text + 1);
+        text = bare;
+    }
+    struct addrinfo hints = { .ai_family = AF_INET6, .ai_flags = AI_NUMERICHOST };
+    struct addrinfo *found;
+    if (getaddrinfo(text, NULL, &hints, &found) != 0)
+        return false;
+    memcpy(parsed, found->ai_addr, sizeof parsed->ipv6);
+    freeaddrinfo(found);
+    return true;
+}
+
+bool address_parse(struct address *address, const char *text)
+{
+    /* getaddrinfo would read 127.1 and 010.0.0.1 as addresses that nobody meant. */
+    union socket_address parsed = { .ipv4 = { .sin_family = AF_INET } };
+    if (inet_pton(AF_INET, text, &parsed.ipv4.sin_addr) != 1 && !parse_ipv6(&parsed, text))
+        return false;
+    *address = address_from_socket(&parsed);
+    return true;
+}
+
+struct address address_from_socket(const union socket_address *from)
+{
+    if (from->any.sa_family == AF_INET6)
+        return (struct address){ .ip = from->ipv6.sin6_addr,
+                                 .scope = from->ipv6.sin6_scope_id,
+                                 .port = ntohs(from->ipv6.sin6_port) };
+
+    struct address address = { .port = ntohs(from->ipv4.sin_port) };
+    address.ip.s6_addr32[2] = htonl(0xffff);
+    address.ip.s6_addr32[3] = from->ipv4.sin_addr.s_addr;
+    return address;
+}
+
+socklen_t address_to_socket(const struct address *address, union socket_address *to)
+{
+    if (address_is_ipv4(address)) {
+        to->ipv4 = (struct sockaddr_in){ .sin_family = AF_INET,
+                                         .sin_port = htons(address->port),
+                                         .sin_addr.s_addr = address->ip.s6_addr32[3] };
+        return sizeof to->ipv4;
+    }
+    to->ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+                                      .sin6_port = htons(address->port),
+                                      .sin6_addr = address->ip,
+                                      .sin6_scope_id = address->scope };
+    return sizeof to->ipv6;
+}
+
+bool address_of_socket(struct address *address, int fd)
+{
+    union socket_address bound = { .ipv6 = { 0 } };
+    socklen_t size = sizeof bound;
+    if (getsockname(fd, &bound.any, &size) < 0)
+        return false;
+    *address = address_from_socket(&bound);
+    return bound.any.sa_family == AF_INET || bound.any.sa_family == AF_INET6;
+}
+
+bool address_is_ipv4(const struct address *address)
+{
+    return IN6_IS_ADDR_V4MAPPED(&address->ip);
+}
+
+bool address_is_wildcard(const struct address *address)
+{
+    return address_is_ipv4(address) ? address->ip.s6_addr32[3] == INADDR_ANY
+                                    : IN6_IS_ADDR_UNSPECIFIED(&address->ip);
+}
+
+bool address_same_ip(const struct address *a, const struct address *b)
+{
+    return IN6_ARE_ADDR_EQUAL(&a->ip, &b->ip) && a->scope == b->scope;
+}
+
+const char *address_format_ip(char text[static ADDRESS_TEXT_SIZE], const struct address *address)
+{
+    union socket_address native;
+    socklen_t size = address_to_socket(address, &native);
+    getnameinfo(&native.any, size, text, ADDRESS_TEXT_SIZE, NULL, 0, NI_NUMERICHOST);
+    return text;
+}
+
+const char *address_format(char text[static ADDRESS_TEXT_SIZE], const struct address *address)
+{
+    snprintf(text, ADDRESS_TEXT_SIZE, address_is_ipv4(address) ? "%.61s:%hu" : "[%.61s]:%hu",
+             IP_TEXT(address), address->port);
+    return text;
+}

@@ -1,0 +1,28 @@
+/* Problems for a person to read, one a line. Each names the place, the value and the remedy. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { ERROR_LINE_SIZE = 1024 };
+
+/* Starts zeroed. Needs no allocation, so it can also report a lack of memory. */
+struct error {
+    unsigned count;
+    bool out_of_resources; /* the machine is at fault, not the input */
+    size_t length;
+    char text[16 * ERROR_LINE_SIZE];
+};
+
+/* All of these return false, so that a caller can fail in one statement. */
+bool fail(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Appends the text of errno. */
+bool fail_errno(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
+
+bool fail_memory(struct error *);
+
+/* Passes on each problem of cause with the place where it arose in front. */
+bool fail_at(struct error *, const char *place, const struct error *cause);

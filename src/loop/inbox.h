@@ -1,0 +1,27 @@
+/* A thread's notification pipe. It carries whole records of one size, and never blocks. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { INBOX_RECORD_MAX = 64 };
+
+struct inbox {
+    int read_end;
+    int write_end;
+    size_t record_size;
+};
+
+/* False, with errno. inbox_close is safe either way. */
+bool inbox_open(struct inbox *, size_t record_size);
+void inbox_close(struct inbox *);
+
+/* Any thread. False: the pipe is full, and nothing was written. A record is never all zeros. */
+bool inbox_post(const struct inbox *, const void *record);
+
+/* Any thread. Makes sure that the reader has something to read. */
+void inbox_wake(const struct inbox *);
+
+/* Hands one batch of records to `receive`. False: the pipe is now empty. */
+bool inbox_read(const struct inbox *, void (*receive)(void *context, const void *record),
+                void *context);

@@ -1,0 +1,221 @@
+#include "loop/loop.h"
+
+#include "base/log.h"
+#include "loop/inbox.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+/* Enough for OpenSSL. The default of 8 MiB adds up over a thousand workers. */
+enum { STACK_SIZE = 1024 * 1024 };
+
+struct call {
+    void (*function)(void *state, void *argument);
+    void *argument;
+};
+
+struct loop {
+    const struct loop_role *role;
+    void *state;
+    unsigned index;
+    char name[16];
+    struct event_base *base;
+    struct inbox inbox;
+    struct event *inbox_event;
+    enum loop_phase phase_seen;
+    bool finishing;
+
+    pthread_t thread;
+    bool started;
+    int ended_fd;
+    atomic_int phase;
+    atomic_bool ended;
+    atomic_bool failed;
+
+    _Atomic(const struct call *) call;
+    pthread_mutex_t call_lock;
+    pthread_cond_t call_answered;
+};
+
+static void release_caller(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->call_lock);
+    atomic_store(&loop->call, NULL);
+    pthread_cond_signal(&loop->call_answered);
+    pthread_mutex_unlock(&loop->call_lock);
+}
+
+static void empty_inbox(struct loop *loop)
+{
+    while (inbox_read(&loop->inbox, loop->role->receive, loop->state))
+        continue;
+}
+
+/* Calls and phases stand beside the pipe, not in it, so that a full pipe cannot lose them. */
+static void on_inbox(evutil_socket_t fd, short what, void *context)
+{
+    struct loop *loop = context;
+    inbox_read(&loop->inbox, loop->role->receive, loop->state);
+
+    enum loop_phase phase;
+    while ((phase = atomic_load(&loop->phase)) != loop->phase_seen) {
+        loop->phase_seen = phase;
+        empty_inbox(loop);
+        loop->role->stop(loop->state, phase);
+    }
+
+    const struct call *call = atomic_load(&loop->call);
+    if (call) {
+        call->function(loop->state, call->argument);
+        release_caller(loop);
+    }
+}
+
+static void *run(void *context)
+{
+    struct loop *loop = context;
+    while (!loop->finishing)
+        if (event_base_loop(loop->base, EVLOOP_ONCE) != 0)
+            loop_fail(loop, "cannot wait for events");
+
+    atomic_store(&loop->ended, true);
+    release_caller(loop);
+    eventfd_write(loop->ended_fd, 1);
+    return NULL;
+}
+
+static bool open_base(struct loop *loop, struct error *error)
+{
+    if (!inbox_open(&loop->inbox, loop->role->record_size))
+        return fail_errno(error, "cannot make the pipe of %s", loop->name);
+    loop->base = event_base_new();
+    if (!loop->base)
+        return fail_errno(error, "cannot make the event base of %s", loop->name);
+    loop->inbox_event =
+        event_new(loop->base, loop->inbox.read_end, EV_READ | EV_PERSIST, on_inbox, loop);
+    if (!loop->inbox_event || event_add(loop->inbox_event, NULL) < 0)
+        return fail_errno(error, "cannot watch the pipe of %s", loop->name);
+    return true;
+}
+
+static bool start_thread(struct loop *loop, struct error *error)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int result = pthread_create(&loop->thread, &attributes, run, loop);
+    pthread_attr_destroy(&attributes);
+    if (result != 0) {
+        errno = result;
+        return fail_errno(error, "cannot start the thread %s", loop->name);
+    }
+    loop->started = true;
+    pthread_setname_np(loop->thread, loop->name);
+    return true;
+}
+
+struct loop *loop_start(const struct loop_role *role, unsigned index, void *shared, int ended_fd,
+                        struct error *error)
+{
+    struct loop *loop = malloc(sizeof *loop);
+    if (!loop) {
+        fail_memory(error);
+        return NULL;
+    }
+    *loop = (struct loop){ .role = role,
+                           .index = index,
+                           .ended_fd = ended_fd,
+                           .call_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .call_answered = PTHREAD_COND_INITIALIZER };
+    snprintf(loop->name, sizeof loop->name, "echod-%s-%u", role->name, index);
+
+    if (open_base(loop, error))
+        loop->state = role->create(loop, shared, error);
+    if (loop->state && start_thread(loop, error))
+        return loop;
+    loop_free(loop);
+    return NULL;
+}
+
+void loop_free(struct loop *loop)
+{
+    if (!loop)
+        return;
+    if (loop->started) {
+        loop_advance(loop, PHASE_ABORTING);
+        pthread_join(loop->thread, NULL);
+        /* Records that reached a failed loop still own what they carry. */
+        empty_inbox(loop);
+    }
+    if (loop->state)
+        loop->role->destroy(loop->state);
+    if (loop->inbox_event)
+        event_free(loop->inbox_event);
+    if (loop->base)
+        event_base_free(loop->base);
+    inbox_close(&loop->inbox);
+    free(loop);
+}
+
+bool loop_post(struct loop *loop, const void *record)
+{
+    return !loop_has_ended(loop) && inbox_post(&loop->inbox, record);
+}
+
+void loop_advance(struct loop *loop, enum loop_phase phase)
+{
+    int current = atomic_load(&loop->phase);
+    while (current < (int)phase && !atomic_compare_exchange_weak(&loop->phase, &current, phase))
+        continue;
+    inbox_wake(&loop->inbox);
+}
+
+bool loop_has_ended(const struct loop *loop)
+{
+    return atomic_load(&loop->ended);
+}
+
+bool loop_has_failed(const struct loop *loop)
+{
+    return atomic_load(&loop->failed);
+}
+
+void loop_call(struct loop *loop, void (*function)(void *state, void *argument), void *argument)
+{
+    const struct call call = { function, argument };
+    pthread_mutex_lock(&loop->call_lock);
+    if (!loop_has_ended(loop)) {
+        atomic_store(&loop->call, &call);
+        inbox_wake(&loop->inbox);
+        while (atomic_load(&loop->call))
+            pthread_cond_wait(&loop->call_answered, &loop->call_lock);
+    }
+    pthread_mutex_unlock(&loop->call_lock);
+}
+
+struct event_base *loop_base(const struct loop *loop)
+{
+    return loop->base;
+}
+
+unsigned loop_index(const struct loop *loop)
+{
+    return loop->index;
+}
+
+void loop_finish(struct loop *loop)
+{
+    loop->finishing = true;
+    event_base_loopbreak(loop->base);
+}
+
+void loop_fail(struct loop *loop, const char *cause)
+{
+    log_error("thread failed thread=%s cause=\"%s: %m\"", loop->name, cause);
+    atomic_store(&loop->failed, true);
+    loop_finish(loop);
+}

@@ -1,0 +1,10 @@
+/* OpenSSL's error queue, as text. */
+#pragma once
+
+#include "base/error.h"
+
+/* The first cause in this thread's queue, which is then emptied. */
+const char *tls_error_take(void);
+
+/* As fail, with OpenSSL's reason appended. */
+bool fail_tls(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
