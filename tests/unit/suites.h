@@ -1,0 +1,16 @@
+/* Each file of tests offers one suite, and main.c runs them all. */
+#pragma once
+
+#include "testing.h"
+
+Suite *address_suite(void);
+Suite *chooser_suite(void);
+Suite *cpus_suite(void);
+Suite *group_suite(void);
+Suite *inbox_suite(void);
+Suite *log_suite(void);
+Suite *settings_suite(void);
+Suite *settings_syntax_suite(void);
+
+/* A suite of one test case, to which the caller adds the tests. */
+Suite *suite_of(const char *name, TCase **tests);
