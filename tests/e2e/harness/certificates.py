@@ -1,0 +1,50 @@
+"""Certificates made on the spot with the openssl command, so that none is committed."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .machine import require_program
+
+KEY_KINDS = {"ec": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"], "rsa": ["rsa:2048"]}
+CA_EXTENSIONS = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign"]
+LEAF_EXTENSIONS = ["basicConstraints=CA:FALSE", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+
+
+def openssl(*arguments):
+    subprocess.run([require_program("openssl"), *arguments], check=True, capture_output=True)
+
+
+@dataclass
+class Identity:
+    certificate: Path
+    key: Path
+
+    @property
+    def settings(self):
+        return {"ssl": True, "ssl_certificate": self.certificate, "ssl_key": self.key}
+
+
+def _make(directory, name, extensions, issuer=None, kind="ec"):
+    made = Identity(directory / f"{name}.pem", directory / f"{name}.key")
+    openssl("req", "-x509", "-config", "/dev/null", "-noenc", "-days", "2", "-subj", f"/CN={name}",
+            "-newkey", *KEY_KINDS[kind], "-keyout", made.key, "-out", made.certificate,
+            *(word for extension in extensions for word in ("-addext", extension)),
+            *(["-CA", issuer.certificate, "-CAkey", issuer.key] if issuer else []))
+    return made
+
+
+class Authority:
+    """Issues through an intermediate, so that a client which trusts `root` needs the chain."""
+
+    def __init__(self, directory):
+        self._directory = directory
+        root = _make(directory, "root", CA_EXTENSIONS)
+        self._intermediate = _make(directory, "intermediate", CA_EXTENSIONS, root)
+        self.root = root.certificate
+
+    def issue(self, name, kind="ec"):
+        made = _make(self._directory, name, LEAF_EXTENSIONS, self._intermediate, kind)
+        with made.certificate.open("a") as chain:
+            chain.write(self._intermediate.certificate.read_text())
+        return made

@@ -1,0 +1,100 @@
+"""One running echod."""
+
+import signal
+import subprocess
+
+from .clients import Client, TlsClient, open_socket, tls_context
+from .log import Log
+from .process import Process
+from .waiting import PATIENCE
+
+LOOPBACK_FOR = {"::": "127.0.0.1", "0.0.0.0": "127.0.0.1"}
+
+
+class Listener:
+    """One listening socket, as the log announced it."""
+
+    def __init__(self, event):
+        host, _, port = event["address"].rpartition(":")
+        self.name = event["name"]
+        self.host = LOOPBACK_FOR.get(host.strip("[]"), host.strip("[]"))
+        self.port = int(port)
+        self.is_tls = event.get("ssl") == "true"
+
+
+class Daemon:
+    def __init__(self, command, log_path, **popen_options):
+        with log_path.open("wb") as output:
+            self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output,
+                                           stderr=output, **popen_options)
+        self.process = Process(self._child.pid)
+        self.log = Log(log_path, lambda: not self.is_running())
+        self.listeners = []
+        self._clients = []
+        self._context = tls_context()
+
+    def wait_until_ready(self):
+        self.log.wait_for("ready")
+        self.listeners = [Listener(event) for event in self.log.find("listening")]
+        return self
+
+    def listener(self, name=None):
+        """The first, unless named."""
+        return next(each for each in self.listeners if name in (None, each.name))
+
+    @property
+    def port(self):
+        return self.listener().port
+
+    def connect_tcp(self, name=None, host=None, **socket_options):
+        """A plain client, even to a TLS listener."""
+        listener = self.listener(name)
+        client = Client(open_socket(host or listener.host, listener.port, **socket_options))
+        self._clients.append(client)
+        return client
+
+    def connect(self, name=None, host=None, context=None, session=None, **socket_options):
+        """A client of the listener's transport, past any handshake."""
+        client = self.connect_tcp(name, host, **socket_options)
+        if self.listener(name).is_tls:
+            client = TlsClient(client.socket, context or self._context, session=session)
+            client.handshake()
+        return client
+
+    def wait_for_close(self, client):
+        """The connection's closing line. Needs log_level debug."""
+        return self.log.wait_for("closed", client=client.name)
+
+    def is_running(self):
+        return self._child.poll() is None
+
+    def signal(self, number):
+        self._child.send_signal(number)
+
+    def begin_drain(self, number=signal.SIGTERM):
+        self.signal(number)
+        return self.log.wait_for("stopping")
+
+    def wait(self):
+        """Returns the exit status."""
+        return self._child.wait(PATIENCE)
+
+    def stop(self):
+        """Closes the clients, so that nothing is left to drain, and returns the exit status."""
+        for client in self._clients:
+            client.close()
+        self.signal(signal.SIGTERM)
+        try:
+            return self.wait()
+        finally:
+            self._child.kill()
+            self._child.wait()
+
+    def check_clean_exit(self):
+        try:
+            status = self.stop()
+        finally:
+            # pytest shows this only for a test that failed.
+            print(self.log.text[-4000:])
+        assert not self.log.other_lines, "\n".join(self.log.other_lines)
+        assert status == 0

@@ -1,0 +1,67 @@
+"""What a test needs from the machine. Whatever is missing skips the test, with the reason."""
+
+import os
+import resource
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from . import no_ipv6
+from .waiting import PATIENCE
+
+
+def require_program(name):
+    path = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
+    return path or pytest.skip(f"{name} is not installed")
+
+
+def require_descriptors(count):
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < count:
+        pytest.skip(f"needs {count} descriptors, and the hard limit is {hard}")
+
+
+def require_backlog(length):
+    if int(Path("/proc/sys/net/core/somaxconn").read_text()) < length:
+        pytest.skip(f"needs net.core.somaxconn of {length} or more")
+
+
+def require_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback address")
+
+
+def descriptor_limit(soft, hard):
+    """A wrapper."""
+    return [require_program("prlimit"), f"--nofile={soft}:{hard}"]
+
+
+def _checked(wrapper, need):
+    trial = subprocess.run([*wrapper, "true"], capture_output=True, text=True, timeout=PATIENCE)
+    if trial.returncode:
+        pytest.skip(f"needs {need}: {trial.stderr.strip()}")
+    return wrapper
+
+
+def own_network(setup="true"):
+    """A wrapper: a new network namespace with only a loopback device, after a shell command."""
+    script = f'{require_program("ip")} link set lo up && {setup} && exec "$@"'
+    return _checked([require_program("unshare"), "--map-root-user", "--net", "sh", "-c", script,
+                     "sh"], "a network namespace")
+
+
+def network_of(daemon):
+    """A wrapper for a client of a daemon in own_network()."""
+    return [require_program("nsenter"), f"--target={daemon.process.pid}", "--user", "--net",
+            "--preserve-credentials"]
+
+
+def kernel_without_ipv6():
+    """A wrapper."""
+    return _checked([sys.executable, no_ipv6.__file__], "a seccomp filter")

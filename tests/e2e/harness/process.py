@@ -1,0 +1,130 @@
+"""Looking into a process that the test started, through /proc and ptrace."""
+
+import contextlib
+import ctypes
+import os
+import re
+import socket
+import struct
+import time
+from pathlib import Path
+
+import pytest
+
+from .waiting import wait_until
+
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+WAIT_ALL = 0x40000000
+SYS_PIDFD_GETFD = 438
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _ptrace(request, thread):
+    if libc.ptrace(ctypes.c_long(request), ctypes.c_long(thread), None, None) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _stat_fields(directory):
+    return (directory / "stat").read_text().rpartition(")")[2].split()
+
+
+class Process:
+    def __init__(self, pid):
+        self.pid = pid
+        self._root = Path(f"/proc/{pid}")
+
+    def _status(self, key):
+        return re.search(rf"^{key}:\s*(\S+)", (self._root / "status").read_text(), re.M)[1]
+
+    def memory(self):
+        return int(self._status("VmRSS")) * 1024
+
+    def peak_memory(self):
+        return int(self._status("VmHWM")) * 1024
+
+    def expects_signal(self, number):
+        """True once the signal is blocked or caught."""
+        mask = int(self._status("SigBlk"), 16) | int(self._status("SigCgt"), 16)
+        return bool(mask >> (number - 1) & 1)
+
+    def _cpu_seconds(self):
+        user, system = _stat_fields(self._root)[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def is_idle(self, seconds=0.5):
+        """A spinning thread gets more than a tenth of a core even on a loaded machine."""
+        before = self._cpu_seconds()
+        time.sleep(seconds)
+        return self._cpu_seconds() - before < seconds / 10
+
+    def wait_until_idle(self):
+        wait_until(self.is_idle, "the daemon to stop using the CPU", timeout=10)
+
+    def descriptors(self):
+        return [int(name) for name in os.listdir(self._root / "fd")]
+
+    def wait_for_descriptors(self, count):
+        wait_until(lambda: len(self.descriptors()) == count, f"{count} open descriptors")
+
+    def threads(self, prefix):
+        """Names by thread id."""
+        names = {int(task.name): (task / "comm").read_text().strip()
+                 for task in (self._root / "task").iterdir()}
+        return {thread: name for thread, name in names.items() if name.startswith(prefix)}
+
+    @contextlib.contextmanager
+    def stalled(self, prefix):
+        """Holds the threads so named still, while the others run on."""
+        threads = self.threads(prefix)
+        assert threads
+        with contextlib.ExitStack() as held:
+            for thread in threads:
+                # A sleeping thread holds no lock that the others need.
+                task = self._root / "task" / str(thread)
+                wait_until(lambda: _stat_fields(task)[0] == "S", "the thread to sleep")
+                try:
+                    _ptrace(PTRACE_SEIZE, thread)
+                except PermissionError:
+                    pytest.skip("stalling a thread needs ptrace, which this machine forbids")
+                _ptrace(PTRACE_INTERRUPT, thread)
+                os.waitpid(thread, WAIT_ALL)
+                held.callback(_ptrace, PTRACE_DETACH, thread)
+            yield
+
+    def _copy_descriptor(self, number):
+        handle = os.pidfd_open(self.pid)
+        copy = libc.syscall(SYS_PIDFD_GETFD, handle, number, 0)
+        os.close(handle)
+        if copy < 0:
+            pytest.skip("reading the daemon's socket options needs pidfd_getfd: "
+                        + os.strerror(ctypes.get_errno()))
+        return copy
+
+    def _borrow_socket(self, is_wanted):
+        for number in self.descriptors():
+            if os.readlink(self._root / "fd" / str(number)).startswith("socket:"):
+                copy = socket.socket(fileno=self._copy_descriptor(number))
+                if is_wanted(copy):
+                    return copy
+                copy.close()
+        raise LookupError("the daemon has no such socket")
+
+    def socket_option(self, client, level, option):
+        """An option of the daemon's end of this client's connection."""
+        def is_other_end(copy):
+            return not _is_listening(copy) and copy.getpeername() == client.socket.getsockname()
+
+        with self._borrow_socket(is_other_end) as copy:
+            return copy.getsockopt(level, option)
+
+    def accept_queue(self):
+        """The length and the capacity of the first listener's backlog."""
+        with self._borrow_socket(_is_listening) as copy:
+            info = copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 32)
+        # On a listener these are what tcpi_unacked and tcpi_sacked hold.
+        return struct.unpack_from("II", info, 24)
+
+
+def _is_listening(candidate):
+    return candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)

@@ -1,0 +1,29 @@
+PYTEST = pytest-3
+# More processes than cores, since most tests spend their time waiting.
+E2E_JOBS = 4
+
+# The source tree may be read-only, so Python and pytest must cache nothing.
+run_e2e = $(MKDIR_P) tests && ECHOD='$(abs_builddir)/echod' PYTHONDONTWRITEBYTECODE=1 \
+	$(PYTEST) -p no:cacheprovider -n $(E2E_JOBS) $(PYTEST_FLAGS) '$(abs_srcdir)/tests/e2e'
+
+check-local: check-e2e
+
+check-e2e: all
+	$(run_e2e) -m 'not slow' --junitxml=tests/e2e.xml
+
+check-slow: all
+	$(run_e2e) -m slow --junitxml=tests/e2e-slow.xml
+
+# In turn even under -j, or the slow tests would starve the light ones.
+check-all: check
+	$(MAKE) $(AM_MAKEFLAGS) check-slow
+
+.PHONY: check-e2e check-slow check-all
+
+EXTRA_DIST += \
+	$(srcdir)/tests/*.supp \
+	$(srcdir)/tests/e2e/*.py \
+	$(srcdir)/tests/e2e/harness/*.py \
+	tests/e2e/pytest.ini
+
+CLEANFILES += tests/e2e.xml tests/e2e-slow.xml
