@@ -1,7 +1,8 @@
 # Read after a build's own Makefile, for the variables that only that knows.
 
 .PHONY: every-program
-every-program: all $(check_PROGRAMS)
+every-program: all
+	$(MAKE) $(check_PROGRAMS)
 
 # How clang-tidy learns to compile a file.
 compile_flags.txt: Makefile config.h
