@@ -86,6 +86,13 @@ bool address_same_ip(const struct address *a, const struct address *b)
     return IN6_ARE_ADDR_EQUAL(&a->ip, &b->ip) && a->scope == b->scope;
 }
 
+bool address_covers(const struct address *wide, const struct address *narrow)
+{
+    if (address_is_wildcard(wide))
+        return !address_is_ipv4(wide) || address_is_ipv4(narrow);
+    return address_same_ip(wide, narrow);
+}
+
 const char *address_format_ip(char text[static ADDRESS_TEXT_SIZE], const struct address *address)
 {
     union socket_address native;

@@ -35,6 +35,9 @@ bool address_is_wildcard(const struct address *);
 
 bool address_same_ip(const struct address *, const struct address *);
 
+/* Whether a socket on `wide` would take traffic for `narrow`, ports aside. :: takes IPv4 too. */
+bool address_covers(const struct address *wide, const struct address *narrow);
+
 enum { ADDRESS_TEXT_SIZE = INET6_ADDRSTRLEN + IF_NAMESIZE + sizeof "[]:65535" };
 
 const char *address_format(char text[static ADDRESS_TEXT_SIZE], const struct address *);

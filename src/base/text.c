@@ -1,0 +1,22 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <openssl/asn1.h>
+#include <string.h>
+
+bool text_is_utf8(const char *text, size_t length)
+{
+    return ASN1_mbstring_copy(NULL, (const unsigned char *)text, (int)length, MBSTRING_UTF8,
+                              B_ASN1_UTF8STRING) >= 0;
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    char *end = text + strlen(text);
+    while (end > text && isspace((unsigned char)end[-1]))
+        end--;
+    *end = '\0';
+    return text;
+}

@@ -1,0 +1,196 @@
+#include "settings/guard.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* libconfig takes quadratic time over the keys of a group. 18 digits always fit in 64 bits. */
+enum { DEPTH_MAX = 8, GROUP_KEYS_MAX = 256, DIGITS_MAX = 18, HEX_DIGITS_MAX = 15 };
+
+struct scanner {
+    const struct document *document;
+    const char *in;
+    char *out;
+    unsigned line;
+    char *last_token;
+    size_t depth;
+    struct {
+        char bracket;
+        unsigned keys;
+    } levels[DEPTH_MAX + 1];
+};
+
+static bool refuse(const struct scanner *scanner, const char *remedy)
+{
+    return document_refuse(scanner->document, scanner->line, remedy);
+}
+
+static bool is_next(const struct scanner *scanner, const char *text)
+{
+    return strncmp(scanner->in, text, strlen(text)) == 0;
+}
+
+static bool skip(struct scanner *scanner, const char *text)
+{
+    bool found = is_next(scanner, text);
+    scanner->in += found ? strlen(text) : 0;
+    return found;
+}
+
+static bool copy_token(struct scanner *scanner, size_t length)
+{
+    scanner->last_token = scanner->out;
+    scanner->out = mempcpy(scanner->out, scanner->in, length);
+    scanner->in += length;
+    return true;
+}
+
+static bool follows(const struct scanner *scanner, char token)
+{
+    return scanner->last_token && *scanner->last_token == token;
+}
+
+static bool take_line_end(struct scanner *scanner)
+{
+    if (!skip(scanner, "\r\n") && !skip(scanner, "\r") && !skip(scanner, "\n"))
+        return false;
+    *scanner->out++ = '\n';
+    scanner->line++;
+    return true;
+}
+
+static bool scan_block_comment(struct scanner *scanner)
+{
+    const char *end = strstr(scanner->in, "*/");
+    if (!end)
+        return refuse(scanner, "the comment that /* opens is unclosed; end it with */");
+    while (scanner->in < end)
+        if (!take_line_end(scanner))
+            scanner->in++;
+    scanner->in += strlen("*/");
+    *scanner->out++ = ' ';
+    return true;
+}
+
+static bool scan_string(struct scanner *scanner)
+{
+    const char *end = scanner->in + 1;
+    for (; *end != '"'; end++) {
+        if (strchr("\r\n", *end))
+            return refuse(scanner, "a string is unclosed; end it with a straight \" on its line");
+        if (strncasecmp(end, "\\x00", strlen("\\x00")) == 0)
+            return refuse(scanner, "text cannot hold a NUL byte");
+        if (*end == '\\' && (end[1] == '"' || end[1] == '\\'))
+            end++;
+    }
+    size_t length = (size_t)(end + 1 - scanner->in);
+    if (!text_is_utf8(scanner->in, length))
+        return refuse(scanner, "the text is not UTF-8; save the file as UTF-8");
+    char bracket = scanner->levels[scanner->depth].bracket;
+    if (follows(scanner, '"') && (bracket == '[' || bracket == '('))
+        return refuse(scanner, "put a comma between the items of a list");
+    return copy_token(scanner, length);
+}
+
+static bool scan_number(struct scanner *scanner)
+{
+    const char *start = scanner->in + (strchr("+-", *scanner->in) != NULL);
+    const char *end = start + strspn(start, DIGITS LETTERS "+-._:/");
+    const char *comment = memmem(start, (size_t)(end + 1 - start), "/", 1);
+    if (comment && (comment[1] == '/' || comment[1] == '*'))
+        end = comment;
+    size_t length = (size_t)(end - scanner->in);
+
+    bool is_hex = strncasecmp(start, "0x", 2) == 0;
+    const char *digits = is_hex ? start + 2 : start;
+    size_t count = strspn(digits, is_hex ? DIGITS "abcdefABCDEF" : DIGITS);
+    if (count == 0 || digits + count + strspn(digits + count, "L") != end) {
+        char *parsed_end;
+        strtod(scanner->in, &parsed_end);
+        bool is_fraction = !is_hex && parsed_end == end;
+        return is_fraction ? copy_token(scanner, length) : refuse(scanner, NULL);
+    }
+    if (!is_hex && count > 1 && *digits == '0')
+        return refuse(scanner, "drop the leading zero, which could mean octal");
+    if (count > (is_hex ? HEX_DIGITS_MAX : DIGITS_MAX))
+        return refuse(scanner, "the number is too large");
+    copy_token(scanner, length);
+    if (end[-1] != 'L')
+        *scanner->out++ = 'L';
+    return true;
+}
+
+static bool scan_punctuation(struct scanner *scanner)
+{
+    char token = *scanner->in;
+    if (strchr("([{", token)) {
+        if (scanner->depth == DEPTH_MAX)
+            return refuse(scanner, "brackets nest too deeply; the limit is 8");
+        scanner->depth++;
+        scanner->levels[scanner->depth].bracket = token;
+        scanner->levels[scanner->depth].keys = 0;
+    } else if (strchr(")]}", token) && scanner->depth > 0) {
+        scanner->depth--;
+        if (follows(scanner, ','))
+            *scanner->last_token = ' ';
+    } else if (strchr("=:", token) && ++scanner->levels[scanner->depth].keys > GROUP_KEYS_MAX) {
+        return refuse(scanner, "there are too many keys; the limit is 256 in one group");
+    }
+    return copy_token(scanner, 1);
+}
+
+static bool scan_token(struct scanner *scanner)
+{
+    static const char no_break_space[] = "\xc2\xa0";
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+    const char *in = scanner->in;
+    if (take_line_end(scanner))
+        return true;
+    if (skip(scanner, " ") || skip(scanner, "\t") || skip(scanner, "\f") ||
+        skip(scanner, no_break_space) || skip(scanner, byte_order_mark)) {
+        *scanner->out++ = ' ';
+        return true;
+    }
+    if (*in == '#' || is_next(scanner, "//")) {
+        scanner->in += strcspn(in, "\r\n");
+        return true;
+    }
+    if (skip(scanner, "/*"))
+        return scan_block_comment(scanner);
+    if (is_next(scanner, "@include"))
+        return refuse(scanner, "@include is not supported; keep all settings in one file");
+    if (*in == '"')
+        return scan_string(scanner);
+    if (isalpha((unsigned char)*in))
+        return copy_token(scanner, strspn(in, LETTERS DIGITS "_-*"));
+    if (strchr(DIGITS "+-.", *in))
+        return scan_number(scanner);
+    /* libconfig reads a lone / or * in ways of its own. */
+    return strchr("()[]{}=:;,", *in) ? scan_punctuation(scanner) : refuse(scanner, NULL);
+}
+
+char *guard_text(const struct document *document)
+{
+    /* At worst, each byte is a number that gains an L. */
+    char *guarded = calloc(2, strlen(document->text) + 1);
+    if (!guarded) {
+        fail_memory(document->error);
+        return NULL;
+    }
+    struct scanner scanner = {
+        .document = document, .in = document->text, .out = guarded, .line = 1
+    };
+    while (*scanner.in) {
+        if (!scan_token(&scanner)) {
+            free(guarded);
+            return NULL;
+        }
+    }
+    return guarded;
+}

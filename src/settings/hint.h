@@ -1,0 +1,6 @@
+/* libconfig says only "syntax error". This says how to write the line. */
+#pragma once
+
+enum { HINT_LINE_SIZE = 200, HINT_SIZE = 2 * HINT_LINE_SIZE };
+
+const char *hint_for_line(char hint[static HINT_SIZE], const char *line);

@@ -1,0 +1,119 @@
+#include "settings/kinds.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+static bool is_made_of(const char *text, const char *characters)
+{
+    return *text && !text[strspn(text, characters)];
+}
+
+bool kind_refuse(const struct reading *reading, const char *text, const char *remedy, ...)
+{
+    enum { SHOWN = 80 };
+    char advice[ERROR_LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, remedy);
+    vsnprintf(advice, sizeof advice, remedy, arguments);
+    va_end(arguments);
+
+    const char *quote = is_made_of(text, "0123456789.-") ? "" : "\"";
+    return fail(reading->error, "%s: %s is %s%.*s%s%s; %s", reading->place, reading->key->name,
+                quote, SHOWN, text, strlen(text) > SHOWN ? "..." : "", quote, advice);
+}
+
+static bool read_integer(const struct reading *reading, const char *text, void *value)
+{
+    const struct key *key = reading->key;
+    const char *digits = text + (*text == '-' || *text == '+');
+    if (!is_made_of(digits, "0123456789"))
+        return kind_refuse(reading, text, "use a whole number from %ld to %ld", key->min, key->max);
+    if (digits[0] == '0' && digits[1])
+        return kind_refuse(reading, text, "drop the leading zero, which could mean octal");
+    long long number = strtoll(text, NULL, 10);
+    if (number < key->min || number > key->max)
+        return kind_refuse(reading, text, "use %ld to %ld", key->min, key->max);
+    *(long *)value = (long)number;
+    return true;
+}
+
+static void write_integer(const struct key *key, const void *value, FILE *file)
+{
+    fprintf(file, "%ld", *(const long *)value);
+}
+
+const struct kind kind_integer = { .read = read_integer, .write = write_integer };
+
+static bool read_seconds(const struct reading *reading, const char *text, void *value)
+{
+    char *end;
+    double number = strtod(text, &end);
+    if (!is_made_of(text, "0123456789.eE+-") || *end || number < 0 ||
+        number > (double)reading->key->max)
+        return kind_refuse(reading, text, "use 0 to %ld seconds, with no unit", reading->key->max);
+    /* Rounding must not turn a short time into 0, which often means never. */
+    double microseconds = number * SECOND / MICROSECOND + 0.5;
+    *(nanos *)value = MAX((nanos)microseconds, number > 0) * MICROSECOND;
+    return true;
+}
+
+static void write_seconds(const struct key *key, const void *value, FILE *file)
+{
+    fprintf(file, "%.15g", clock_seconds(*(const nanos *)value));
+}
+
+const struct kind kind_seconds = { .read = read_seconds, .write = write_seconds };
+
+static int find_word(const char *const *words, const char *text)
+{
+    for (int i = 0; words[i]; i++)
+        if (key_names_match(words[i], text))
+            return i;
+    return -1;
+}
+
+static bool read_boolean(const struct reading *reading, const char *text, void *value)
+{
+    static const char *const pairs[] = {
+        "false", "true", "no", "yes", "off", "on", "0", "1", NULL
+    };
+    int found = find_word(pairs, text);
+    if (found < 0)
+        return kind_refuse(reading, text, "use true or false");
+    *(bool *)value = found % 2;
+    return true;
+}
+
+static void write_boolean(const struct key *key, const void *value, FILE *file)
+{
+    fputs(*(const bool *)value ? "true" : "false", file);
+}
+
+const struct kind kind_boolean = { .read = read_boolean, .write = write_boolean };
+
+static bool read_choice(const struct reading *reading, const char *text, void *value)
+{
+    const char *const *choices = reading->key->choices;
+    int found = find_word(choices, text);
+    if (found >= 0) {
+        *(int *)value = found;
+        return true;
+    }
+    char list[ERROR_LINE_SIZE / 4] = "";
+    for (size_t i = 0; choices[i]; i++) {
+        const char *separator = choices[i + 1] ? ", " : " or ";
+        snprintf(list + strlen(list), sizeof list - strlen(list), "%s\"%s\"", i ? separator : "",
+                 choices[i]);
+    }
+    return kind_refuse(reading, text, "use %s", list);
+}
+
+static void write_choice(const struct key *key, const void *value, FILE *file)
+{
+    kind_write_quoted(key->choices[*(const int *)value], file);
+}
+
+const struct kind kind_choice = { .read = read_choice, .write = write_choice };

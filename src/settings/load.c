@@ -1,0 +1,270 @@
+/* Defaults, then the file, then the command line; then each entry of `listeners` on top. */
+#include "settings/settings.h"
+
+#include "base/text.h"
+#include "settings/document.h"
+#include "settings/kinds.h"
+#include "settings/rules.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The file, or one -o. */
+struct layer {
+    struct settings *settings;
+    const char *path; /* NULL: the command line */
+    char folder[PATH_MAX];
+    config_t tree;
+    const config_setting_t *listeners;
+    struct error *error;
+};
+
+static struct origin origin_of(const struct layer *layer, const config_setting_t *node)
+{
+    return layer->path ? (struct origin){ FROM_FILE, config_setting_source_line(node), false }
+                       : (struct origin){ FROM_COMMAND_LINE, 0, false };
+}
+
+#define NODE_PLACE(layer, node)                                                                    \
+    document_place((char[PLACE_SIZE]){ 0 }, (layer)->path, config_setting_source_line(node))
+
+enum { NUMBER_SIZE = 32 };
+
+static const char *scalar_text(char number[static NUMBER_SIZE], const config_setting_t *node)
+{
+    switch (config_setting_type(node)) {
+    case CONFIG_TYPE_STRING:
+        return config_setting_get_string(node);
+    case CONFIG_TYPE_BOOL:
+        return config_setting_get_bool(node) ? "true" : "false";
+    case CONFIG_TYPE_FLOAT:
+        /* The point stays, since 1.000 may be a thousand and must not pass as the integer 1. */
+        snprintf(number, NUMBER_SIZE, "%.15g", config_setting_get_float(node));
+        if (!strpbrk(number, ".ein"))
+            snprintf(number, NUMBER_SIZE, "%.1f", config_setting_get_float(node));
+        return number;
+    default:
+        snprintf(number, NUMBER_SIZE, "%lld", config_setting_get_int64(node));
+        return number;
+    }
+}
+
+static void read_node(const struct reading *reading, const config_setting_t *node, void *value)
+{
+    char number[NUMBER_SIZE];
+    if (config_setting_is_aggregate(node))
+        fail(reading->error, "%s: %s takes one value, not a list or a group", reading->place,
+             reading->key->name);
+    else if (reading->key->kind->needs_quotes && config_setting_type(node) != CONFIG_TYPE_STRING)
+        kind_refuse(reading, scalar_text(number, node), "put text in double quotes");
+    else
+        reading->key->kind->read(reading, scalar_text(number, node), value);
+}
+
+static const struct key *find_key(const char *name, const char *place, struct error *error)
+{
+    const struct key *key = key_find(name);
+    if (!key)
+        fail(error, "%s: unknown key %.80s; did you mean %s?", place, name, key_nearest_name(name));
+    return key;
+}
+
+static void read_member(struct layer *layer, const config_setting_t *node,
+                        struct listener_settings *listener)
+{
+    const char *place = NODE_PLACE(layer, node);
+    const char *name = config_setting_name(node);
+    bool is_top = listener == &layer->settings->top;
+    if (key_names_match(name, "listeners")) {
+        if (!is_top || layer->listeners)
+            fail(layer->error, "%s: listeners is set twice; keep one, at the top level", place);
+        else
+            layer->listeners = node;
+        return;
+    }
+    const struct key *key = find_key(name, place, layer->error);
+    if (!key)
+        return;
+
+    struct origin *origin = &listener->origins[key - keys];
+    if (!is_top && !key->is_for_listener) {
+        fail(layer->error, "%s: %s is for the whole process; move it out of listeners", place,
+             key->name);
+    } else if (origin->source != FROM_DEFAULT && !origin->is_inherited && (layer->path || !is_top)) {
+        fail(layer->error, "%s: %s is a duplicate: the key is set twice, so keep one", place,
+             key->name);
+    } else {
+        *origin = origin_of(layer, node);
+        const struct reading reading = { key, place, layer->folder, &layer->settings->arena,
+                                         layer->error };
+        read_node(&reading, node, key_value(key, listener));
+    }
+}
+
+static void read_group(struct layer *layer, const config_setting_t *group,
+                       struct listener_settings *listener)
+{
+    for (int i = 0; i < config_setting_length(group); i++)
+        read_member(layer, config_setting_get_elem(group, (unsigned)i), listener);
+}
+
+static void read_document(struct layer *layer, const char *text)
+{
+    const struct document document = { layer->path, text, layer->error };
+    if (document_parse(&document, &layer->tree))
+        read_group(layer, config_root_setting(&layer->tree), &layer->settings->top);
+}
+
+static void read_entry(struct layer *layer, const config_setting_t *entry,
+                       struct listener_settings *listener)
+{
+    *listener = layer->settings->top;
+    listener->entry = origin_of(layer, entry);
+    for (size_t i = 0; i < key_count; i++)
+        listener->origins[i].is_inherited = true;
+    if (config_setting_is_group(entry))
+        read_group(layer, entry, listener);
+    else
+        fail(layer->error, "%s: each listener is a group; write { port = 8007; }",
+             NODE_PLACE(layer, entry));
+}
+
+static bool read_listeners(struct layer *layer)
+{
+    struct settings *settings = layer->settings;
+    const char *place = NODE_PLACE(layer, layer->listeners);
+    size_t count = (size_t)config_setting_length(layer->listeners);
+    if (!config_setting_is_list(layer->listeners) || count == 0)
+        return fail(layer->error,
+                    "%s: listeners takes a list of one or more groups; write "
+                    "listeners = ( { port = 8007; } );",
+                    place);
+    if (count > LISTENERS_MAX)
+        return fail(layer->error, "%s: listeners has %zu entries; the limit is %d", place, count,
+                    LISTENERS_MAX);
+
+    settings->listeners = arena_alloc(&settings->arena, count * sizeof *settings->listeners);
+    if (!settings->listeners)
+        return fail_memory(layer->error);
+    settings->listener_count = count;
+    for (unsigned i = 0; i < count; i++)
+        read_entry(layer, config_setting_get_elem(layer->listeners, i), &settings->listeners[i]);
+    return true;
+}
+
+static void read_defaults(struct settings *settings, struct error *error)
+{
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        const struct reading reading = { key, "default", "", &settings->arena, error };
+        if (key->initial)
+            key->kind->read(&reading, key->initial, key_value(key, &settings->top));
+    }
+}
+
+static void read_file(struct layer *layer, const struct settings_source *source)
+{
+    struct settings *settings = layer->settings;
+    if (source->may_be_missing && access(source->path, F_OK) < 0 && errno == ENOENT)
+        return;
+    char *text = document_read_file(source->path, layer->error);
+    if (!text)
+        return;
+
+    /* Only the folder is resolved: a file that is a link has its neighbours beside the link. */
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", source->path);
+    layer->path = settings->path = arena_copy_text(&settings->arena, path, strlen(path));
+    if (layer->path && realpath(dirname(path), layer->folder))
+        read_document(layer, text);
+    else
+        fail_errno(layer->error, "%s: cannot read the settings file", source->path);
+    free(text);
+}
+
+static bool is_in_file_syntax(const char *name, const char *value)
+{
+    size_t length = strlen(value);
+    return key_names_match(name, "listeners") ||
+           (length >= 2 && value[0] == '"' && value[length - 1] == '"');
+}
+
+static void read_override(struct layer *layer, const char *override)
+{
+    static const char place[] = "command line";
+    struct settings *settings = layer->settings;
+    char *value = arena_copy_text(&settings->arena, override, strlen(override));
+    if (!value) {
+        fail_memory(layer->error);
+        return;
+    }
+    const char *name = text_trim(strsep(&value, "="));
+    if (!value) {
+        fail(layer->error, "%s: -o %.80s has no value; write -o KEY=VALUE", place, name);
+        return;
+    }
+    value += strspn(value, " ");
+    if (is_in_file_syntax(name, value)) {
+        read_document(layer, override);
+        return;
+    }
+    const struct reading reading = { find_key(name, place, layer->error), place, layer->folder,
+                                     &settings->arena, layer->error };
+    if (!reading.key)
+        return;
+    settings->top.origins[reading.key - keys].source = FROM_COMMAND_LINE;
+    reading.key->kind->read(&reading, value, key_value(reading.key, &settings->top));
+}
+
+static void read_layers(struct layer *layers, struct settings *settings,
+                        const struct settings_source *source, struct error *error)
+{
+    struct layer *with_listeners = NULL;
+    for (size_t i = 0; i <= source->override_count; i++) {
+        struct layer *layer = &layers[i];
+        *layer = (struct layer){ .settings = settings, .error = error };
+        config_init(&layer->tree);
+        if (!getcwd(layer->folder, sizeof layer->folder))
+            layer->folder[0] = '.';
+        if (i == 0)
+            read_file(layer, source);
+        else
+            read_override(layer, source->overrides[i - 1]);
+        if (layer->listeners)
+            with_listeners = layer;
+    }
+    if (with_listeners)
+        read_listeners(with_listeners);
+    for (size_t i = 0; i <= source->override_count; i++)
+        config_destroy(&layers[i].tree);
+}
+
+struct settings *settings_load(const struct settings_source *source, struct error *error)
+{
+    unsigned earlier_problems = error->count;
+    struct settings *settings = calloc(1, sizeof *settings);
+    struct layer *layers = calloc(1 + source->override_count, sizeof *layers);
+    if (!settings || !layers) {
+        free(settings);
+        free(layers);
+        fail_memory(error);
+        return NULL;
+    }
+    settings->references = 1;
+    settings->top.owner = settings;
+    settings->listeners = &settings->top;
+    settings->listener_count = 1;
+
+    read_defaults(settings, error);
+    read_layers(layers, settings, source, error);
+    free(layers);
+    /* A rule over a value that was refused would only report a problem that is not there. */
+    if (error->count == earlier_problems)
+        rules_check(settings, error);
+    if (error->count == earlier_problems)
+        return settings;
+    settings_release(settings);
+    return NULL;
+}

@@ -1,0 +1,63 @@
+#include "settings/settings.h"
+
+#include "settings/document.h"
+#include "settings/kinds.h"
+
+#include <stdlib.h>
+
+struct settings *settings_retain(struct settings *settings)
+{
+    atomic_fetch_add(&settings->references, 1);
+    return settings;
+}
+
+void settings_release(struct settings *settings)
+{
+    if (!settings || atomic_fetch_sub(&settings->references, 1) > 1)
+        return;
+    arena_clear(&settings->arena);
+    free(settings);
+}
+
+const char *settings_place(char place[static PLACE_SIZE], const struct listener_settings *listener,
+                           const char *key_name)
+{
+    const char *path = listener->owner->path;
+    const struct origin *origin = key_origin(key_find(key_name), listener);
+    if (origin->source == FROM_DEFAULT)
+        origin = &listener->entry;
+    if (origin->source == FROM_DEFAULT)
+        return path ? path : "default settings";
+    return document_place(place, origin->source == FROM_FILE ? path : NULL, origin->line);
+}
+
+static void print_keys(const struct listener_settings *listener, bool for_listener,
+                       const char *indent, FILE *file)
+{
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        if (key->is_for_listener != for_listener || !key_applies(key, listener))
+            continue;
+        const void *value = key_value(key, listener);
+        if (key->kind->is_none && key->kind->is_none(value))
+            continue;
+        fprintf(file, "%s%s = ", indent, key->name);
+        key->kind->write(key, value, file);
+        fputs(";\n", file);
+    }
+}
+
+void settings_print(const struct settings *settings, FILE *file)
+{
+    print_keys(&settings->top, false, "", file);
+    if (settings->listeners == &settings->top) {
+        print_keys(&settings->top, true, "", file);
+        return;
+    }
+    fputs("listeners = (\n", file);
+    for (size_t i = 0; i < settings->listener_count; i++) {
+        fputs("  {\n", file);
+        print_keys(&settings->listeners[i], true, "    ", file);
+        fputs(i + 1 < settings->listener_count ? "  },\n" : "  }\n", file);
+    }
+    fputs(");\n", file);
+}

@@ -1,0 +1,89 @@
+/* The settings file and the command line, as plain values that never change once loaded. */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+enum { KEYS_MAX = 48, LISTENERS_MAX = 4096, LISTENER_NAME_MAX = 100, HOSTS_MAX = 2 };
+
+struct origin {
+    enum { FROM_DEFAULT, FROM_FILE, FROM_COMMAND_LINE } source;
+    unsigned line;
+    bool is_inherited;
+};
+
+/* What an `address` stands for. "*" and "localhost" do without IPv6 where the machine has none. */
+struct hosts {
+    const char *text;
+    struct address addresses[HOSTS_MAX];
+    size_t count;
+    bool ipv6_is_optional;
+};
+
+struct listener_settings {
+    long port;
+    struct hosts address;
+    const char *name; /* NULL: made from the port, once that is known */
+    long backlog;
+    nanos idle_timeout;
+    nanos tcp_keepalive;
+    nanos handshake_timeout;
+    bool ssl;
+    const char *ssl_certificate;
+    const char *ssl_key;
+
+    struct settings *owner;
+    struct origin entry;
+    struct origin origins[KEYS_MAX];
+};
+
+struct settings {
+    long boss_threads;
+    long worker_threads;
+    long max_connections;
+    int log_level;
+    nanos shutdown_quiet_period;
+    nanos shutdown_timeout;
+
+    /* The top level's listener keys, and the origin of each of its keys. */
+    struct listener_settings top;
+    struct listener_settings *listeners; /* without a `listeners` list, this is &top */
+    size_t listener_count;
+
+    const char *path; /* NULL: no file was read */
+    struct arena arena;
+    atomic_uint references;
+};
+
+struct settings_source {
+    const char *path;
+    bool may_be_missing;
+    const char *const *overrides; /* KEY=VALUE */
+    size_t override_count;
+};
+
+/* Reports every problem that it finds. The caller holds one reference to the result. */
+struct settings *settings_load(const struct settings_source *, struct error *);
+
+/* Any thread. Releasing NULL is safe. */
+struct settings *settings_retain(struct settings *);
+void settings_release(struct settings *);
+
+/* Writes a file that loads back to the same settings. */
+void settings_print(const struct settings *, FILE *);
+
+enum { PLACE_SIZE = PATH_MAX + 16 };
+
+/* Where a key got its value: FILE:LINE or "command line". For a process key, pass &top. */
+const char *settings_place(char place[static PLACE_SIZE], const struct listener_settings *,
+                           const char *key_name);
+
+/* Valid until the end of the enclosing block. */
+#define PLACE_OF(listener, key_name) settings_place((char[PLACE_SIZE]){ 0 }, listener, key_name)
