@@ -10,6 +10,11 @@ bool text_is_utf8(const char *text, size_t length)
                               B_ASN1_UTF8STRING) >= 0;
 }
 
+bool text_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

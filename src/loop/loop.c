@@ -81,6 +81,8 @@ static void *run(void *context)
     while (!loop->finishing)
         if (event_base_loop(loop->base, EVLOOP_ONCE) != 0)
             loop_fail(loop, "cannot wait for events");
+    if (loop->role->end)
+        loop->role->end(loop->state);
 
     atomic_store(&loop->ended, true);
     release_caller(loop);

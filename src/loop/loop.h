@@ -22,6 +22,8 @@ struct loop_role {
     void (*receive)(void *state, const void *record);
     /* Once for each phase that the loop sees, after its inbox is empty. Leads to loop_finish. */
     void (*stop)(void *state, enum loop_phase);
+    /* Optional. The thread's last act, whether it finished or failed. */
+    void (*end)(void *state);
     void (*destroy)(void *state);
 };
 

@@ -1,6 +1,7 @@
 #include "proto/tls_context.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "proto/tls_error.h"
 
 #include <openssl/err.h>
@@ -116,6 +117,11 @@ static bool open_context(struct builder *builder)
     /* An idle connection then keeps no record buffers. */
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     return true;
+}
+
+bool tls_options_equal(const struct tls_options *a, const struct tls_options *b)
+{
+    return text_equal(a->certificate, b->certificate) && text_equal(a->key, b->key);
 }
 
 SSL_CTX *tls_context_new(const struct tls_options *options, struct self_signed *self_signed,

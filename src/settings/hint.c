@@ -42,12 +42,14 @@ static bool matches(const char *pattern, const char *text, regmatch_t groups[sta
 }
 
 /* The first two groups are a key and its value. True if the value lacked its quotes. */
-static bool rewrite(char hint[static HINT_SIZE], const char *text, const regmatch_t groups[static 3])
+static bool rewrite(char hint[static HINT_SIZE], const char *text,
+                    const regmatch_t groups[static 3])
 {
     char copy[HINT_LINE_SIZE];
     snprintf(copy, sizeof copy, "%.*s", groups[2].rm_eo - groups[2].rm_so, text + groups[2].rm_so);
     const char *value = text_trim(copy);
-    bool is_bare = !matches("^(\".*|true|false|[+-]?[0-9]*\\.?[0-9]+)$", value, (regmatch_t[3]){ 0 });
+    bool is_bare =
+        !matches("^(\".*|true|false|[+-]?[0-9]*\\.?[0-9]+)$", value, (regmatch_t[3]){ 0 });
     const char *quote = is_bare ? "\"" : "";
     snprintf(hint, HINT_SIZE, "%swrite %.*s = %s%s%s;", is_bare ? "text needs double quotes: " : "",
              groups[1].rm_eo - groups[1].rm_so, text + groups[1].rm_so, quote, value, quote);
@@ -68,5 +70,6 @@ const char *hint_for_line(char hint[static HINT_SIZE], const char *line)
     for (; matches(KEY BLANKS "[=:]" BLANKS BARE_WORDS END, line, groups); line += groups[2].rm_eo)
         if (rewrite(hint, line, groups))
             return hint;
-    return "write each setting as key = value; with text in double quotes, and check the line before";
+    return "write each setting as key = value; with text in double quotes, and check the line "
+           "before";
 }

@@ -93,7 +93,8 @@ static void read_member(struct layer *layer, const config_setting_t *node,
     if (!is_top && !key->is_for_listener) {
         fail(layer->error, "%s: %s is for the whole process; move it out of listeners", place,
              key->name);
-    } else if (origin->source != FROM_DEFAULT && !origin->is_inherited && (layer->path || !is_top)) {
+    } else if (origin->source != FROM_DEFAULT && !origin->is_inherited &&
+               (layer->path || !is_top)) {
         fail(layer->error, "%s: %s is a duplicate: the key is set twice, so keep one", place,
              key->name);
     } else {

@@ -1,0 +1,203 @@
+#include "accept/boss.h"
+
+#include "base/log.h"
+#include "service/service.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Bounded, so that one busy listener starves neither the others nor the inbox. */
+enum { ACCEPT_BATCH = 64 };
+
+#define REST_FOR_WORKERS (2 * MILLISECOND)
+#define REST_FOR_RESOURCES (100 * MILLISECOND)
+
+struct boss {
+    struct loop *loop;
+    struct service *service;
+    const struct roster *roster;
+    struct event rest_timer;
+    struct arrival held; /* found every worker's pipe full */
+    bool is_holding;
+    bool is_stopping;
+    struct log_limit accept_failures;
+};
+
+static struct watch *watch_of(const struct boss *boss, size_t entry)
+{
+    return &boss->roster->entries[entry].watches[loop_index(boss->loop)];
+}
+
+static void watch_listeners(struct boss *boss)
+{
+    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
+        if (event_add(&watch_of(boss, i)->event, NULL) < 0)
+            loop_fail(boss->loop, "cannot watch a listener");
+}
+
+static void ignore_listeners(struct boss *boss)
+{
+    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
+        event_del(&watch_of(boss, i)->event);
+}
+
+/* The backlog stays readable and holds the other clients, so trying at once would only spin. */
+static void rest(struct boss *boss, nanos span)
+{
+    ignore_listeners(boss);
+    const struct timeval timeout = clock_timeval(span);
+    if (evtimer_add(&boss->rest_timer, &timeout) < 0)
+        loop_fail(boss->loop, "cannot set a timer");
+}
+
+static bool place_held(struct boss *boss)
+{
+    boss->is_holding = !service_place(boss->service, &boss->held);
+    if (boss->is_holding)
+        rest(boss, REST_FOR_WORKERS);
+    return !boss->is_holding;
+}
+
+/* True if the next connection can be tried at once. */
+static bool recover_from_accept(struct boss *boss, const struct roster_entry *entry)
+{
+    switch (errno) {
+    case EAGAIN:
+        return false;
+    case EBADF:
+    case EINVAL:
+    case ENOTSOCK:
+        log_error("listener failed name=%s cause=\"%m\"", QUOTED(entry->profile->name));
+        loop_fail(boss->loop, "cannot accept");
+        return false;
+    /* These belong to the one connection, as accept(2) lists them. */
+    case ECONNABORTED:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case EINTR:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENONET:
+    case ENOPROTOOPT:
+    case EOPNOTSUPP:
+    case EPROTO:
+        return true;
+    default:
+        log_limited(&boss->accept_failures, 1, "cannot accept listener=%s cause=\"%m\"",
+                    QUOTED(entry->profile->name));
+        rest(boss, REST_FOR_RESOURCES);
+        return false;
+    }
+}
+
+static bool accept_one(struct boss *boss, const struct roster_entry *entry)
+{
+    union socket_address peer = { .ipv6 = { 0 } };
+    socklen_t size = sizeof peer;
+    int fd = accept4(entry->endpoint->fd, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return recover_from_accept(boss, entry);
+    const struct address client = address_from_socket(&peer);
+    return !service_admit(boss->service, &boss->held, fd, &client, entry->profile) ||
+           place_held(boss);
+}
+
+static void accept_up_to(struct boss *boss, const struct roster_entry *entry, long count)
+{
+    while (count-- > 0 && !boss->is_holding && accept_one(boss, entry))
+        continue;
+}
+
+static void on_listener(evutil_socket_t fd, short what, void *context)
+{
+    const struct watch *watch = context;
+    accept_up_to(watch->watcher, watch->entry, ACCEPT_BATCH);
+}
+
+/* Closing a socket would reset the clients in its backlog, who believe that they are connected. */
+static void leave_roster(struct boss *boss)
+{
+    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
+        const struct roster_entry *entry = &boss->roster->entries[i];
+        accept_up_to(boss, entry, entry->profile->settings->backlog + 1);
+    }
+    ignore_listeners(boss);
+}
+
+static void follow(void *state, void *roster)
+{
+    struct boss *boss = state;
+    leave_roster(boss);
+    boss->roster = roster;
+    for (size_t i = 0; i < boss->roster->entry_count; i++) {
+        struct watch *watch = watch_of(boss, i);
+        *watch = (struct watch){ .watcher = boss, .entry = &boss->roster->entries[i] };
+        event_assign(&watch->event, loop_base(boss->loop), watch->entry->endpoint->fd,
+                     EV_READ | EV_PERSIST, on_listener, watch);
+    }
+    if (!evtimer_pending(&boss->rest_timer, NULL))
+        watch_listeners(boss);
+}
+
+void bosses_follow(struct group *bosses, struct roster *roster)
+{
+    group_call(bosses, follow, roster);
+}
+
+static void wind_down(struct boss *boss)
+{
+    leave_roster(boss);
+    if (!boss->is_holding)
+        loop_finish(boss->loop);
+}
+
+static void on_rested(evutil_socket_t fd, short what, void *context)
+{
+    struct boss *boss = context;
+    if (boss->is_holding && !place_held(boss))
+        return;
+    if (boss->is_stopping)
+        wind_down(boss);
+    else
+        watch_listeners(boss);
+}
+
+static void boss_stop(void *state, enum loop_phase phase)
+{
+    struct boss *boss = state;
+    boss->is_stopping = true;
+    if (phase == PHASE_DRAINING)
+        wind_down(boss);
+    else
+        loop_finish(boss->loop);
+}
+
+static void *boss_create(struct loop *loop, void *service, struct error *error)
+{
+    struct boss *boss = malloc(sizeof *boss);
+    if (!boss) {
+        fail_memory(error);
+        return NULL;
+    }
+    *boss = (struct boss){ .loop = loop, .service = service };
+    evtimer_assign(&boss->rest_timer, loop_base(loop), on_rested, boss);
+    return boss;
+}
+
+static void boss_end(void *state)
+{
+    struct boss *boss = state;
+    ignore_listeners(boss);
+    event_del(&boss->rest_timer);
+    if (boss->is_holding)
+        service_dismiss(boss->service, &boss->held);
+}
+
+const struct loop_role boss_role = {
+    .name = "boss",
+    .record_size = 1,
+    .create = boss_create,
+    .stop = boss_stop,
+    .end = boss_end,
+    .destroy = free,
+};

@@ -1,0 +1,41 @@
+#include "base/socket.h"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+bool socket_set(int fd, int level, int option, int value)
+{
+    return setsockopt(fd, level, option, &value, sizeof value) == 0;
+}
+
+/* The kernel's own nine probes, 75 s apart, would outlast a short idle time many times over. */
+void socket_keep_alive(int fd, nanos idle)
+{
+    enum { PROBES = 3 };
+    int seconds = (int)howmany(idle, SECOND);
+    socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, howmany(seconds, PROBES));
+    socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
+    socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+static int queue_length(int fd, unsigned long queue)
+{
+    int bytes = 0;
+    ioctl(fd, queue, &bytes);
+    return bytes;
+}
+
+int socket_unacknowledged(int fd)
+{
+    return queue_length(fd, SIOCOUTQ);
+}
+
+int socket_unread(int fd)
+{
+    return queue_length(fd, SIOCINQ);
+}

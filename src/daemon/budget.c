@@ -1,0 +1,40 @@
+#include "daemon/budget.h"
+
+#include "echo/worker.h"
+
+#include <limits.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+enum {
+    /* The standard streams, the main thread's base, the signals and the loops' eventfd. */
+    MAIN_DESCRIPTORS = 8,
+    /* For connections that are accepted only to be refused, and for files. */
+    RESERVE_MAX = 64,
+    SPARE_MIN = 4,
+};
+
+void budget_raise_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+long budget_connections(unsigned bosses, unsigned workers, size_t sockets, struct error *error)
+{
+    struct rlimit rlimit;
+    getrlimit(RLIMIT_NOFILE, &rlimit);
+    long limit = (long)MIN(rlimit.rlim_cur, INT_MAX);
+    long needed = MAIN_DESCRIPTORS + (long)bosses * LOOP_DESCRIPTORS +
+                  (long)workers * WORKER_DESCRIPTORS + (long)sockets;
+    long spare = limit - needed;
+    if (spare >= SPARE_MIN)
+        return spare - MIN(RESERVE_MAX, spare / SPARE_MIN);
+    fail(error,
+         "worker_threads = %u and boss_threads = %u need %ld descriptors, but the limit is %ld; "
+         "use fewer threads, or raise the limit (ulimit -n, LimitNOFILE=)",
+         workers, bosses, needed + SPARE_MIN, limit);
+    return 0;
+}

@@ -1,0 +1,126 @@
+#include "daemon/options.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#define DEFAULT_SETTINGS_FILE SYSCONFDIR "/echod.conf"
+
+enum { FLAG_SSL = 256, FLAG_PRINT_CONFIG };
+
+static const struct option flags[] = {
+    { "config", required_argument, NULL, 'c' },
+    { "port", required_argument, NULL, 'p' },
+    { "address", required_argument, NULL, 'a' },
+    { "ssl", no_argument, NULL, FLAG_SSL },
+    { "set", required_argument, NULL, 'o' },
+    { "check", no_argument, NULL, 't' },
+    { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
+    { "help", no_argument, NULL, 'h' },
+    { "version", no_argument, NULL, 'V' },
+    { 0 },
+};
+
+void options_print_help(FILE *file)
+{
+    fputs("Usage: echod [-c FILE] [-p PORT] [-a ADDRESS] [--ssl] [-o KEY=VALUE]...\n"
+          "Send every byte back to the client that sent it.\n"
+          "\n"
+          "  -c, --config FILE      settings file (default " DEFAULT_SETTINGS_FILE ")\n"
+          "  -p, --port PORT        port to listen on (default 8007; 0 for any free one)\n"
+          "  -a, --address ADDRESS  \"*\" (default), \"localhost\", or one IP address\n"
+          "      --ssl              serve TLS, self-signed unless a certificate is set\n"
+          "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
+          "  -t, --check            check the settings and certificates, and exit\n"
+          "      --print-config     print the settings in effect, and exit\n"
+          "  -h, --help             print this help, and exit\n"
+          "  -V, --version          print the version, and exit\n"
+          "\n"
+          "Exit status: 0 clean stop, 1 run-time failure, 64 bad usage, 78 bad settings.\n",
+          file);
+}
+
+struct parser {
+    struct options *options;
+    const char **overrides;
+    struct error *error;
+};
+
+static bool add_override(struct parser *parser, const char *prefix, const char *value)
+{
+    size_t size = strlen(prefix) + strlen(value) + 1;
+    char *override = arena_alloc(&parser->options->arena, size);
+    if (!override)
+        return fail_memory(parser->error);
+    snprintf(override, size, "%s%s", prefix, value);
+    parser->overrides[parser->options->source.override_count++] = override;
+    return true;
+}
+
+static bool set_action(struct parser *parser, enum action action, const char *word)
+{
+    enum action *chosen = &parser->options->action;
+    if (*chosen != ACTION_SERVE && *chosen != action && *chosen < ACTION_HELP &&
+        action < ACTION_HELP)
+        return fail(parser->error, "echod: %s cannot go with another action; give only one", word);
+    if (*chosen < ACTION_HELP)
+        *chosen = action;
+    return true;
+}
+
+static bool take_flag(struct parser *parser, int flag, const char *word)
+{
+    switch (flag) {
+    case 'c':
+        parser->options->source.path = optarg;
+        parser->options->source.may_be_missing = false;
+        return true;
+    case 'p':
+        return add_override(parser, "port=", optarg);
+    case 'a':
+        return add_override(parser, "address=", optarg);
+    case FLAG_SSL:
+        return add_override(parser, "ssl=", "true");
+    case 'o':
+        return add_override(parser, "", optarg);
+    case 't':
+        return set_action(parser, ACTION_CHECK, word);
+    case FLAG_PRINT_CONFIG:
+        return set_action(parser, ACTION_PRINT_CONFIG, word);
+    case 'h':
+        return set_action(parser, ACTION_HELP, word);
+    case 'V':
+        return set_action(parser, ACTION_VERSION, word);
+    case ':':
+        return fail(parser->error, "echod: %s needs an argument; see echod --help", word);
+    default:
+        return fail(parser->error, "echod: unknown flag %s; see echod --help", word);
+    }
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    *options =
+        (struct options){ .source = { .path = DEFAULT_SETTINGS_FILE, .may_be_missing = true } };
+    struct parser parser = { options, arena_alloc(&options->arena, (size_t)argc * sizeof(char *)),
+                             error };
+    if (!parser.overrides)
+        return fail_memory(error);
+    options->source.overrides = parser.overrides;
+
+    while (optind < argc) {
+        const char *word = argv[optind];
+        int flag = getopt_long(argc, argv, "+:c:p:a:o:thV", flags, NULL);
+        if (flag == -1)
+            break;
+        if (!take_flag(&parser, flag, word))
+            return false;
+    }
+    return optind >= argc ||
+           fail(error, "echod: unexpected argument %s; give a port with -p, a file with -c",
+                argv[optind]);
+}
+
+void options_clear(struct options *options)
+{
+    arena_clear(&options->arena);
+}

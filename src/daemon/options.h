@@ -1,0 +1,20 @@
+/* The command line. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "settings/settings.h"
+
+enum action { ACTION_SERVE, ACTION_CHECK, ACTION_PRINT_CONFIG, ACTION_HELP, ACTION_VERSION };
+
+struct options {
+    enum action action;
+    struct settings_source source;
+    struct arena arena;
+};
+
+/* options_clear is needed either way. */
+bool options_parse(struct options *, int argc, char **argv, struct error *);
+void options_clear(struct options *);
+
+void options_print_help(FILE *);

@@ -1,0 +1,11 @@
+/* Signals reach the main thread as events on a descriptor. No other thread sees one. */
+#pragma once
+
+/* For start-up, when nothing is owed to anybody: TERM and INT exit with 0, the others wait. */
+void signals_hold(void);
+
+/* Before any thread starts. -1, with errno. */
+int signals_open(void);
+
+/* The next signal's number, or 0. */
+int signals_read(int fd);

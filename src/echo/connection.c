@@ -1,0 +1,190 @@
+#include "echo/connection.h"
+
+#include "echo/timer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void log_shortage(struct worker *worker, const struct arrival *arrival)
+{
+    log_limited(&worker->shortages, 1, "connection dropped listener=%s client=%s cause=\"%m\"",
+                QUOTED(arrival->profile->name), ADDRESS_TEXT(&arrival->client));
+}
+
+struct connection *connection_new(struct worker *worker, const struct arrival *arrival)
+{
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        log_shortage(worker, arrival);
+        service_dismiss(worker->service, arrival);
+        return NULL;
+    }
+    *connection =
+        (struct connection){ .worker = worker, .arrival = *arrival, .opened_at = clock_now() };
+    LIST_INSERT_HEAD(&worker->connections, connection, link);
+    log_debug("opened listener=%s client=%s worker=%u", QUOTED(arrival->profile->name),
+              ADDRESS_TEXT(&arrival->client), loop_index(worker->loop));
+    return connection;
+}
+
+static void destroy(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    const struct arrival *arrival = &connection->arrival;
+    log_debug("closed listener=%s client=%s worker=%u bytes=%" PRIu64 " seconds=%.3f reason=%s",
+              QUOTED(arrival->profile->name), ADDRESS_TEXT(&arrival->client),
+              loop_index(worker->loop), connection->echoed,
+              clock_seconds(clock_now() - connection->opened_at),
+              close_reason_names[connection->reason]);
+
+    connection_enter(connection, NULL, NULL);
+    if (connection->transport->release)
+        connection->transport->release(connection);
+    if (connection->watched)
+        event_del(&connection->event);
+    timer_free(connection);
+    service_dismiss(worker->service, arrival);
+    LIST_REMOVE(connection, link);
+    free(connection->pending);
+    free(connection);
+    worker_check_drained(worker);
+}
+
+static size_t write_some(struct connection *connection, const char *bytes, size_t size)
+{
+    ssize_t sent = send(connection->arrival.fd, bytes, size, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN)
+        connection_fail(connection);
+    return sent < 0 ? 0 : (size_t)sent;
+}
+
+static void flush(struct connection *connection)
+{
+    struct pending *pending = connection->pending;
+    pending->sent +=
+        write_some(connection, pending->bytes + pending->sent, pending->size - pending->sent);
+    if (pending->sent < pending->size)
+        return;
+    free(pending);
+    connection->pending = NULL;
+    if (connection->stage->flushed)
+        connection->stage->flushed(connection);
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct connection *connection = context;
+    if (connection->timer)
+        timer_note_activity(connection);
+    if (connection->pending)
+        flush(connection);
+    else
+        connection->stage->read(connection);
+    connection_settle(connection);
+}
+
+static void watch(struct connection *connection, short wanted)
+{
+    if (connection->watched)
+        event_del(&connection->event);
+    connection->watched = wanted;
+    event_assign(&connection->event, loop_base(connection->worker->loop), connection->arrival.fd,
+                 (short)(wanted | EV_PERSIST), on_ready, connection);
+    if (event_add(&connection->event, NULL) < 0)
+        connection_fail(connection);
+}
+
+void connection_settle(struct connection *connection)
+{
+    /* Not reading while bytes are pending is the back-pressure. */
+    short wanted = connection->pending ? EV_WRITE : EV_READ;
+    if (wanted != connection->watched && !connection->is_closed)
+        watch(connection, wanted);
+    if (connection->is_closed)
+        destroy(connection);
+}
+
+void connection_enter(struct connection *connection, const struct stage *stage, void *state)
+{
+    if (connection->stage && connection->stage->leave)
+        connection->stage->leave(connection);
+    connection->stage = stage;
+    connection->stage_state = state;
+}
+
+size_t connection_read(struct connection *connection, size_t capacity, int flags)
+{
+    ssize_t size =
+        recv(connection->arrival.fd, connection->worker->scratch->received, capacity, flags);
+    if (size == 0)
+        connection->peer_has_ended = true;
+    else if (size < 0 && errno != EAGAIN)
+        connection_fail(connection);
+    return size < 0 ? 0 : (size_t)size;
+}
+
+char *connection_reserve(struct connection *connection, size_t size)
+{
+    if (connection->is_closed)
+        return NULL;
+    const struct pending before =
+        connection->pending ? *connection->pending : (struct pending){ 0 };
+    struct pending *grown = realloc(connection->pending, sizeof *grown + before.size + size);
+    if (!grown) {
+        connection_fail(connection);
+        return NULL;
+    }
+    grown->sent = before.sent;
+    grown->size = before.size + size;
+    connection->pending = grown;
+    return grown->bytes + before.size;
+}
+
+void connection_write(struct connection *connection, const char *bytes, size_t size)
+{
+    bool must_wait = connection->pending || connection->is_closed;
+    size_t sent = must_wait ? 0 : write_some(connection, bytes, size);
+    char *room = sent < size ? connection_reserve(connection, size - sent) : NULL;
+    if (room)
+        memcpy(room, bytes + sent, size - sent);
+}
+
+struct input connection_receive(struct connection *connection)
+{
+    const struct input input = connection->transport->receive(connection);
+    if (log_enabled(LEVEL_TRACE))
+        log_hex_dump(ADDRESS_TEXT(&connection->arrival.client), connection->echoed, input.text,
+                     input.size);
+    return input;
+}
+
+void connection_echo(struct connection *connection, const char *text, size_t size)
+{
+    connection->echoed += size;
+    connection->transport->send(connection, text, size);
+}
+
+void connection_close(struct connection *connection, enum close_reason reason)
+{
+    if (!connection->is_closed && !connection->is_finishing)
+        connection->reason = reason;
+    connection->is_closed = true;
+}
+
+void connection_fail(struct connection *connection)
+{
+    if (errno == ENOMEM || errno == ENOSPC)
+        log_shortage(connection->worker, &connection->arrival);
+    bool was_reset = errno == ECONNRESET || errno == EPIPE;
+    connection_close(connection, was_reset ? CLOSED_RESET : CLOSED_ERROR);
+}
+
+void connection_abort(struct connection *connection)
+{
+    /* A goodbye would tell a client that is still owed bytes that it has them all. */
+    if (!connection->pending && !connection->is_finishing && connection->transport->say_goodbye)
+        connection->transport->say_goodbye(connection);
+    connection_close(connection, CLOSED_SHUTDOWN_TIMEOUT);
+}

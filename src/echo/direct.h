@@ -1,0 +1,6 @@
+/* The stage that echoes each byte as soon as it comes. */
+#pragma once
+
+#include "echo/connection.h"
+
+void direct_begin(struct connection *);

@@ -1,0 +1,74 @@
+#include "echo/worker.h"
+
+#include "echo/connection.h"
+#include "echo/opening.h"
+#include "echo/timer.h"
+
+#include <stdlib.h>
+
+static void for_each_connection(struct worker *worker, void (*act)(struct connection *))
+{
+    struct connection *next;
+    for (struct connection *each = LIST_FIRST(&worker->connections); each; each = next) {
+        next = LIST_NEXT(each, link);
+        act(each);
+        connection_settle(each);
+    }
+}
+
+static void worker_receive(void *state, const void *arrival)
+{
+    struct connection *connection = connection_new(state, arrival);
+    if (!connection)
+        return;
+    opening_begin(connection);
+    connection_settle(connection);
+}
+
+void worker_check_drained(struct worker *worker)
+{
+    if (worker->is_draining && LIST_EMPTY(&worker->connections))
+        loop_finish(worker->loop);
+}
+
+static void worker_stop(void *state, enum loop_phase phase)
+{
+    struct worker *worker = state;
+    worker->is_draining = true;
+    for_each_connection(worker, phase == PHASE_DRAINING ? timer_begin_drain : connection_abort);
+    worker_check_drained(worker);
+}
+
+static void worker_destroy(void *state)
+{
+    struct worker *worker = state;
+    for_each_connection(worker, connection_abort);
+    splice_pipe_close(&worker->pipe);
+    free(worker->scratch);
+    free(worker);
+}
+
+static void *worker_create(struct loop *loop, void *service, struct error *error)
+{
+    struct worker *worker = malloc(sizeof *worker);
+    if (!worker) {
+        fail_memory(error);
+        return NULL;
+    }
+    *worker = (struct worker){ .loop = loop, .service = service };
+    worker->scratch = malloc(sizeof *worker->scratch);
+    if (splice_pipe_open(&worker->pipe) && worker->scratch)
+        return worker;
+    fail_errno(error, "cannot make the buffers of worker %u", loop_index(loop));
+    worker_destroy(worker);
+    return NULL;
+}
+
+const struct loop_role worker_role = {
+    .name = "work",
+    .record_size = sizeof(struct arrival),
+    .create = worker_create,
+    .receive = worker_receive,
+    .stop = worker_stop,
+    .destroy = worker_destroy,
+};

@@ -1,0 +1,41 @@
+/* A worker is one loop and the connections given to it, which stay with it for life. */
+#pragma once
+
+#include "base/log.h"
+#include "echo/splice_pipe.h"
+#include "loop/loop.h"
+#include "service/service.h"
+
+#include <sys/queue.h>
+
+/* Its shared state is a struct service, and its records are struct arrival. */
+extern const struct loop_role worker_role;
+
+enum {
+    WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + 2,
+    /* The most that a connection reads in one turn, so that a fire hose cannot starve a ping. */
+    TURN_SIZE = 128 * 1024,
+    /* A turn, with room for a TLS record that an earlier turn began and for record headers. */
+    SCRATCH_SIZE = TURN_SIZE + 32 * 1024,
+};
+
+/* All connections share these. They hold nothing between callbacks. */
+struct scratch {
+    char received[TURN_SIZE];
+    char text[SCRATCH_SIZE];
+    char records[SCRATCH_SIZE];
+};
+
+/* For this folder only, on the worker's own thread. */
+struct worker {
+    struct loop *loop;
+    struct service *service;
+    struct scratch *scratch;
+    struct splice_pipe pipe;
+    LIST_HEAD(, connection) connections;
+    bool is_draining;
+    struct log_limit shortages;
+};
+
+/* Ends a draining worker once it has nothing to wait for. */
+void worker_check_drained(struct worker *);

@@ -1,0 +1,52 @@
+# Everything but main, so that the unit tests can link it. Lowest layer first.
+libechod_a_SOURCES = \
+	src/base/address.c src/base/address.h \
+	src/base/arena.c src/base/arena.h \
+	src/base/clock.c src/base/clock.h \
+	src/base/cpus.c src/base/cpus.h \
+	src/base/error.c src/base/error.h \
+	src/base/log.c src/base/log.h \
+	src/base/macros.h \
+	src/base/memory.c src/base/memory.h \
+	src/base/socket.c src/base/socket.h \
+	src/base/text.c src/base/text.h \
+	src/loop/chooser.c src/loop/chooser.h \
+	src/loop/group.c src/loop/group.h \
+	src/loop/inbox.c src/loop/inbox.h \
+	src/loop/loop.c src/loop/loop.h \
+	src/proto/self_signed.c src/proto/self_signed.h \
+	src/proto/tls_context.c src/proto/tls_context.h \
+	src/proto/tls_error.c src/proto/tls_error.h \
+	src/proto/tls_session.c src/proto/tls_session.h \
+	src/settings/document.c src/settings/document.h \
+	src/settings/guard.c src/settings/guard.h \
+	src/settings/hint.c src/settings/hint.h \
+	src/settings/keys.c src/settings/keys.h \
+	src/settings/kinds.h \
+	src/settings/kinds_network.c \
+	src/settings/kinds_scalar.c \
+	src/settings/kinds_text.c \
+	src/settings/load.c \
+	src/settings/rules.c src/settings/rules.h \
+	src/settings/settings.c src/settings/settings.h \
+	src/service/admission.c src/service/admission.h \
+	src/service/close_reason.c src/service/close_reason.h \
+	src/service/endpoint.c src/service/endpoint.h \
+	src/service/profile.c src/service/profile.h \
+	src/service/roster.c src/service/roster.h \
+	src/service/service.c src/service/service.h \
+	src/accept/binder.c src/accept/binder.h \
+	src/accept/boss.c src/accept/boss.h \
+	src/echo/closing.c src/echo/closing.h \
+	src/echo/connection.c src/echo/connection.h \
+	src/echo/direct.c src/echo/direct.h \
+	src/echo/opening.c src/echo/opening.h \
+	src/echo/plain.c src/echo/plain.h \
+	src/echo/splice_pipe.c src/echo/splice_pipe.h \
+	src/echo/timer.c src/echo/timer.h \
+	src/echo/tls.c src/echo/tls.h \
+	src/echo/worker.c src/echo/worker.h \
+	src/daemon/budget.c src/daemon/budget.h \
+	src/daemon/daemon.c src/daemon/daemon.h \
+	src/daemon/options.c src/daemon/options.h \
+	src/daemon/signals.c src/daemon/signals.h

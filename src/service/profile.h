@@ -1,0 +1,26 @@
+/* What a connection needs of its listener. It never changes once in use, and a connection keeps
+ * the one that it began with. */
+#pragma once
+
+#include "base/error.h"
+#include "proto/self_signed.h"
+#include "settings/settings.h"
+
+#include <openssl/types.h>
+#include <stdatomic.h>
+
+struct profile {
+    const struct listener_settings *settings;
+    SSL_CTX *tls; /* NULL: plain */
+    uint16_t port;
+    char name[LISTENER_NAME_MAX + 1];
+    atomic_uint references;
+};
+
+/* Shares the TLS context of one of `others` where it can, since each takes milliseconds. */
+struct profile *profile_new(const struct listener_settings *, struct self_signed *,
+                            struct profile *const *others, size_t other_count, struct error *);
+
+/* Any thread. Releasing NULL is safe. */
+struct profile *profile_retain(struct profile *);
+void profile_release(struct profile *);
