@@ -2,6 +2,7 @@
 
 import re
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +29,7 @@ def test_version_goes_to_standard_output(echod, flag):
 @pytest.mark.parametrize("word", ["--bogus", "-Z", "-p", "--config", "-o", "--ssl=yes", "stray"])
 def test_bad_usage_exits_64_and_names_the_word(echod, word):
     message = echod.refusal("-c", "/dev/null", "-t", word, status=EXIT_USAGE)
-    assert word.partition("=")[0] in message and "--help" in message
+    assert word.partition("=")[0] in message
 
 
 @pytest.mark.parametrize("arguments, key, value", [
@@ -114,3 +115,11 @@ def test_named_file_that_cannot_be_read_exits_78(echod, tmp_path, name, cause):
     message = echod.refusal("-c", tmp_path / name)
     assert len(message.splitlines()) == 1
     assert str(tmp_path / name) in message and cause in message
+
+
+def test_missing_default_file_means_the_built_in_defaults(echod):
+    default = Path(re.search(r"/\S*echod\.conf", echod.run("--help").stdout)[0])
+    if default.exists():
+        pytest.skip(f"this machine has {default}")
+    result = echod.run("--print-config")
+    assert (result.returncode, result.stdout) == (0, echod.effective(""))

@@ -17,7 +17,7 @@ def test_each_level_shows_itself_and_the_graver_ones(echod, level):
     daemon = echod.spawn("-c", echod.config(log_level=level, port=8007), wrapper=own_network())
     wait_until(lambda: daemon.process.threads("echod-boss"), "the daemon to start")
     assert converse([*network_of(daemon), require_program("nc"), "-N", "127.0.0.1", 8007])
-    daemon.signal(signal.SIGHUP)
+    daemon.send_signal(signal.SIGHUP)
     if level != "error":
         daemon.log.wait_for("signal ignored")
     assert daemon.stop() == 0

@@ -60,9 +60,9 @@ def refusal_of_line_3(echod, line):
 
 
 @pytest.mark.parametrize("line, remedy", [
-    ("ssl = yes", "true"),
-    ("address = 127.0.0.1", '"127.0.0.1"'),
-    ("port 8007", "="),
+    ("ssl = yes", 'ssl = "yes";'),
+    ("address = 127.0.0.1", 'address = "127.0.0.1";'),
+    ("port 8007", "port = 8007;"),
     ("[section]", "section"),
     ("log_level = “info”", "quote"),
     ("log_level = 'info'", "quote"),
@@ -87,7 +87,7 @@ def test_unknown_key_is_refused_with_the_nearest_known_one(echod, typo, nearest)
     ("port = -1;", ["port is -1"]),
     ("port = 4294975303;", ["4294975303"]),
     ("port = 4294975303L;", ["4294975303"]),
-    ("port = 0x100001F47;", ["0x100001F47"]),
+    ("port = 0x100001F47;", ["port is 4294975303"]),
     ("port = 99999999999999999999;", ["99999999999999999999"]),
     ("port = 0700;", ["0700", "zero"]),
     ("port = 80.5;", ["port", "80.5"]),
@@ -95,7 +95,7 @@ def test_unknown_key_is_refused_with_the_nearest_known_one(echod, typo, nearest)
     ("port = true;", ["port"]),
     ("port = [1, 2];", ["port"]),
     ("/* never closed\nport = 1;", ["/*"]),
-    ('"port = 1;', ["quote"]),
+    ('"port = 1;', ["unclosed"]),
     ('@include "/dev/null"', ["@include"]),
     ('@include "/"', ["@include"]),
     ("max_connections = 6;", ["max_connections", "twice"]),
@@ -112,7 +112,7 @@ def test_unknown_key_is_refused_with_the_nearest_known_one(echod, typo, nearest)
     ('address = "300.1.1.1";', ["address", "300.1.1.1"]),
     ("listeners = 5;", ["listeners"]),
     ("listeners = ();", ["listeners"]),
-    ("listeners = (8007);", ["listeners"]),
+    ("listeners = (8007);", ["{ port = 8007; }"]),
     ("listeners = ({ port = 70000; });", ["port is 70000"]),
     ("listeners = ({ prot = 1; });", ["prot", "port"]),
     ("listeners = ({ worker_threads = 1; });", ["worker_threads"]),
@@ -158,7 +158,7 @@ def test_printed_settings_load_back_to_the_same(echod, settings):
 
 
 def test_printed_settings_start_the_same_daemon_from_another_directory(echod, identity):
-    awkward = 'a "b" \\ /* 0700.pem'
+    awkward = 'a "b" \\ # 0700.pem'
     (echod.directory / awkward).write_text(identity.certificate.read_text()
                                            + identity.key.read_text())
     original = echod.config(worker_threads=3, listeners=[

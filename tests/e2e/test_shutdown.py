@@ -2,10 +2,12 @@
 
 import os
 import signal
+import socket
 import time
 
 import pytest
 
+from harness.launcher import EXIT_FAILURE
 from harness.waiting import TICK, Stopwatch, wait_until
 
 # Longer than any test waits, so a test that passes did not sit it out.
@@ -25,7 +27,7 @@ def terminate_while_starting(daemon, delay):
     while not daemon.process.expects_signal(signal.SIGTERM):
         assert daemon.is_running()
     time.sleep(delay)
-    daemon.signal(signal.SIGTERM)
+    daemon.send_signal(signal.SIGTERM)
     return daemon.wait()
 
 
@@ -163,6 +165,28 @@ def test_connections_still_in_an_inbox_are_served_in_the_drain(echod):
     assert all(client.echoes() for client in clients)
 
 
+def test_connections_still_in_the_backlog_are_served_in_the_drain(echod):
+    daemon = echod.start(shutdown_quiet_period=NEVER, shutdown_timeout=NEVER)
+    with daemon.process.stalled("echod-boss"):
+        clients = [daemon.connect() for _ in range(300)]
+        daemon.begin_drain()
+    assert all(client.echoes() for client in clients)
+
+
+def test_listener_that_fails_for_good_drains_the_daemon_which_exits_1(echod):
+    daemon = echod.start(shutdown_quiet_period=NEVER, shutdown_timeout=NEVER)
+    daemon.expected_status = EXIT_FAILURE
+    client = daemon.connect()
+    assert client.echoes()
+    with daemon.process.borrow_listener() as listener:
+        listener.shutdown(socket.SHUT_RDWR)
+    assert daemon.log.wait_for("listener failed").level == "error"
+    daemon.log.wait_for("stopping")
+    assert client.echoes()
+    client.close()
+    assert daemon.wait() == EXIT_FAILURE
+
+
 @pytest.mark.parametrize("second", [signal.SIGTERM, signal.SIGINT], ids=["TERM", "INT"])
 def test_second_signal_stops_at_once(echod, transport, second):
     daemon = echod.start(shutdown_quiet_period=NEVER, shutdown_timeout=NEVER, **transport)
@@ -170,7 +194,7 @@ def test_second_signal_stops_at_once(echod, transport, second):
     client.fill(os.urandom(100_003))
     daemon.begin_drain()
     assert daemon.is_running()
-    daemon.signal(second)
+    daemon.send_signal(second)
     assert daemon.wait() == 0
 
 
@@ -178,6 +202,6 @@ def test_second_signal_stops_at_once(echod, transport, second):
 def test_other_signals_are_logged_and_ignored(echod, name):
     daemon = echod.start()
     client = daemon.connect()
-    daemon.signal(signal.Signals["SIG" + name])
+    daemon.send_signal(signal.Signals["SIG" + name])
     assert daemon.log.wait_for("signal ignored", signal=name).level == "warning"
     assert client.echoes() and daemon.connect().echoes()

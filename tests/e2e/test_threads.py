@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness.launcher import EXIT_FAILURE
+from harness.launcher import EXIT_FAILURE, is_sanitized
 from harness.machine import descriptor_limit, require_descriptors, require_program
 
 
@@ -69,3 +69,14 @@ def test_too_few_descriptors_for_the_threads_is_one_clear_error(echod):
                             wrapper=descriptor_limit(64, 64))
     assert len(message.splitlines()) == 1
     assert "worker_threads" in message and "64" in message
+
+
+def test_thread_that_cannot_start_ends_the_others_and_exits_1(echod):
+    if is_sanitized():
+        pytest.skip("a sanitizer cannot run with its address space limited")
+    require_descriptors(10_000)
+    little_memory = [require_program("prlimit"), f"--as={200 * 1024 * 1024}"]
+    message = echod.refusal("-c", echod.config(worker_threads=1024), status=EXIT_FAILURE,
+                            wrapper=little_memory)
+    assert len(message.splitlines()) == 1
+    assert "echod-work-" in message or "memory" in message

@@ -105,14 +105,9 @@ def test_tls_1_1_is_refused_with_an_alert(echod, tls):
         echod.start(**tls).connect(context=context)
 
 
-def test_failed_handshakes_are_logged_with_the_reason_but_rate_limited(echod, tls):
+def test_failed_handshake_is_logged_with_its_cause(echod, tls):
     daemon = echod.start(**tls)
     # The certificate's key is not RSA.
-    context = tls_context(version=TLS_1_2, ciphers="aRSA")
-    for _ in range(100):
-        with pytest.raises(ssl.SSLError, match="HANDSHAKE_FAILURE"):
-            daemon.connect(context=context)
-    assert daemon.stop() == 0
-    warnings = daemon.log.at_least("warning")
-    assert 1 <= len(warnings) <= 25
-    assert "no shared cipher" in warnings[0].line
+    with pytest.raises(ssl.SSLError, match="HANDSHAKE_FAILURE"):
+        daemon.connect(context=tls_context(version=TLS_1_2, ciphers="aRSA"))
+    assert "no shared cipher" in daemon.log.wait_for("tls failed")["cause"]

@@ -30,6 +30,7 @@ class Daemon:
         self.process = Process(self._child.pid)
         self.log = Log(log_path, lambda: not self.is_running())
         self.listeners = []
+        self.expected_status = 0
         self._clients = []
         self._context = tls_context()
 
@@ -68,11 +69,11 @@ class Daemon:
     def is_running(self):
         return self._child.poll() is None
 
-    def signal(self, number):
+    def send_signal(self, number):
         self._child.send_signal(number)
 
     def begin_drain(self, number=signal.SIGTERM):
-        self.signal(number)
+        self.send_signal(number)
         return self.log.wait_for("stopping")
 
     def wait(self):
@@ -83,7 +84,7 @@ class Daemon:
         """Closes the clients, so that nothing is left to drain, and returns the exit status."""
         for client in self._clients:
             client.close()
-        self.signal(signal.SIGTERM)
+        self.send_signal(signal.SIGTERM)
         try:
             return self.wait()
         finally:
@@ -97,4 +98,4 @@ class Daemon:
             # pytest shows this only for a test that failed.
             print(self.log.text[-4000:])
         assert not self.log.other_lines, "\n".join(self.log.other_lines)
-        assert status == 0
+        assert status == self.expected_status

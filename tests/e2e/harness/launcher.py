@@ -31,14 +31,14 @@ def binary():
 
 
 @functools.cache
-def _is_sanitized():
+def is_sanitized():
     image = binary().read_bytes()
     return b"__asan_init" in image or b"__tsan_init" in image
 
 
 def skip_memory_bound_if_sanitized():
     """Call it last, so that the rest of the test still runs under the sanitizers."""
-    if _is_sanitized():
+    if is_sanitized():
         pytest.skip("only the memory bound is skipped: a sanitizer's own memory would swamp it")
 
 

@@ -118,9 +118,13 @@ class Process:
         with self._borrow_socket(is_other_end) as copy:
             return copy.getsockopt(level, option)
 
+    def borrow_listener(self):
+        """A copy of the first listening socket, for the caller to close."""
+        return self._borrow_socket(_is_listening)
+
     def accept_queue(self):
         """The length and the capacity of the first listener's backlog."""
-        with self._borrow_socket(_is_listening) as copy:
+        with self.borrow_listener() as copy:
             info = copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 32)
         # On a listener these are what tcpi_unacked and tcpi_sacked hold.
         return struct.unpack_from("II", info, 24)
