@@ -2,8 +2,10 @@
 #include "daemon/daemon.h"
 #include "daemon/options.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 static int act(const struct options *options)
 {
@@ -23,8 +25,17 @@ static int act(const struct options *options)
     }
 }
 
+/* Otherwise a client's socket could become descriptor 2, and receive the log. */
+static void fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return;
+}
+
 int main(int argc, char **argv)
 {
+    fill_standard_descriptors();
     log_open();
     struct options options;
     struct error error = { 0 };

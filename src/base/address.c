@@ -81,6 +81,13 @@ bool address_is_wildcard(const struct address *address)
                                     : IN6_IS_ADDR_UNSPECIFIED(&address->ip);
 }
 
+bool address_is_group(const struct address *address)
+{
+    in_addr_t ipv4 = ntohl(address->ip.s6_addr32[3]);
+    return address_is_ipv4(address) ? IN_MULTICAST(ipv4) || ipv4 == INADDR_BROADCAST
+                                    : IN6_IS_ADDR_MULTICAST(&address->ip);
+}
+
 bool address_same_ip(const struct address *a, const struct address *b)
 {
     return IN6_ARE_ADDR_EQUAL(&a->ip, &b->ip) && a->scope == b->scope;

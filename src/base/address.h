@@ -33,6 +33,9 @@ bool address_is_ipv4(const struct address *);
 /* 0.0.0.0 or :: */
 bool address_is_wildcard(const struct address *);
 
+/* A multicast address, or 255.255.255.255. */
+bool address_is_group(const struct address *);
+
 bool address_same_ip(const struct address *, const struct address *);
 
 /* Whether a socket on `wide` would take traffic for `narrow`, ports aside. :: takes IPv4 too. */

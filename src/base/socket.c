@@ -12,6 +12,13 @@ bool socket_set(int fd, int level, int option, int value)
     return setsockopt(fd, level, option, &value, sizeof value) == 0;
 }
 
+int socket_get(int fd, int level, int option)
+{
+    int value;
+    socklen_t size = sizeof value;
+    return getsockopt(fd, level, option, &value, &size) == 0 ? value : -1;
+}
+
 /* The kernel's own nine probes, 75 s apart, would outlast a short idle time many times over. */
 void socket_keep_alive(int fd, nanos idle)
 {
@@ -21,6 +28,12 @@ void socket_keep_alive(int fd, nanos idle)
     socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, howmany(seconds, PROBES));
     socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
     socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void socket_reset_on_close(int fd)
+{
+    const struct linger at_once = { .l_onoff = 1 };
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 static int queue_length(int fd, unsigned long queue)
@@ -33,6 +46,11 @@ static int queue_length(int fd, unsigned long queue)
 int socket_unacknowledged(int fd)
 {
     return queue_length(fd, SIOCOUTQ);
+}
+
+int socket_unsent(int fd)
+{
+    return queue_length(fd, SIOCOUTQNSD);
 }
 
 int socket_unread(int fd)

@@ -6,8 +6,13 @@
 #include <stdbool.h>
 
 bool socket_set(int fd, int level, int option, int value);
+int socket_get(int fd, int level, int option); /* -1 on failure */
 void socket_keep_alive(int fd, nanos idle);
 
-/* Bytes that the peer has not acknowledged, and bytes that wait to be read. */
+/* Makes the coming close a reset. */
+void socket_reset_on_close(int fd);
+
+/* The kernel's queues, in bytes. What is unsent is also unacknowledged. */
 int socket_unacknowledged(int fd);
+int socket_unsent(int fd);
 int socket_unread(int fd);

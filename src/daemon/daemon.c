@@ -187,6 +187,7 @@ static int serve(struct daemon *daemon)
         continue;
 
     bool was_asked = daemon->stop_signal;
+    signals_set_backstop(daemon->settings->shutdown_timeout + 2 * ABORT_PATIENCE, was_asked);
     log_info("stopping signal=%s connections=%ld",
              was_asked ? sigabbrev_np(daemon->stop_signal) : "none",
              (long)daemon->service.admission.open);

@@ -93,6 +93,8 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
     case ':':
         return fail(parser->error, "echod: %s needs an argument; see echod --help", word);
     default:
+        if (optopt && strncmp(word, "--", 2) == 0)
+            return fail(parser->error, "echod: %s takes no value; see echod --help", word);
         return fail(parser->error, "echod: unknown flag %s; see echod --help", word);
     }
 }

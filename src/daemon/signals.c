@@ -10,6 +10,11 @@ static void exit_cleanly(int number)
     _Exit(EXIT_SUCCESS);
 }
 
+static void exit_failing(int number)
+{
+    _Exit(EXIT_FAILURE);
+}
+
 static sigset_t block(int first, int second)
 {
     sigset_t set;
@@ -42,4 +47,11 @@ int signals_read(int fd)
 {
     struct signalfd_siginfo info;
     return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+}
+
+void signals_set_backstop(nanos span, bool is_success)
+{
+    sigaction(SIGALRM,
+              &(struct sigaction){ .sa_handler = is_success ? exit_cleanly : exit_failing }, NULL);
+    alarm((unsigned)(span / SECOND + 1));
 }

@@ -1,6 +1,10 @@
 /* Signals reach the main thread as events on a descriptor. No other thread sees one. */
 #pragma once
 
+#include "base/clock.h"
+
+#include <stdbool.h>
+
 /* For start-up, when nothing is owed to anybody: TERM and INT exit with 0, the others wait. */
 void signals_hold(void);
 
@@ -9,3 +13,6 @@ int signals_open(void);
 
 /* The next signal's number, or 0. */
 int signals_read(int fd);
+
+/* Ends the process after `span` even if every thread is stuck, as on a log that nobody reads. */
+void signals_set_backstop(nanos span, bool is_success);

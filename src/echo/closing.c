@@ -5,31 +5,43 @@
 
 #include <stdlib.h>
 
-/* A peer that has all its bytes gets one interval to answer. One that has not gets until the end.
- */
-#define LINGER_INTERVAL (500 * MILLISECOND)
+/* A peer that has all its bytes gets this long to answer the FIN. */
+#define ANSWER_PATIENCE (500 * MILLISECOND)
+
+/* The kernel raises no event when its queue runs empty. After the limit it goes on alone. */
+#define QUEUE_CHECK_INTERVAL (100 * MILLISECOND)
 #define LINGER_MAX (30 * SECOND)
+
+/* The queue of a process that has gone may go with it, as when a container loses its network. */
+static bool is_over(const struct connection *connection)
+{
+    return connection->peer_has_ended && socket_unsent(connection->arrival.fd) == 0;
+}
 
 static void discard_input(struct connection *connection)
 {
     connection_read(connection, TURN_SIZE, MSG_TRUNC);
-    if (connection->peer_has_ended)
+    connection->is_paused = connection->peer_has_ended;
+    if (is_over(connection))
         connection_close(connection, connection->reason);
 }
 
 static void check_linger(struct connection *connection)
 {
     const nanos *linger_end = connection->stage_state;
+    int fd = connection->arrival.fd;
     nanos now = clock_now();
-    if (now < *linger_end && socket_unacknowledged(connection->arrival.fd) > 0)
-        timer_set_deadline(connection, now + LINGER_INTERVAL);
+    bool has_time = now < *linger_end || connection->worker->is_draining;
+    /* A reset leaves the count of the queue as it was. */
+    if (has_time && socket_unacknowledged(fd) > 0 && socket_get(fd, SOL_SOCKET, SO_ERROR) == 0)
+        timer_set_deadline(connection, now + QUEUE_CHECK_INTERVAL);
     else
         connection_close(connection, connection->reason);
 }
 
 static void send_fin(struct connection *connection)
 {
-    if (connection->peer_has_ended || shutdown(connection->arrival.fd, SHUT_WR) < 0) {
+    if (is_over(connection) || shutdown(connection->arrival.fd, SHUT_WR) < 0) {
         connection_close(connection, connection->reason);
         return;
     }
@@ -40,7 +52,9 @@ static void send_fin(struct connection *connection)
     }
     nanos now = clock_now();
     *linger_end = now + LINGER_MAX;
-    timer_set_deadline(connection, now + LINGER_INTERVAL);
+    connection->is_paused = connection->peer_has_ended;
+    timer_set_deadline(connection,
+                       now + (connection->is_paused ? QUEUE_CHECK_INTERVAL : ANSWER_PATIENCE));
 }
 
 static void free_linger(struct connection *connection)

@@ -1,5 +1,6 @@
 #include "echo/connection.h"
 
+#include "base/socket.h"
 #include "echo/timer.h"
 
 #include <errno.h>
@@ -90,6 +91,8 @@ static void watch(struct connection *connection, short wanted)
     if (connection->watched)
         event_del(&connection->event);
     connection->watched = wanted;
+    if (!wanted)
+        return;
     event_assign(&connection->event, loop_base(connection->worker->loop), connection->arrival.fd,
                  (short)(wanted | EV_PERSIST), on_ready, connection);
     if (event_add(&connection->event, NULL) < 0)
@@ -99,7 +102,9 @@ static void watch(struct connection *connection, short wanted)
 void connection_settle(struct connection *connection)
 {
     /* Not reading while bytes are pending is the back-pressure. */
-    short wanted = connection->pending ? EV_WRITE : EV_READ;
+    short wanted = connection->is_paused ? 0 : EV_READ;
+    if (connection->pending)
+        wanted = EV_WRITE;
     if (wanted != connection->watched && !connection->is_closed)
         watch(connection, wanted);
     if (connection->is_closed)
@@ -112,6 +117,7 @@ void connection_enter(struct connection *connection, const struct stage *stage, 
         connection->stage->leave(connection);
     connection->stage = stage;
     connection->stage_state = state;
+    connection->is_paused = false;
 }
 
 size_t connection_read(struct connection *connection, size_t capacity, int flags)
@@ -181,10 +187,17 @@ void connection_fail(struct connection *connection)
     connection_close(connection, was_reset ? CLOSED_RESET : CLOSED_ERROR);
 }
 
+void connection_cut(struct connection *connection, enum close_reason reason)
+{
+    if (connection->pending)
+        socket_reset_on_close(connection->arrival.fd);
+    connection_close(connection, reason);
+}
+
 void connection_abort(struct connection *connection)
 {
     /* A goodbye would tell a client that is still owed bytes that it has them all. */
     if (!connection->pending && !connection->is_finishing && connection->transport->say_goodbye)
         connection->transport->say_goodbye(connection);
-    connection_close(connection, CLOSED_SHUTDOWN_TIMEOUT);
+    connection_cut(connection, CLOSED_SHUTDOWN_TIMEOUT);
 }

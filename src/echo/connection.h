@@ -46,6 +46,7 @@ struct connection {
     struct timer *timer;
     uint64_t echoed;
     short watched;
+    bool is_paused; /* the stage wants no input for now */
     bool peer_has_ended;
     bool is_finishing;
     bool is_closed;
@@ -83,6 +84,9 @@ void connection_close(struct connection *, enum close_reason);
 
 /* Closes it for the cause in errno. */
 void connection_fail(struct connection *);
+
+/* Closes it while bytes may be owed. If some are lost, the peer sees a reset and not an end. */
+void connection_cut(struct connection *, enum close_reason);
 
 /* Closes it because time for draining is up. */
 void connection_abort(struct connection *);

@@ -62,7 +62,7 @@ static void end_if_idle(struct connection *connection, nanos now)
     if (timer->unacknowledged > 0 && timer->unacknowledged != before)
         timer->last_activity = now;
     else if (connection->pending || timer->unacknowledged > 0)
-        connection_close(connection, CLOSED_IDLE_TIMEOUT);
+        connection_cut(connection, CLOSED_IDLE_TIMEOUT);
     else
         closing_begin(connection, CLOSED_IDLE_TIMEOUT);
 }

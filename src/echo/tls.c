@@ -10,6 +10,8 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
+enum { HANDSHAKE_LOG_BURST = 10 };
+
 static_assert(SCRATCH_SIZE > TURN_SIZE + TLS_RECORD_SIZE, "tls_session_read needs the room");
 
 /* Gathers the records of one call, so that they share one send. */
@@ -115,6 +117,16 @@ static bool ensure_session(struct connection *connection)
     return false;
 }
 
+static void refuse_handshake(struct connection *connection)
+{
+    const char *cause = tls_error_take();
+    log_limited(&connection->worker->service->handshake_failures, HANDSHAKE_LOG_BURST,
+                "tls handshake failed listener=%s client=%s reason=%s",
+                QUOTED(connection->arrival.profile->name),
+                ADDRESS_TEXT(&connection->arrival.client), QUOTED(cause));
+    closing_begin(connection, CLOSED_TLS_ERROR);
+}
+
 /* Peeks, so that text which follows the handshake stays in the socket for the next stage. */
 static void shake_hands(struct connection *connection)
 {
@@ -131,7 +143,7 @@ static void shake_hands(struct connection *connection)
     if (received > exchange.wire.received_size)
         connection_read(connection, received - exchange.wire.received_size, MSG_TRUNC);
     if (result == TLS_FAILED)
-        end_on_error(connection);
+        refuse_handshake(connection);
     else if (result == TLS_DONE)
         opening_continue(connection);
 }

@@ -64,8 +64,8 @@ static EVP_PKEY *read_key(struct builder *builder, const char *setting, const ch
         fail(builder->error, "%s %s is encrypted; remove the passphrase with openssl pkey", setting,
              path);
     else if (!key)
-        fail(builder->error, "%s %s holds no PEM private key; name one with ssl_key", setting,
-             path);
+        fail(builder->error, "%s %s holds no PEM private key; give the key's file as ssl_key",
+             setting, path);
     return key;
 }
 

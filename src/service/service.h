@@ -10,6 +10,7 @@ struct service {
     struct admission admission;
     struct chooser chooser;
     struct group *workers;
+    struct log_limit handshake_failures;
     nanos quiet_period; /* set before the workers are told to drain */
 };
 

@@ -75,8 +75,6 @@ bool document_refuse(const struct document *document, unsigned line, const char 
     unsigned number = 1;
     for (; number < line && *skip_line(start); number++)
         start = skip_line(start);
-    if (number < line && !remedy)
-        remedy = "the text ends too early; give the value, or close the open ( { or [";
 
     char shown[HINT_LINE_SIZE];
     snprintf(shown, sizeof shown, "%.*s", (int)MIN(strcspn(start, "\r\n"), sizeof shown), start);

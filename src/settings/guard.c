@@ -18,9 +18,11 @@ struct scanner {
     char *out;
     unsigned line;
     char *last_token;
+    unsigned last_token_line;
     size_t depth;
     struct {
         char bracket;
+        unsigned line;
         unsigned keys;
     } levels[DEPTH_MAX + 1];
 };
@@ -45,6 +47,7 @@ static bool skip(struct scanner *scanner, const char *text)
 static bool copy_token(struct scanner *scanner, size_t length)
 {
     scanner->last_token = scanner->out;
+    scanner->last_token_line = scanner->line;
     scanner->out = mempcpy(scanner->out, scanner->in, length);
     scanner->in += length;
     return true;
@@ -53,6 +56,28 @@ static bool copy_token(struct scanner *scanner, size_t length)
 static bool follows(const struct scanner *scanner, char token)
 {
     return scanner->last_token && *scanner->last_token == token;
+}
+
+static bool awaits_value(const struct scanner *scanner)
+{
+    return follows(scanner, '=') || follows(scanner, ':');
+}
+
+/* libconfig would blame whatever line comes next. */
+static bool refuse_missing_value(const struct scanner *scanner)
+{
+    return document_refuse(scanner->document, scanner->last_token_line,
+                           "the key has no value; give one, or remove the line");
+}
+
+static bool scan_word(struct scanner *scanner)
+{
+    size_t length = strspn(scanner->in, LETTERS DIGITS "_-*");
+    char after = scanner->in[length + strspn(scanner->in + length, " \t")];
+    if (awaits_value(scanner) && scanner->line > scanner->last_token_line &&
+        (after == '=' || after == ':'))
+        return refuse_missing_value(scanner);
+    return copy_token(scanner, length);
 }
 
 static bool take_line_end(struct scanner *scanner)
@@ -94,6 +119,8 @@ static bool scan_string(struct scanner *scanner)
     char bracket = scanner->levels[scanner->depth].bracket;
     if (follows(scanner, '"') && (bracket == '[' || bracket == '('))
         return refuse(scanner, "put a comma between the items of a list");
+    if (follows(scanner, '"') && scanner->line == scanner->last_token_line)
+        return refuse(scanner, "two strings in a row would be joined; give one value");
     return copy_token(scanner, length);
 }
 
@@ -128,11 +155,14 @@ static bool scan_number(struct scanner *scanner)
 static bool scan_punctuation(struct scanner *scanner)
 {
     char token = *scanner->in;
+    if (strchr(";,}", token) && awaits_value(scanner))
+        return refuse_missing_value(scanner);
     if (strchr("([{", token)) {
         if (scanner->depth == DEPTH_MAX)
             return refuse(scanner, "brackets nest too deeply; the limit is 8");
         scanner->depth++;
         scanner->levels[scanner->depth].bracket = token;
+        scanner->levels[scanner->depth].line = scanner->line;
         scanner->levels[scanner->depth].keys = 0;
     } else if (strchr(")]}", token) && scanner->depth > 0) {
         scanner->depth--;
@@ -168,11 +198,23 @@ static bool scan_token(struct scanner *scanner)
     if (*in == '"')
         return scan_string(scanner);
     if (isalpha((unsigned char)*in))
-        return copy_token(scanner, strspn(in, LETTERS DIGITS "_-*"));
+        return scan_word(scanner);
     if (strchr(DIGITS "+-.", *in))
         return scan_number(scanner);
     /* libconfig reads a lone / or * in ways of its own. */
     return strchr("()[]{}=:;,", *in) ? scan_punctuation(scanner) : refuse(scanner, NULL);
+}
+
+static bool scan_text(struct scanner *scanner)
+{
+    while (*scanner->in)
+        if (!scan_token(scanner))
+            return false;
+    if (awaits_value(scanner))
+        return refuse_missing_value(scanner);
+    return scanner->depth == 0 ||
+           document_refuse(scanner->document, scanner->levels[scanner->depth].line,
+                           "a bracket that opens here is unclosed; close it");
 }
 
 char *guard_text(const struct document *document)
@@ -186,11 +228,8 @@ char *guard_text(const struct document *document)
     struct scanner scanner = {
         .document = document, .in = document->text, .out = guarded, .line = 1
     };
-    while (*scanner.in) {
-        if (!scan_token(&scanner)) {
-            free(guarded);
-            return NULL;
-        }
-    }
-    return guarded;
+    if (scan_text(&scanner))
+        return guarded;
+    free(guarded);
+    return NULL;
 }

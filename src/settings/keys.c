@@ -66,10 +66,10 @@ const struct key *key_find(const char *name)
     return NULL;
 }
 
-/* Levenshtein's distance, less a bonus where one name holds the other, as in "listen_port". */
+/* Levenshtein's distance, weighted in favour of a name that was cut short or added to. */
 static int distance(const char *typed, const char *known)
 {
-    enum { COMPARED = 40 };
+    enum { COMPARED = 40, STEM = 5 };
     size_t length = strnlen(typed, COMPARED);
     int row[COMPARED + 1];
     for (size_t i = 0; i <= length; i++)
@@ -82,12 +82,23 @@ static int distance(const char *typed, const char *known)
             row[i] = MIN(replaced, MIN(row[i - 1], row[i]) + 1);
         }
     }
-    bool is_part = strcasestr(known, typed) || strcasestr(typed, known);
-    return is_part ? row[length] : 3 * row[length];
+    if (strcasestr(known, typed) || strncasecmp(known, typed, STEM) == 0)
+        return row[length];
+    return (strcasestr(typed, known) ? 2 : 3) * row[length];
 }
 
 const char *key_nearest_name(const char *name)
 {
+    /* What other daemons call the same thing. */
+    static const char *const synonyms[][2] = {
+        { "bind", "address" },           { "host", "address" }, { "ip", "address" },
+        { "threads", "worker_threads" }, { "tls", "ssl" },      { "cert", "ssl_certificate" },
+        { "debug", "log_level" },
+    };
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (key_names_match(synonyms[i][0], name))
+            return synonyms[i][1];
+
     const char *nearest = "listeners";
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (distance(name, key->name) < distance(name, nearest))

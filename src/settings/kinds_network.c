@@ -19,6 +19,8 @@ static bool read_hosts(const struct reading *reading, const char *text, void *va
         return kind_refuse(reading, text,
                            "use \"*\", \"localhost\", or one IPv4 or IPv6 address without a port");
     }
+    if (address_is_group(&hosts.addresses[0]))
+        return kind_refuse(reading, text, "use an address of this machine, not a multicast one");
     if (!hosts.text)
         return fail_memory(reading->error);
     *(struct hosts *)value = hosts;

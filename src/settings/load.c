@@ -56,8 +56,10 @@ static void read_node(const struct reading *reading, const config_setting_t *nod
 {
     char number[NUMBER_SIZE];
     if (config_setting_is_aggregate(node))
-        fail(reading->error, "%s: %s takes one value, not a list or a group", reading->place,
-             reading->key->name);
+        fail(reading->error, "%s: %s takes one value, not a list or a group%s", reading->place,
+             reading->key->name,
+             reading->key->is_for_listener ? "; several go in listeners = ( { ... }, { ... } );"
+                                           : "");
     else if (reading->key->kind->needs_quotes && config_setting_type(node) != CONFIG_TYPE_STRING)
         kind_refuse(reading, scalar_text(number, node), "put text in double quotes");
     else

@@ -1,5 +1,6 @@
 #include "settings/rules.h"
 
+#include "base/log.h"
 #include "settings/kinds.h"
 
 #include <string.h>
@@ -77,6 +78,17 @@ static bool check_distinct(const struct listener_settings *listener,
     return true;
 }
 
+static void warn_of_unused_certificate(const struct settings *settings)
+{
+    const char *unused = settings->top.ssl_certificate;
+    for (size_t i = 0; i < settings->listener_count; i++)
+        if (settings->listeners[i].ssl)
+            return;
+    if (unused)
+        log_warning("ssl_certificate is unused, since no listener has ssl = true file=%s",
+                    QUOTED(unused));
+}
+
 void rules_check(struct settings *settings, struct error *error)
 {
     for (size_t i = 0; i < settings->listener_count; i++) {
@@ -89,4 +101,6 @@ void rules_check(struct settings *settings, struct error *error)
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (key->is_for_listener && key_origin(key, &settings->top)->source == FROM_COMMAND_LINE)
             check_override_has_effect(settings, key, error);
+    if (error->count == 0)
+        warn_of_unused_certificate(settings);
 }
