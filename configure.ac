@@ -40,10 +40,14 @@ AC_SUBST([WARNING_CFLAGS])
 dnl Fortify needs the optimiser, and a level that the toolchain or the packager set must stand.
 AC_MSG_CHECKING([whether to add _FORTIFY_SOURCE])
 AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
-#if !defined __OPTIMIZE__ || defined _FORTIFY_SOURCE || defined __SANITIZE_ADDRESS__
+#if !defined __OPTIMIZE__ || defined _FORTIFY_SOURCE
 #error
 #endif
-]])], [AC_MSG_RESULT([yes]); FORTIFY_CPPFLAGS=-D_FORTIFY_SOURCE=2], [AC_MSG_RESULT([no])])
+]])], [fortify=yes], [fortify=no])
+dnl The sanitizers do not see through the fortified calls.
+AS_CASE([$CFLAGS], [*-fsanitize=*], [fortify=no])
+AC_MSG_RESULT([$fortify])
+AS_IF([test "$fortify" = yes], [FORTIFY_CPPFLAGS=-D_FORTIFY_SOURCE=2])
 AC_SUBST([FORTIFY_CPPFLAGS])
 
 AC_ARG_WITH([systemdsystemunitdir],

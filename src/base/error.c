@@ -66,7 +66,7 @@ bool fail_memory(struct error *error)
 bool fail_at(struct error *error, const char *place, const struct error *cause)
 {
     error->out_of_resources |= cause->out_of_resources;
-    for (const char *line = cause->text; *line; line = strchr(line, '\n') + 1)
+    for (const char *line = cause->text; *line; line += strcspn(line, "\n") + 1)
         fail(error, "%s: %.*s", place, (int)strcspn(line, "\n"), line);
     return false;
 }

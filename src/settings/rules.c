@@ -85,7 +85,7 @@ static void warn_of_unused_certificate(const struct settings *settings)
         if (settings->listeners[i].ssl)
             return;
     if (unused)
-        log_warning("ssl_certificate is unused, since no listener has ssl = true file=%s",
+        log_warning("ssl_certificate is unused, since no listener serves TLS file=%s",
                     QUOTED(unused));
 }
 

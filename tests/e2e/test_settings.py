@@ -178,3 +178,25 @@ def test_printed_settings_start_the_same_daemon_from_another_directory(echod, id
 def test_printed_settings_leave_out_keys_that_do_not_apply(echod):
     printed = echod.effective("ssl = false;")
     assert "ssl_certificate" not in printed and "ssl_key" not in printed
+
+
+@pytest.mark.parametrize("content, line, cause", [
+    ("worker_threads =\n# a comment\nssl = false;\n", 1, "has no value"),
+    ("port = 1;\nssl =\n# the end\n", 2, "has no value"),
+    ("port = 1;\nlisteners = (\n{ port = 2; }\n\n", 2, "unclosed"),
+    ('address = "127.0.0.1" "1";', 1, "two strings"),
+    ('address = "224.0.0.1";', 1, "multicast"),
+    ("max_connections = 10_000;", 1, "without separators"),
+    ("port = 8007, 8008;", 1, "listeners = ("),
+    ("workers = 4;", 1, "did you mean worker_threads?"),
+    ('host = "localhost";', 1, "did you mean address?"),
+])
+def test_slip_is_reported_on_its_own_line_with_a_remedy_that_works(echod, content, line, cause):
+    path = echod.write(content)
+    said = echod.refusal("-c", path, "--check")
+    assert said.startswith(f"{path}:{line}: ") and cause in said
+
+
+def test_certificate_that_no_listener_uses_draws_a_warning(echod, tls):
+    daemon = echod.start(**tls | {"ssl": False})
+    assert "ssl_certificate is unused" in daemon.log.text

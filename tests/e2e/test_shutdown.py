@@ -1,14 +1,18 @@
 """Signals and the drain."""
 
+import fcntl
 import os
 import signal
 import socket
+import subprocess
+import sys
+import termios
 import time
 
 import pytest
 
-from harness.launcher import EXIT_FAILURE
-from harness.waiting import TICK, Stopwatch, wait_until
+from harness.launcher import EXIT_FAILURE, binary
+from harness.waiting import PATIENCE, TICK, Stopwatch, wait_until
 
 # Longer than any test waits, so a test that passes did not sit it out.
 NEVER = 600
@@ -124,6 +128,49 @@ def test_client_that_never_reads_is_cut_off_at_shutdown_timeout(echod, transport
     assert daemon.wait() == 0
     assert 0.7 - TICK < stopwatch.seconds < 10
     assert daemon.wait_for_close(client)["reason"] == "shutdown_timeout"
+
+
+def test_cut_that_drops_bytes_is_a_reset_and_not_an_end(echod):
+    daemon = echod.start(shutdown_timeout=0.3)
+    client = daemon.connect()
+    client.fill(os.urandom(100_003))
+    daemon.begin_drain()
+    assert daemon.wait() == 0
+    with pytest.raises(ConnectionError):
+        client.receive_until_fin()
+
+
+def test_half_closed_client_holds_the_drain_until_it_has_its_bytes(echod, transport):
+    daemon = echod.start(shutdown_quiet_period=0.1, shutdown_timeout=NEVER, **transport)
+    client = daemon.connect(receive_buffer=4096)
+    sent = os.urandom(30_000)
+    client.send(sent)
+    client.half_close()
+    daemon.begin_drain()
+    time.sleep(1)
+    assert daemon.is_running()
+    is_intact = client.receive_to_end() == sent
+    assert is_intact
+    assert daemon.wait() == 0
+
+
+def test_log_that_nobody_reads_cannot_keep_the_daemon_alive(echod):
+    config = echod.config(log_level="trace", shutdown_timeout=0.1)
+    with subprocess.Popen([binary(), "-c", config], stderr=subprocess.PIPE, text=True) as child:
+        try:
+            port = int(child.stderr.readline().rpartition(":")[2])
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                # Its hex dump is far more than a pipe holds.
+                client.sendall(bytes(60_000))
+                wait_until(lambda: unread_bytes(child.stderr) > 50_000, "the pipe to fill")
+                child.terminate()
+                assert child.wait(PATIENCE) == 0
+        finally:
+            child.kill()
+
+
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 def test_client_that_never_stops_talking_is_cut_off_at_shutdown_timeout(echod, transport):

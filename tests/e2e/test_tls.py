@@ -110,4 +110,4 @@ def test_failed_handshake_is_logged_with_its_cause(echod, tls):
     # The certificate's key is not RSA.
     with pytest.raises(ssl.SSLError, match="HANDSHAKE_FAILURE"):
         daemon.connect(context=tls_context(version=TLS_1_2, ciphers="aRSA"))
-    assert "no shared cipher" in daemon.log.wait_for("tls failed")["cause"]
+    assert "no shared cipher" in daemon.log.wait_for("tls handshake failed")["reason"]
