@@ -25,6 +25,18 @@ ECHOD_REQUIRE([LIBEVENT], [libevent_core >= 2.1], [libevent-dev], [libevent-deve
 ECHOD_REQUIRE([LIBCONFIG], [libconfig >= 1.5], [libconfig-dev], [libconfig-devel])
 ECHOD_REQUIRE([OPENSSL], [openssl >= 3.0], [libssl-dev], [openssl-devel])
 
+AC_ARG_WITH([systemd],
+    [AS_HELP_STRING([--without-systemd], [do without libsystemd even if it is installed])],
+    [], [with_systemd=check])
+AS_CASE([$with_systemd],
+    [yes], [ECHOD_REQUIRE([SYSTEMD], [libsystemd >= 246], [libsystemd-dev], [systemd-devel])],
+    [check], [PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246], [with_systemd=yes], [
+        with_systemd=no
+        AC_MSG_WARN([libsystemd is missing, so a restart will close connections; install libsystemd-dev (Debian, Ubuntu) or systemd-devel (Fedora)])
+    ])])
+AS_IF([test "$with_systemd" = yes], [AC_DEFINE([HAVE_SYSTEMD], [1], [Define if libsystemd is used.])])
+AM_CONDITIONAL([HAVE_SYSTEMD], [test "$with_systemd" = yes])
+
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [
     have_check=no
     AC_MSG_WARN([check >= 0.15 is missing, so make check will fail; install check (Debian, Ubuntu) or check-devel (Fedora)])

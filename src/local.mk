@@ -35,11 +35,13 @@ libechod_a_SOURCES = \
 	src/service/profile.c src/service/profile.h \
 	src/service/roster.c src/service/roster.h \
 	src/service/service.c src/service/service.h \
+	src/accept/activated.c \
 	src/accept/binder.c src/accept/binder.h \
 	src/accept/boss.c src/accept/boss.h \
 	src/echo/closing.c src/echo/closing.h \
 	src/echo/connection.c src/echo/connection.h \
 	src/echo/direct.c src/echo/direct.h \
+	src/echo/keep.c src/echo/keep.h \
 	src/echo/opening.c src/echo/opening.h \
 	src/echo/plain.c src/echo/plain.h \
 	src/echo/splice_pipe.c src/echo/splice_pipe.h \
@@ -47,6 +49,19 @@ libechod_a_SOURCES = \
 	src/echo/tls.c src/echo/tls.h \
 	src/echo/worker.c src/echo/worker.h \
 	src/daemon/budget.c src/daemon/budget.h \
+	src/daemon/control.c src/daemon/control.h \
+	src/daemon/control_client.c \
 	src/daemon/daemon.c src/daemon/daemon.h \
+	src/daemon/events.c src/daemon/events.h \
+	src/daemon/handover.h \
+	src/daemon/handover_leave.c \
+	src/daemon/handover_take.c \
 	src/daemon/options.c src/daemon/options.h \
-	src/daemon/signals.c src/daemon/signals.h
+	src/daemon/parcel.c src/daemon/parcel.h \
+	src/daemon/record.c src/daemon/record.h \
+	src/daemon/reload.c src/daemon/reload.h \
+	src/daemon/signals.c src/daemon/signals.h \
+	src/daemon/state.h \
+	src/daemon/status.c src/daemon/status.h \
+	src/daemon/stop.c src/daemon/stop.h \
+	src/daemon/systemd.c src/daemon/systemd.h

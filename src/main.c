@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "daemon/control.h"
 #include "daemon/daemon.h"
 #include "daemon/options.h"
 
@@ -20,6 +21,10 @@ static int act(const struct options *options)
         return daemon_check(&options->source);
     case ACTION_PRINT_CONFIG:
         return daemon_print_settings(&options->source);
+    case ACTION_RELOAD:
+        return control_ask(&options->source, "reload");
+    case ACTION_STATUS:
+        return control_ask(&options->source, "status");
     default:
         return daemon_run(&options->source);
     }

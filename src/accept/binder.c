@@ -7,16 +7,73 @@ enum { FREE_PORT_TRIES = 32 };
 
 struct binder {
     struct roster *roster;
+    const struct roster *held;
     struct profile *profile;
     struct address tried;
 };
+
+static bool overlaps(const struct endpoint *endpoint, const struct address *address)
+{
+    return endpoint->address.port == address->port &&
+           (address_covers(&endpoint->address, address) ||
+            address_covers(address, &endpoint->address));
+}
+
+static bool is_served(const struct binder *binder, const struct address *address)
+{
+    for (size_t i = 0; i < binder->roster->entry_count; i++) {
+        const struct roster_entry *entry = &binder->roster->entries[i];
+        if (entry->profile == binder->profile && overlaps(entry->endpoint, address))
+            return true;
+    }
+    return false;
+}
+
+static struct endpoint *find_held(const struct binder *binder, const struct address *address)
+{
+    for (size_t i = 0; i < binder->held->entry_count; i++) {
+        struct endpoint *endpoint = binder->held->entries[i].endpoint;
+        if (endpoint_is_last_use(endpoint) && endpoint->address.port == address->port &&
+            address_same_ip(&endpoint->address, address))
+            return endpoint_retain(endpoint);
+    }
+    return NULL;
+}
+
+static bool share_held(const struct binder *binder, const struct address *address, bool shares)
+{
+    bool any_overlaps = false;
+    for (size_t i = 0; i < binder->held->entry_count; i++) {
+        const struct endpoint *endpoint = binder->held->entries[i].endpoint;
+        if (endpoint_is_last_use(endpoint) && overlaps(endpoint, address)) {
+            endpoint_share_port(endpoint, shares);
+            any_overlaps = true;
+        }
+    }
+    return any_overlaps;
+}
+
+/* From "*" to "127.0.0.1", the new socket is bound beside the old, so that none is refused. */
+static struct endpoint *open_beside_held(const struct binder *binder, const struct address *address)
+{
+    struct endpoint *endpoint = endpoint_open(address, (int)binder->profile->settings->backlog,
+                                              share_held(binder, address, true));
+    int cause = errno;
+    share_held(binder, address, false);
+    errno = cause;
+    return endpoint;
+}
 
 static bool bind_address(struct binder *binder, struct address address)
 {
     struct profile *profile = binder->profile;
     address.port = profile->port;
     binder->tried = address;
-    struct endpoint *endpoint = endpoint_open(&address, (int)profile->settings->backlog);
+    if (is_served(binder, &address))
+        return true;
+    struct endpoint *endpoint = find_held(binder, &address);
+    if (!endpoint)
+        endpoint = open_beside_held(binder, &address);
     if (!endpoint)
         return false;
     profile->port = endpoint->address.port;
@@ -62,26 +119,58 @@ static bool report(const struct binder *binder, int cause, struct error *error)
                 ADDRESS_TEXT(&binder->tried), strerror(cause), remedy);
 }
 
+static bool is_port_wanted(const struct roster *roster, uint16_t port)
+{
+    for (size_t i = 0; i < roster->profile_count; i++)
+        if (roster->profiles[i]->port == port)
+            return true;
+    return false;
+}
+
+/* The port that a listener with port = 0 had: by its name or, without one, by its order. */
+static uint16_t find_former_port(const struct binder *binder)
+{
+    const char *name = binder->profile->settings->name;
+    for (size_t i = 0; i < binder->held->entry_count; i++) {
+        const struct roster_entry *entry = &binder->held->entries[i];
+        if (entry->has_any_port && endpoint_is_last_use(entry->endpoint) &&
+            strcmp(entry->given_name, name ? name : "") == 0 &&
+            !is_port_wanted(binder->roster, entry->endpoint->address.port))
+            return entry->endpoint->address.port;
+    }
+    return 0;
+}
+
 static bool bind_listener(struct binder *binder, struct error *error)
 {
+    struct profile *profile = binder->profile;
+    if (profile->port == 0)
+        profile->port = find_former_port(binder);
     size_t entries_before = binder->roster->entry_count;
-    bool takes_any_port = binder->profile->port == 0;
+    bool takes_any_port = profile->port == 0;
     /* The free port that the first socket found may be taken for the second. */
     for (int tries = 1; !bind_hosts(binder); tries++) {
         if (!takes_any_port || errno != EADDRINUSE || tries == FREE_PORT_TRIES)
             return report(binder, errno, error);
         roster_truncate(binder->roster, entries_before);
-        binder->profile->port = 0;
+        profile->port = 0;
     }
     return true;
 }
 
-bool binder_bind(struct roster *roster, struct error *error)
+bool binder_bind(struct roster *roster, const struct roster *held, struct error *error)
 {
     for (size_t i = 0; i < roster->profile_count; i++) {
-        struct binder binder = { .roster = roster, .profile = roster->profiles[i] };
-        if (!bind_listener(&binder, error))
+        struct binder binder = { .roster = roster, .held = held, .profile = roster->profiles[i] };
+        if (!binder.profile->is_passed_port && !bind_listener(&binder, error))
             return false;
     }
     return roster_name_listeners(roster, error);
+}
+
+void binder_commit(const struct roster *roster)
+{
+    for (size_t i = 0; i < roster->entry_count; i++)
+        endpoint_set_backlog(roster->entries[i].endpoint,
+                             (int)roster->entries[i].profile->settings->backlog);
 }

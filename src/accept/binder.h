@@ -1,6 +1,13 @@
-/* Gives each listener of a roster its sockets. */
+/* Gives each listener of a roster its sockets: those already held where they fit, else new ones.
+ * Neither call changes what the held sockets do, so a failure needs no undoing. */
 #pragma once
 
 #include "service/roster.h"
 
-bool binder_bind(struct roster *, struct error *);
+/* First. Fails where an activated socket would get round the settings. */
+bool binder_claim_activated(struct roster *, const struct roster *held, struct error *);
+
+bool binder_bind(struct roster *, const struct roster *held, struct error *);
+
+/* Once the roster is certain to be used. */
+void binder_commit(const struct roster *);

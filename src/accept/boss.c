@@ -92,12 +92,10 @@ static bool recover_from_accept(struct boss *boss, const struct roster_entry *en
 
 static bool accept_one(struct boss *boss, const struct roster_entry *entry)
 {
-    union socket_address peer = { .ipv6 = { 0 } };
-    socklen_t size = sizeof peer;
-    int fd = accept4(entry->endpoint->fd, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct address client;
+    int fd = endpoint_accept(entry->endpoint, &client);
     if (fd < 0)
         return recover_from_accept(boss, entry);
-    const struct address client = address_from_socket(&peer);
     return !service_admit(boss->service, &boss->held, fd, &client, entry->profile) ||
            place_held(boss);
 }
@@ -119,7 +117,8 @@ static void leave_roster(struct boss *boss)
 {
     for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
         const struct roster_entry *entry = &boss->roster->entries[i];
-        accept_up_to(boss, entry, entry->profile->settings->backlog + 1);
+        if (endpoint_is_last_use(entry->endpoint) && !boss->service->is_handing_over)
+            accept_up_to(boss, entry, entry->profile->settings->backlog + 1);
     }
     ignore_listeners(boss);
 }

@@ -1,11 +1,14 @@
 #include "base/socket.h"
 
+#include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 bool socket_set(int fd, int level, int option, int value)
 {
@@ -56,4 +59,28 @@ int socket_unsent(int fd)
 int socket_unread(int fd)
 {
     return queue_length(fd, SIOCINQ);
+}
+
+struct sockaddr_un socket_unix_address(const char *path)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    return address;
+}
+
+int socket_connect_unix(const char *path, nanos patience)
+{
+    const struct sockaddr_un address = socket_unix_address(path);
+    const struct timeval timeout = clock_timeval(patience);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    if (connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 
 #include <stdbool.h>
+#include <sys/un.h>
 
 bool socket_set(int fd, int level, int option, int value);
 int socket_get(int fd, int level, int option); /* -1 on failure */
@@ -16,3 +17,8 @@ void socket_reset_on_close(int fd);
 int socket_unacknowledged(int fd);
 int socket_unsent(int fd);
 int socket_unread(int fd);
+
+struct sockaddr_un socket_unix_address(const char *path);
+
+/* A blocking stream on which no call waits longer than `patience`. -1, with errno. */
+int socket_connect_unix(const char *path, nanos patience);

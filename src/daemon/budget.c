@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 
 enum {
-    /* The standard streams, the main thread's base, the signals and the loops' eventfd. */
-    MAIN_DESCRIPTORS = 8,
-    /* For connections that are accepted only to be refused, and for files. */
+    /* The standard streams, a base, the signals, the loops' eventfd and the control socket. */
+    MAIN_DESCRIPTORS = 9,
+    /* For connections that are accepted only to be refused, and for files and requests. */
     RESERVE_MAX = 64,
     SPARE_MIN = 4,
 };

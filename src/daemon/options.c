@@ -5,7 +5,7 @@
 
 #define DEFAULT_SETTINGS_FILE SYSCONFDIR "/echod.conf"
 
-enum { FLAG_SSL = 256, FLAG_PRINT_CONFIG };
+enum { FLAG_SSL = 256, FLAG_PRINT_CONFIG, FLAG_RELOAD, FLAG_STATUS };
 
 static const struct option flags[] = {
     { "config", required_argument, NULL, 'c' },
@@ -15,6 +15,8 @@ static const struct option flags[] = {
     { "set", required_argument, NULL, 'o' },
     { "check", no_argument, NULL, 't' },
     { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
+    { "reload", no_argument, NULL, FLAG_RELOAD },
+    { "status", no_argument, NULL, FLAG_STATUS },
     { "help", no_argument, NULL, 'h' },
     { "version", no_argument, NULL, 'V' },
     { 0 },
@@ -32,6 +34,8 @@ void options_print_help(FILE *file)
           "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
           "  -t, --check            check the settings and certificates, and exit\n"
           "      --print-config     print the settings in effect, and exit\n"
+          "      --reload           have the running daemon load its settings again\n"
+          "      --status           show the running daemon's listeners and connections\n"
           "  -h, --help             print this help, and exit\n"
           "  -V, --version          print the version, and exit\n"
           "\n"
@@ -86,6 +90,10 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
         return set_action(parser, ACTION_CHECK, word);
     case FLAG_PRINT_CONFIG:
         return set_action(parser, ACTION_PRINT_CONFIG, word);
+    case FLAG_RELOAD:
+        return set_action(parser, ACTION_RELOAD, word);
+    case FLAG_STATUS:
+        return set_action(parser, ACTION_STATUS, word);
     case 'h':
         return set_action(parser, ACTION_HELP, word);
     case 'V':

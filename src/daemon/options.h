@@ -5,7 +5,15 @@
 #include "base/error.h"
 #include "settings/settings.h"
 
-enum action { ACTION_SERVE, ACTION_CHECK, ACTION_PRINT_CONFIG, ACTION_HELP, ACTION_VERSION };
+enum action {
+    ACTION_SERVE,
+    ACTION_CHECK,
+    ACTION_PRINT_CONFIG,
+    ACTION_RELOAD,
+    ACTION_STATUS,
+    ACTION_HELP,
+    ACTION_VERSION
+};
 
 struct options {
     enum action action;

@@ -50,6 +50,7 @@ struct connection {
     bool peer_has_ended;
     bool is_finishing;
     bool is_closed;
+    bool is_kept; /* for the next process */
     enum close_reason reason;
     struct arrival arrival;
     void *stage_state;

@@ -74,3 +74,8 @@ void direct_begin(struct connection *connection)
     connection_enter(connection, &copying_stage, NULL);
     timer_set_deadline(connection, NEVER);
 }
+
+bool direct_is_echoing(const struct connection *connection)
+{
+    return connection->stage == &copying_stage || connection->stage == &splicing_stage;
+}

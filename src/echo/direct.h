@@ -4,3 +4,4 @@
 #include "echo/connection.h"
 
 void direct_begin(struct connection *);
+bool direct_is_echoing(const struct connection *);

@@ -27,7 +27,8 @@ static nanos idle_end(const struct connection *connection)
 static nanos quiet_end(const struct connection *connection)
 {
     const struct worker *worker = connection->worker;
-    if (!worker->is_draining || connection->is_finishing || worker->service->quiet_period == NEVER)
+    if (!worker->is_draining || connection->is_finishing || connection->is_kept ||
+        worker->service->quiet_period == NEVER)
         return NEVER;
     return MAX(connection->timer->last_activity + worker->service->quiet_period,
                connection->timer->next_debt_check);

@@ -1,15 +1,16 @@
 #include "echo/worker.h"
 
 #include "echo/connection.h"
+#include "echo/keep.h"
 #include "echo/opening.h"
 #include "echo/timer.h"
 
 #include <stdlib.h>
 
-static void for_each_connection(struct worker *worker, void (*act)(struct connection *))
+static void for_each_connection(struct connection_list *list, void (*act)(struct connection *))
 {
     struct connection *next;
-    for (struct connection *each = LIST_FIRST(&worker->connections); each; each = next) {
+    for (struct connection *each = LIST_FIRST(list); each; each = next) {
         next = LIST_NEXT(each, link);
         act(each);
         connection_settle(each);
@@ -21,7 +22,10 @@ static void worker_receive(void *state, const void *arrival)
     struct connection *connection = connection_new(state, arrival);
     if (!connection)
         return;
-    opening_begin(connection);
+    if (connection->arrival.history)
+        keep_resume(connection);
+    else
+        opening_begin(connection);
     connection_settle(connection);
 }
 
@@ -31,18 +35,37 @@ void worker_check_drained(struct worker *worker)
         loop_finish(worker->loop);
 }
 
+static void begin_drain(struct connection *connection)
+{
+    if (!keep_if_possible(connection))
+        timer_begin_drain(connection);
+}
+
+static void cut_short(struct connection *connection)
+{
+    if (!keep_if_possible(connection))
+        connection_abort(connection);
+}
+
+/* A plain close sends no FIN while the store holds the socket too. */
+static void let_go(struct connection *connection)
+{
+    connection_close(connection, CLOSED_HANDED_OVER);
+}
+
 static void worker_stop(void *state, enum loop_phase phase)
 {
     struct worker *worker = state;
     worker->is_draining = true;
-    for_each_connection(worker, phase == PHASE_DRAINING ? timer_begin_drain : connection_abort);
+    for_each_connection(&worker->connections, phase == PHASE_DRAINING ? begin_drain : cut_short);
     worker_check_drained(worker);
 }
 
 static void worker_destroy(void *state)
 {
     struct worker *worker = state;
-    for_each_connection(worker, connection_abort);
+    for_each_connection(&worker->connections, connection_abort);
+    for_each_connection(&worker->kept, let_go);
     splice_pipe_close(&worker->pipe);
     free(worker->scratch);
     free(worker);

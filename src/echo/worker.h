@@ -32,7 +32,8 @@ struct worker {
     struct service *service;
     struct scratch *scratch;
     struct splice_pipe pipe;
-    LIST_HEAD(, connection) connections;
+    LIST_HEAD(connection_list, connection) connections;
+    struct connection_list kept; /* for the next process; the drain does not wait for these */
     bool is_draining;
     struct log_limit shortages;
 };

@@ -52,6 +52,14 @@ void group_call(struct group *group, void (*function)(void *state, void *argumen
         loop_call(group->loops[i], function, argument);
 }
 
+bool group_check_pulse(struct group *group)
+{
+    bool all_turn = true;
+    for (unsigned i = 0; i < group->size; i++)
+        all_turn &= loop_check_pulse(group->loops[i]);
+    return all_turn;
+}
+
 bool group_has_ended(const struct group *group)
 {
     for (unsigned i = 0; i < group->size; i++)

@@ -35,6 +35,7 @@ struct loop {
     atomic_int phase;
     atomic_bool ended;
     atomic_bool failed;
+    atomic_bool owes_pulse;
 
     _Atomic(const struct call *) call;
     pthread_mutex_t call_lock;
@@ -60,6 +61,9 @@ static void on_inbox(evutil_socket_t fd, short what, void *context)
 {
     struct loop *loop = context;
     inbox_read(&loop->inbox, loop->role->receive, loop->state);
+
+    if (atomic_load(&loop->owes_pulse))
+        atomic_store(&loop->owes_pulse, false);
 
     enum loop_phase phase;
     while ((phase = atomic_load(&loop->phase)) != loop->phase_seen) {
@@ -184,6 +188,18 @@ bool loop_has_ended(const struct loop *loop)
 bool loop_has_failed(const struct loop *loop)
 {
     return atomic_load(&loop->failed);
+}
+
+bool loop_check_pulse(struct loop *loop)
+{
+    bool has_turned = !atomic_exchange(&loop->owes_pulse, true);
+    inbox_wake(&loop->inbox);
+    return has_turned || loop_has_ended(loop);
+}
+
+void *loop_state(const struct loop *loop)
+{
+    return loop->state;
 }
 
 void loop_call(struct loop *loop, void (*function)(void *state, void *argument), void *argument)

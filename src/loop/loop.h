@@ -40,6 +40,12 @@ void loop_advance(struct loop *, enum loop_phase);
 bool loop_has_ended(const struct loop *);
 bool loop_has_failed(const struct loop *);
 
+/* Whether the loop has turned since the last time that this was asked. */
+bool loop_check_pulse(struct loop *);
+
+/* What the role's `create` made. For other threads only once the loop has ended. */
+void *loop_state(const struct loop *);
+
 /* The thread that started the loop. Runs a function on the loop's thread, unless that has ended,
  * and waits for it. */
 void loop_call(struct loop *, void (*function)(void *state, void *argument), void *argument);

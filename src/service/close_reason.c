@@ -9,4 +9,5 @@ const char *const close_reason_names[CLOSE_REASON_COUNT] = {
     [CLOSED_TLS_ERROR] = "tls_error",
     [CLOSED_SHUTDOWN] = "shutdown",
     [CLOSED_SHUTDOWN_TIMEOUT] = "shutdown_timeout",
+    [CLOSED_HANDED_OVER] = "handed_over",
 };

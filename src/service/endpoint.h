@@ -6,12 +6,29 @@
 struct endpoint {
     int fd;
     struct address address;
+    bool is_activated; /* systemd holds it too, so it outlives this process */
     unsigned references;
 };
 
-/* Binds and listens. NULL, with errno. */
-struct endpoint *endpoint_open(const struct address *, int backlog);
+/* Binds and listens. NULL, with errno. `shares_port` needs endpoint_share_port on the others. */
+struct endpoint *endpoint_open(const struct address *, int backlog, bool shares_port);
+
+/* Takes a listening socket that was passed in, also when it fails. NULL, with errno. */
+struct endpoint *endpoint_adopt(int fd);
+
+/* While set, a socket whose address overlaps this one's can be bound beside it. */
+void endpoint_share_port(const struct endpoint *, bool);
+
+void endpoint_set_backlog(const struct endpoint *, int backlog);
+
+/* Any thread. A non-blocking descriptor, or -1 with errno. */
+int endpoint_accept(const struct endpoint *, struct address *client);
+
+/* Releasing it would close the socket for good. */
+bool endpoint_is_last_use(const struct endpoint *);
 
 /* Frees the port while the endpoint is still referred to. */
 void endpoint_close(struct endpoint *);
+
+struct endpoint *endpoint_retain(struct endpoint *);
 void endpoint_release(struct endpoint *);

@@ -48,7 +48,8 @@ struct profile *profile_new(const struct listener_settings *settings,
     *profile =
         (struct profile){ .settings = settings, .port = (uint16_t)settings->port, .references = 1 };
     settings_retain(settings->owner);
-    if (!settings->ssl || open_tls(profile, self_signed, others, other_count, error))
+    if (!settings->ssl || !self_signed ||
+        open_tls(profile, self_signed, others, other_count, error))
         return profile;
     profile_release(profile);
     return NULL;

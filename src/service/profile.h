@@ -13,11 +13,13 @@ struct profile {
     const struct listener_settings *settings;
     SSL_CTX *tls; /* NULL: plain */
     uint16_t port;
+    bool is_passed_port; /* systemd passed a port that the settings do not name */
     char name[LISTENER_NAME_MAX + 1];
     atomic_uint references;
 };
 
-/* Shares the TLS context of one of `others` where it can, since each takes milliseconds. */
+/* Without a self_signed, it is plain whatever the settings say.
+ * Shares the TLS context of one of `others` where it can, since each takes milliseconds. */
 struct profile *profile_new(const struct listener_settings *, struct self_signed *,
                             struct profile *const *others, size_t other_count, struct error *);
 

@@ -3,23 +3,36 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct roster *roster_new(struct settings *settings, struct self_signed *self_signed,
-                          struct error *error)
+#define UNLISTED_NAME "unlisted"
+
+static struct profile *add_profile(struct roster *roster, const struct listener_settings *settings,
+                                   struct self_signed *self_signed, struct error *error)
 {
-    struct roster *roster = calloc(1, sizeof *roster);
-    if (roster)
-        roster->profiles = calloc(settings->listener_count, sizeof(struct profile *));
-    if (!roster || !roster->profiles) {
-        free(roster);
+    struct profile **profiles =
+        reallocarray(roster->profiles, roster->profile_count + 1, sizeof(struct profile *));
+    if (!profiles) {
         fail_memory(error);
         return NULL;
     }
-    for (size_t i = 0; i < settings->listener_count; i++) {
-        struct profile *profile = profile_new(&settings->listeners[i], self_signed,
-                                              roster->profiles, roster->profile_count, error);
-        if (profile)
-            roster->profiles[roster->profile_count++] = profile;
+    roster->profiles = profiles;
+    struct profile *profile =
+        profile_new(settings, self_signed, profiles, roster->profile_count, error);
+    if (profile)
+        profiles[roster->profile_count++] = profile;
+    return profile;
+}
+
+struct roster *roster_new(struct settings *settings, struct self_signed *self_signed,
+                          struct error *error)
+{
+    struct roster *roster = malloc(sizeof *roster);
+    if (!roster) {
+        fail_memory(error);
+        return NULL;
     }
+    *roster = (struct roster){ .settings = settings_retain(settings), .self_signed = self_signed };
+    for (size_t i = 0; i < settings->listener_count; i++)
+        add_profile(roster, &settings->listeners[i], self_signed, error);
     if (roster->profile_count == settings->listener_count)
         return roster;
     roster_free(roster);
@@ -33,25 +46,77 @@ void roster_free(struct roster *roster)
     roster_truncate(roster, 0);
     for (size_t i = 0; i < roster->profile_count; i++)
         profile_release(roster->profiles[i]);
+    settings_release(roster->settings);
     free(roster->profiles);
     free(roster->entries);
     free(roster);
 }
 
-bool roster_add(struct roster *roster, struct endpoint *endpoint, struct profile *profile)
+struct roster_entry *roster_add(struct roster *roster, struct endpoint *endpoint,
+                                struct profile *profile)
 {
     struct roster_entry *entries =
         reallocarray(roster->entries, roster->entry_count + 1, sizeof *entries);
     if (entries)
         roster->entries = entries;
-    struct watch *watches = calloc((size_t)profile->settings->owner->boss_threads, sizeof *watches);
+    struct watch *watches =
+        calloc(profile ? (size_t)roster->settings->boss_threads : 1, sizeof *watches);
     if (!entries || !watches) {
         free(watches);
         endpoint_release(endpoint);
-        return false;
+        return NULL;
     }
-    entries[roster->entry_count++] = (struct roster_entry){ endpoint, profile, watches };
-    return true;
+    struct roster_entry *entry = &entries[roster->entry_count++];
+    *entry = (struct roster_entry){ .endpoint = endpoint, .profile = profile, .watches = watches };
+    if (profile && profile->settings->port == 0 && !profile->is_passed_port) {
+        const char *name = profile->settings->name;
+        entry->has_any_port = true;
+        snprintf(entry->given_name, sizeof entry->given_name, "%s", name ? name : "");
+    }
+    return entry;
+}
+
+struct profile *roster_add_passed_port(struct roster *roster, uint16_t port, struct error *error)
+{
+    struct profile *profile =
+        add_profile(roster, &roster->settings->top, roster->self_signed, error);
+    if (profile) {
+        profile->port = port;
+        profile->is_passed_port = true;
+    }
+    return profile;
+}
+
+struct profile *roster_unlisted(struct roster *roster)
+{
+    struct profile *profile = roster_find_by_name(roster, UNLISTED_NAME);
+    if (profile)
+        return profile;
+    profile = add_profile(roster, &roster->settings->top, NULL, &(struct error){ 0 });
+    if (profile)
+        snprintf(profile->name, sizeof profile->name, UNLISTED_NAME);
+    return profile;
+}
+
+struct profile *roster_find_by_name(const struct roster *roster, const char *name)
+{
+    for (size_t i = 0; i < roster->profile_count; i++)
+        if (strcmp(roster->profiles[i]->name, name) == 0)
+            return roster->profiles[i];
+    return NULL;
+}
+
+struct profile *roster_find_by_socket(const struct roster *roster, int fd)
+{
+    struct address local;
+    if (!address_of_socket(&local, fd))
+        return NULL;
+    for (size_t i = 0; i < roster->entry_count; i++) {
+        const struct address *address = &roster->entries[i].endpoint->address;
+        if (address->port == local.port && address_covers(address, &local))
+            return roster->entries[i].profile;
+    }
+    return NULL;
 }
 
 void roster_truncate(struct roster *roster, size_t count)
@@ -74,7 +139,7 @@ static bool is_name_shared(const struct roster *roster, const struct profile *pr
 static void name_listener(struct profile *profile, bool with_address)
 {
     const struct listener_settings *settings = profile->settings;
-    if (settings->name)
+    if (settings->name && !profile->is_passed_port)
         snprintf(profile->name, sizeof profile->name, "%s", settings->name);
     else
         snprintf(profile->name, sizeof profile->name, "tcp-%hu%s%s", profile->port,
@@ -83,7 +148,9 @@ static void name_listener(struct profile *profile, bool with_address)
 
 bool roster_name_listeners(struct roster *roster, struct error *error)
 {
-    bool needs_address[LISTENERS_MAX] = { false };
+    bool *needs_address = calloc(roster->profile_count, sizeof *needs_address);
+    if (!needs_address)
+        return fail_memory(error);
     for (size_t i = 0; i < roster->profile_count; i++)
         name_listener(roster->profiles[i], false);
     for (size_t i = 0; i < roster->profile_count; i++)
@@ -91,11 +158,13 @@ bool roster_name_listeners(struct roster *roster, struct error *error)
     for (size_t i = 0; i < roster->profile_count; i++)
         name_listener(roster->profiles[i], needs_address[i]);
 
-    for (size_t i = 0; i < roster->profile_count; i++) {
+    bool are_unique = true;
+    for (size_t i = 0; i < roster->profile_count && are_unique; i++) {
         const struct profile *profile = roster->profiles[i];
         if (needs_address[i] && is_name_shared(roster, profile))
-            return fail(error, "%s: two listeners have the name \"%s\"; change one",
-                        PLACE_OF(profile->settings, "name"), profile->name);
+            are_unique = fail(error, "%s: two listeners have the name \"%s\"; change one",
+                              PLACE_OF(profile->settings, "name"), profile->name);
     }
-    return true;
+    free(needs_address);
+    return are_unique;
 }

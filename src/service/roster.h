@@ -18,11 +18,17 @@ struct watch {
 
 struct roster_entry {
     struct endpoint *endpoint;
-    struct profile *profile;
-    struct watch *watches; /* one for each boss */
+    struct profile *profile; /* NULL for a socket that was passed in and is not claimed yet */
+    struct watch *watches;   /* one for each boss */
+
+    /* By these, a listener with port = 0 finds its port again after a reload or a restart. */
+    bool has_any_port;
+    char given_name[LISTENER_NAME_MAX + 1];
 };
 
 struct roster {
+    struct settings *settings;
+    struct self_signed *self_signed;
     struct profile **profiles;
     size_t profile_count;
     struct roster_entry *entries;
@@ -34,7 +40,18 @@ struct roster *roster_new(struct settings *, struct self_signed *, struct error 
 void roster_free(struct roster *);
 
 /* Takes over the caller's reference to the endpoint, also when it fails. */
-bool roster_add(struct roster *, struct endpoint *, struct profile *);
+struct roster_entry *roster_add(struct roster *, struct endpoint *, struct profile *);
+
+/* One more listener with the top-level settings, for a socket that systemd passed. */
+struct profile *roster_add_passed_port(struct roster *, uint16_t port, struct error *);
+
+/* The profile of inherited connections whose listener is gone. NULL without memory. */
+struct profile *roster_unlisted(struct roster *);
+
+struct profile *roster_find_by_name(const struct roster *, const char *name);
+
+/* The listener that would have accepted this connection. */
+struct profile *roster_find_by_socket(const struct roster *, int fd);
 
 /* Drops the entries beyond the first `count`. */
 void roster_truncate(struct roster *, size_t count);

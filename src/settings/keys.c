@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY };
+enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, UNIX_PATH_LENGTH_MAX = 107 };
 
 static bool has_ssl(const struct listener_settings *listener)
 {
@@ -25,11 +25,13 @@ static const struct condition with_ssl = { "ssl", "ssl = true", has_ssl };
 
 const struct key keys[] = {
     { PROCESS(boss_threads, integer), .initial = "1", .min = 1, .max = 64, .needs_restart = true },
-    { PROCESS(worker_threads, integer), .initial = "0", .max = 1024, .needs_restart = true },
+    { PROCESS(worker_threads, integer), .initial = "0", .max = WORKERS_MAX, .needs_restart = true },
     { PROCESS(max_connections, integer), .initial = "0", .max = INT_MAX },
     { PROCESS(log_level, choice), .initial = "info", .choices = log_level_names },
+    { PROCESS(shutdown_delay, seconds), .initial = "0", .max = DAY },
     { PROCESS(shutdown_quiet_period, seconds), .initial = "2", .max = DAY },
     { PROCESS(shutdown_timeout, seconds), .initial = "15", .max = DAY },
+    { PROCESS(control_socket, path), .max = UNIX_PATH_LENGTH_MAX, .needs_restart = true },
 
     { LISTENER(port, integer), .initial = "8007", .max = 65535 },
     { LISTENER(address, hosts), .initial = "*" },

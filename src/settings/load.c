@@ -19,6 +19,7 @@ struct layer {
     char folder[PATH_MAX];
     config_t tree;
     const config_setting_t *listeners;
+    const char *salvaged_word; /* see settings_salvage */
     struct error *error;
 };
 
@@ -165,6 +166,26 @@ static void read_defaults(struct settings *settings, struct error *error)
         if (key->initial)
             key->kind->read(&reading, key->initial, key_value(key, &settings->top));
     }
+
+    const char *folders = getenv("RUNTIME_DIRECTORY");
+    if (!folders || *folders != '/')
+        return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s/control", (int)strcspn(folders, ":"), folders);
+    const struct reading reading = { key_find("control_socket"), "RUNTIME_DIRECTORY", "",
+                                     &settings->arena, error };
+    kind_path.read(&reading, path, &settings->control_socket);
+}
+
+static void read_text(struct layer *layer, char *text)
+{
+    if (!layer->salvaged_word) {
+        read_document(layer, text);
+        return;
+    }
+    for (const char *line; (line = strsep(&text, "\r\n"));)
+        if (strcasestr(line, layer->salvaged_word))
+            read_document(layer, line);
 }
 
 static void read_file(struct layer *layer, const struct settings_source *source)
@@ -181,7 +202,7 @@ static void read_file(struct layer *layer, const struct settings_source *source)
     snprintf(path, sizeof path, "%s", source->path);
     layer->path = settings->path = arena_copy_text(&settings->arena, path, strlen(path));
     if (layer->path && realpath(dirname(path), layer->folder))
-        read_document(layer, text);
+        read_text(layer, text);
     else
         fail_errno(layer->error, "%s: cannot read the settings file", source->path);
     free(text);
@@ -222,12 +243,14 @@ static void read_override(struct layer *layer, const char *override)
 }
 
 static void read_layers(struct layer *layers, struct settings *settings,
-                        const struct settings_source *source, struct error *error)
+                        const struct settings_source *source, const char *salvaged_word,
+                        struct error *error)
 {
     struct layer *with_listeners = NULL;
     for (size_t i = 0; i <= source->override_count; i++) {
         struct layer *layer = &layers[i];
-        *layer = (struct layer){ .settings = settings, .error = error };
+        *layer =
+            (struct layer){ .settings = settings, .salvaged_word = salvaged_word, .error = error };
         config_init(&layer->tree);
         if (!getcwd(layer->folder, sizeof layer->folder))
             layer->folder[0] = '.';
@@ -238,15 +261,15 @@ static void read_layers(struct layer *layers, struct settings *settings,
         if (layer->listeners)
             with_listeners = layer;
     }
-    if (with_listeners)
+    if (with_listeners && !salvaged_word)
         read_listeners(with_listeners);
     for (size_t i = 0; i <= source->override_count; i++)
         config_destroy(&layers[i].tree);
 }
 
-struct settings *settings_load(const struct settings_source *source, struct error *error)
+static struct settings *read_settings(const struct settings_source *source,
+                                      const char *salvaged_word, struct error *error)
 {
-    unsigned earlier_problems = error->count;
     struct settings *settings = calloc(1, sizeof *settings);
     struct layer *layers = calloc(1 + source->override_count, sizeof *layers);
     if (!settings || !layers) {
@@ -261,8 +284,20 @@ struct settings *settings_load(const struct settings_source *source, struct erro
     settings->listener_count = 1;
 
     read_defaults(settings, error);
-    read_layers(layers, settings, source, error);
+    read_layers(layers, settings, source, salvaged_word, error);
     free(layers);
+    return settings;
+}
+
+struct settings *settings_salvage(const struct settings_source *source, const char *word)
+{
+    return read_settings(source, word, &(struct error){ 0 });
+}
+
+struct settings *settings_load(const struct settings_source *source, struct error *error)
+{
+    unsigned earlier_problems = error->count;
+    struct settings *settings = read_settings(source, NULL, error);
     /* A rule over a value that was refused would only report a problem that is not there. */
     if (error->count == earlier_problems)
         rules_check(settings, error);

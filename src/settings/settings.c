@@ -4,6 +4,7 @@
 #include "settings/kinds.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct settings *settings_retain(struct settings *settings)
 {
@@ -31,17 +32,49 @@ const char *settings_place(char place[static PLACE_SIZE], const struct listener_
     return document_place(place, origin->source == FROM_FILE ? path : NULL, origin->line);
 }
 
+static bool has_value(const struct key *key, const struct listener_settings *listener)
+{
+    return !key->kind->is_none || !key->kind->is_none(key_value(key, listener));
+}
+
+enum { VALUE_SIZE = 512 };
+
+static const char *show_value(char text[static VALUE_SIZE], const struct key *key,
+                              const struct settings *settings)
+{
+    FILE *file = has_value(key, &settings->top) ? fmemopen(text, VALUE_SIZE, "w") : NULL;
+    if (!file)
+        return "none";
+    key->kind->write(key, key_value(key, &settings->top), file);
+    fclose(file);
+    return text;
+}
+
+bool settings_check_reload(const struct settings *running, const struct settings *wanted,
+                           struct error *error)
+{
+    bool can_reload = true;
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        if (!key->needs_restart)
+            continue;
+        const char *before = show_value((char[VALUE_SIZE]){ 0 }, key, running);
+        const char *after = show_value((char[VALUE_SIZE]){ 0 }, key, wanted);
+        if (strcmp(before, after) != 0)
+            can_reload = fail(error, "%s: %s changed from %s to %s, which needs a restart",
+                              PLACE_OF(&wanted->top, key->name), key->name, before, after);
+    }
+    return can_reload;
+}
+
 static void print_keys(const struct listener_settings *listener, bool for_listener,
                        const char *indent, FILE *file)
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        if (key->is_for_listener != for_listener || !key_applies(key, listener))
-            continue;
-        const void *value = key_value(key, listener);
-        if (key->kind->is_none && key->kind->is_none(value))
+        if (key->is_for_listener != for_listener || !key_applies(key, listener) ||
+            !has_value(key, listener))
             continue;
         fprintf(file, "%s%s = ", indent, key->name);
-        key->kind->write(key, value, file);
+        key->kind->write(key, key_value(key, listener), file);
         fputs(";\n", file);
     }
 }

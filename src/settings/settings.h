@@ -11,7 +11,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-enum { KEYS_MAX = 48, LISTENERS_MAX = 4096, LISTENER_NAME_MAX = 100, HOSTS_MAX = 2 };
+enum {
+    KEYS_MAX = 48,
+    WORKERS_MAX = 1024,
+    LISTENERS_MAX = 4096,
+    LISTENER_NAME_MAX = 100,
+    HOSTS_MAX = 2
+};
 
 struct origin {
     enum { FROM_DEFAULT, FROM_FILE, FROM_COMMAND_LINE } source;
@@ -49,8 +55,10 @@ struct settings {
     long worker_threads;
     long max_connections;
     int log_level;
+    nanos shutdown_delay;
     nanos shutdown_quiet_period;
     nanos shutdown_timeout;
+    const char *control_socket;
 
     /* The top level's listener keys, and the origin of each of its keys. */
     struct listener_settings top;
@@ -71,6 +79,14 @@ struct settings_source {
 
 /* Reports every problem that it finds. The caller holds one reference to the result. */
 struct settings *settings_load(const struct settings_source *, struct error *);
+
+/* For a broken file: the defaults, the overrides, and those lines with `word` that can be read
+ * alone. Only the process's own keys are of any use. */
+struct settings *settings_salvage(const struct settings_source *, const char *word);
+
+/* Fails for each key that has changed but needs a restart. */
+bool settings_check_reload(const struct settings *running, const struct settings *wanted,
+                           struct error *);
 
 /* Any thread. Releasing NULL is safe. */
 struct settings *settings_retain(struct settings *);

@@ -1,0 +1,190 @@
+#include "daemon/control.h"
+
+#include "base/log.h"
+#include "base/socket.h"
+
+#include <errno.h>
+#include <event2/bufferevent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { CALLERS_MAX = 8, REQUEST_MAX = 64, BACKLOG = 128, PATIENCE_SECONDS = 5 };
+
+struct caller {
+    struct control *control;
+    struct bufferevent *stream; /* NULL: this place is free */
+};
+
+struct control {
+    char *path;
+    int fd;
+    struct event *door;
+    struct event *rest;
+    struct caller callers[CALLERS_MAX];
+    control_handler *handler;
+    void *context;
+    struct log_limit strangers;
+};
+
+static void hang_up(struct bufferevent *stream, void *context)
+{
+    struct caller *caller = context;
+    bufferevent_free(stream);
+    caller->stream = NULL;
+}
+
+static void on_trouble(struct bufferevent *stream, short what, void *caller)
+{
+    hang_up(stream, caller);
+}
+
+static void answer(struct caller *caller, const char *request)
+{
+    const struct control *control = caller->control;
+    struct evbuffer *text = evbuffer_new();
+    bool is_granted = text && control->handler(control->context, request, text);
+    const char *verdict = is_granted ? CONTROL_OK : CONTROL_REFUSED;
+    bufferevent_disable(caller->stream, EV_READ);
+    bufferevent_setcb(caller->stream, NULL, hang_up, on_trouble, caller);
+    if (!text || bufferevent_write(caller->stream, verdict, strlen(verdict)) < 0 ||
+        bufferevent_write_buffer(caller->stream, text) < 0)
+        hang_up(caller->stream, caller);
+    if (text)
+        evbuffer_free(text);
+}
+
+static void on_request(struct bufferevent *stream, void *caller)
+{
+    struct evbuffer *input = bufferevent_get_input(stream);
+    char *request = evbuffer_readln(input, NULL, EVBUFFER_EOL_CRLF);
+    if (request || evbuffer_get_length(input) > REQUEST_MAX)
+        answer(caller, request ? request : "");
+    free(request);
+}
+
+/* The file's mode says the same, but an admin or a mount could widen that. */
+static bool is_trusted(struct control *control, int fd)
+{
+    struct ucred peer = { .uid = (uid_t)-1 };
+    socklen_t size = sizeof peer;
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    if (peer.uid == 0 || peer.uid == geteuid())
+        return true;
+    log_limited(&control->strangers, 1, "control request refused uid=%u", peer.uid);
+    return false;
+}
+
+static void greet(struct caller *caller, int fd)
+{
+    struct event_base *base = event_get_base(caller->control->door);
+    caller->stream = is_trusted(caller->control, fd)
+                         ? bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE)
+                         : NULL;
+    if (!caller->stream) {
+        close(fd);
+        return;
+    }
+    const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+    bufferevent_set_timeouts(caller->stream, &patience, &patience);
+    bufferevent_setcb(caller->stream, on_request, NULL, on_trouble, caller);
+    if (bufferevent_enable(caller->stream, EV_READ) < 0)
+        hang_up(caller->stream, caller);
+}
+
+static void on_rested(evutil_socket_t fd, short what, void *context)
+{
+    const struct control *control = context;
+    event_add(control->door, NULL);
+}
+
+static void on_door(evutil_socket_t door, short what, void *context)
+{
+    struct control *control = context;
+    struct caller *caller = control->callers;
+    while (caller < control->callers + CALLERS_MAX && caller->stream)
+        caller++;
+    int fd = caller < control->callers + CALLERS_MAX
+                 ? accept4(door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)
+                 : -1;
+    if (fd >= 0) {
+        caller->control = control;
+        greet(caller, fd);
+        return;
+    }
+    /* With no place or no descriptor for it, the caller waits in the backlog. */
+    const struct timeval rest = clock_timeval(50 * MILLISECOND);
+    if (evtimer_add(control->rest, &rest) == 0)
+        event_del(control->door);
+}
+
+/* A daemon that was killed leaves its socket file behind. */
+static void remove_if_stale(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISSOCK(status.st_mode))
+        return;
+    int fd = socket_connect_unix(path, SECOND);
+    if (fd >= 0)
+        close(fd);
+    else if (errno == ECONNREFUSED)
+        unlink(path);
+}
+
+static bool bind_path(struct control *control, const char *path)
+{
+    remove_if_stale(path);
+    const struct sockaddr_un address = socket_unix_address(path);
+    control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* The file takes its mode from the socket, so there is no moment when it is wider. */
+    char *copy = strdup(path);
+    if (copy && control->fd >= 0 && fchmod(control->fd, S_IRUSR | S_IWUSR) == 0 &&
+        bind(control->fd, (const struct sockaddr *)&address, sizeof address) == 0)
+        control->path = copy;
+    else
+        free(copy);
+    return control->path && listen(control->fd, BACKLOG) == 0;
+}
+
+struct control *control_open(struct event_base *base, const char *path, control_handler *handler,
+                             void *context, struct error *error)
+{
+    struct control *control = malloc(sizeof *control);
+    if (!control) {
+        fail_memory(error);
+        return NULL;
+    }
+    *control = (struct control){ .handler = handler, .context = context };
+    if (bind_path(control, path)) {
+        control->door = event_new(base, control->fd, EV_READ | EV_PERSIST, on_door, control);
+        control->rest = evtimer_new(base, on_rested, control);
+        if (control->door && control->rest && event_add(control->door, NULL) == 0)
+            return control;
+    }
+    fail(error, "cannot open control_socket %s: %m; %s", path,
+         errno == EADDRINUSE ? "stop the echod that uses it, or choose another path"
+                             : "choose a path in a folder that echod can write to");
+    control_close(control);
+    return NULL;
+}
+
+void control_close(struct control *control)
+{
+    if (!control)
+        return;
+    for (struct caller *caller = control->callers; caller < control->callers + CALLERS_MAX;
+         caller++)
+        if (caller->stream)
+            hang_up(caller->stream, caller);
+    if (control->door)
+        event_free(control->door);
+    if (control->rest)
+        event_free(control->rest);
+    if (control->path)
+        unlink(control->path);
+    if (control->fd >= 0)
+        close(control->fd);
+    free(control->path);
+    free(control);
+}

@@ -1,0 +1,119 @@
+#include "daemon/events.h"
+
+#include "daemon/reload.h"
+#include "daemon/signals.h"
+#include "daemon/status.h"
+#include "daemon/systemd.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+/* A feed follows a pulse by one beat, so a loop may miss two before the watchdog trips. */
+enum { BEATS_PER_WATCHDOG = 4 };
+
+static void on_signal(evutil_socket_t fd, short what, void *context)
+{
+    struct daemon *daemon = context;
+    int number = signals_read(fd);
+    if (number == SIGHUP)
+        reload(daemon, &(struct error){ 0 });
+    else if (number && !daemon->stop_signal)
+        daemon->stop_signal = number;
+    else if (number == SIGTERM || number == SIGINT)
+        daemon->is_hurried = true;
+}
+
+static bool on_request(void *context, const char *request, struct evbuffer *answer)
+{
+    struct daemon *daemon = context;
+    struct error error = { 0 };
+    if (strcmp(request, "status") == 0)
+        status_write(daemon, answer);
+    else if (strcmp(request, "reload") != 0)
+        fail(&error, "unknown request; use reload or status");
+    else if (reload(daemon, &error))
+        evbuffer_add_printf(answer, "reloaded\n");
+    else
+        fail(&error, "reload failed; the old settings stay");
+    evbuffer_add(answer, error.text, error.length);
+    return error.count == 0;
+}
+
+static void on_loop_ended(evutil_socket_t fd, short what, void *context)
+{
+    eventfd_t count;
+    eventfd_read(fd, &count);
+}
+
+static void on_alarm(evutil_socket_t fd, short what, void *context)
+{
+}
+
+static void on_heartbeat(evutil_socket_t fd, short what, void *context)
+{
+    const struct daemon *daemon = context;
+    bool bosses_turn = group_check_pulse(daemon->bosses);
+    bool workers_turn = group_check_pulse(daemon->service.workers);
+    if (bosses_turn && workers_turn)
+        status_notify(daemon, "WATCHDOG=1");
+}
+
+static bool start_heartbeat(struct daemon *daemon)
+{
+    nanos timeout = systemd_watchdog_timeout();
+    if (!timeout)
+        return true;
+    const struct timeval interval = clock_timeval(timeout / BEATS_PER_WATCHDOG);
+    daemon->heartbeat = event_new(daemon->base, -1, EV_PERSIST, on_heartbeat, daemon);
+    return daemon->heartbeat && event_add(daemon->heartbeat, &interval) == 0;
+}
+
+static bool watch(struct daemon *daemon, struct event **event, int fd, event_callback_fn callback)
+{
+    *event = event_new(daemon->base, fd, EV_READ | EV_PERSIST, callback, daemon);
+    return *event && event_add(*event, NULL) == 0;
+}
+
+bool events_open(struct daemon *daemon, struct error *error)
+{
+    int signal_fd = signals_open();
+    daemon->ended_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (signal_fd >= 0 && daemon->ended_fd >= 0)
+        daemon->base = event_base_new();
+    if (daemon->base)
+        daemon->alarm = evtimer_new(daemon->base, on_alarm, NULL);
+    if (!daemon->alarm || !watch(daemon, &daemon->signal_event, signal_fd, on_signal) ||
+        !watch(daemon, &daemon->ended_event, daemon->ended_fd, on_loop_ended) ||
+        !start_heartbeat(daemon))
+        return fail_errno(error, "cannot set up the main thread's events");
+
+    const char *path = daemon->settings->control_socket;
+    struct error cause = { 0 };
+    daemon->control = path ? control_open(daemon->base, path, on_request, daemon, &cause) : NULL;
+    return !cause.count ||
+           fail_at(error, PLACE_OF(&daemon->settings->top, "control_socket"), &cause);
+}
+
+void events_close(struct daemon *daemon)
+{
+    control_close(daemon->control);
+    struct event *events[] = { daemon->signal_event, daemon->ended_event, daemon->alarm,
+                               daemon->heartbeat };
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    if (daemon->base)
+        event_base_free(daemon->base);
+}
+
+bool events_wait(struct daemon *daemon, nanos deadline)
+{
+    if (deadline != NEVER) {
+        nanos left = deadline - clock_now();
+        const struct timeval timeout = clock_timeval(left);
+        if (left <= 0 || evtimer_add(daemon->alarm, &timeout) < 0)
+            return false;
+    }
+    return event_base_loop(daemon->base, EVLOOP_ONCE) == 0;
+}

@@ -1,0 +1,28 @@
+/* A restart under systemd: one process leaves its sockets in the store, and the next takes them. */
+#pragma once
+
+#include "service/roster.h"
+#include "service/service.h"
+
+/* The names in the store. Every other passed descriptor comes from socket activation. */
+#define STORED_LISTENERS "listeners"
+#define STORED_CONNECTIONS "connections"
+
+/* After the loops have ended. */
+void handover_leave(const struct roster *, const struct service *);
+
+/* What systemd passed. Starts zeroed. */
+struct inheritance {
+    struct roster *sockets; /* activated and stored, without profiles */
+    char **names;
+    int count;
+};
+
+/* Takes the listening sockets. The connections stay stored, in case start-up fails. */
+bool handover_take_sockets(struct inheritance *, struct error *);
+
+/* Gives the connections to the workers, and empties the store. */
+void handover_take_connections(struct inheritance *, struct roster *, struct service *);
+
+/* Closes the sockets that no listener has claimed. */
+void handover_clear(struct inheritance *);

@@ -1,0 +1,87 @@
+#include "daemon/record.h"
+
+#include <assert.h>
+#include <endian.h>
+#include <string.h>
+
+enum { RECORD_VERSION = 1, HAS_ANY_PORT = 1 };
+
+/* The same in every version, so that a record of an unknown one can be skipped. */
+struct frame {
+    uint32_t version;
+    uint32_t size;
+};
+
+/* The listener's name follows, and then the owed bytes. */
+struct fields {
+    uint64_t echoed;
+    uint64_t opened_at;
+    struct in6_addr ip;
+    uint32_t scope;
+    uint16_t port;
+    uint8_t flags;
+    uint8_t name_length;
+};
+
+static_assert(sizeof(struct frame) == 8 && sizeof(struct fields) == 40, "there is no padding");
+
+void record_write(const struct record *record, FILE *file)
+{
+    const struct fields fields = {
+        .echoed = htole64(record->echoed),
+        .opened_at = htole64((uint64_t)record->opened_at),
+        .ip = record->client.ip,
+        .scope = htole32(record->client.scope),
+        .port = htole16(record->client.port),
+        .flags = record->has_any_port ? HAS_ANY_PORT : 0,
+        .name_length = (uint8_t)strlen(record->listener),
+    };
+    size_t size = sizeof fields + fields.name_length + record->owed_size;
+    const struct frame frame = { htole32(RECORD_VERSION), htole32((uint32_t)size) };
+    fwrite(&frame, sizeof frame, 1, file);
+    fwrite(&fields, sizeof fields, 1, file);
+    fputs(record->listener, file);
+    if (record->owed_size > 0)
+        fwrite(record->owed, 1, record->owed_size, file);
+}
+
+static bool take(struct record_reader *reader, void *into, size_t size)
+{
+    if (reader->left < size)
+        return false;
+    memcpy(into, reader->next, size);
+    reader->next += size;
+    reader->left -= size;
+    return true;
+}
+
+static bool read_body(struct record_reader body, struct record *record)
+{
+    struct fields fields;
+    if (!take(&body, &fields, sizeof fields) || fields.name_length > LISTENER_NAME_MAX)
+        return false;
+    *record = (struct record){
+        .has_any_port = fields.flags & HAS_ANY_PORT,
+        .client = { fields.ip, le32toh(fields.scope), le16toh(fields.port) },
+        .echoed = le64toh(fields.echoed),
+        .opened_at = (nanos)le64toh(fields.opened_at),
+    };
+    if (record->opened_at < 0 || !take(&body, record->listener, fields.name_length))
+        return false;
+    record->owed = body.next;
+    record->owed_size = body.left;
+    return true;
+}
+
+bool record_read(struct record_reader *reader, struct record *record)
+{
+    struct frame frame;
+    if (!take(reader, &frame, sizeof frame) || le32toh(frame.size) > reader->left) {
+        reader->left = 0;
+        return false;
+    }
+    const struct record_reader body = { reader->next, le32toh(frame.size) };
+    reader->next += body.left;
+    reader->left -= body.left;
+    return le32toh(frame.version) == RECORD_VERSION && read_body(body, record);
+}

@@ -1,0 +1,29 @@
+/* What the next process needs to know of one descriptor. docs/hand-over.md gives the format.
+ * Every version that was ever released must stay readable. */
+#pragma once
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "settings/settings.h"
+
+#include <stdio.h>
+
+struct record {
+    char listener[LISTENER_NAME_MAX + 1];
+    bool has_any_port; /* for a listening socket: its settings said port = 0 */
+    struct address client;
+    uint64_t echoed;
+    nanos opened_at;
+    const char *owed;
+    size_t owed_size;
+};
+
+void record_write(const struct record *, FILE *);
+
+struct record_reader {
+    const char *next;
+    size_t left;
+};
+
+/* Moves past one record. False: that one cannot be read. `owed` points into the reader's bytes. */
+bool record_read(struct record_reader *, struct record *);

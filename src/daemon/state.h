@@ -1,0 +1,31 @@
+/* What the main thread holds. For this folder only. */
+#pragma once
+
+#include "daemon/control.h"
+#include "daemon/handover.h"
+#include "service/roster.h"
+#include "service/service.h"
+
+struct daemon {
+    struct settings_source source;
+    struct settings *settings;
+    struct self_signed self_signed;
+    struct roster *roster;
+    struct service service;
+    struct group *bosses;
+    struct inheritance inheritance;
+    struct control *control;
+    nanos started_at;
+    bool last_reload_failed;
+
+    struct event_base *base;
+    int ended_fd;
+    struct event *signal_event;
+    struct event *ended_event;
+    struct event *alarm;
+    struct event *heartbeat;
+
+    int stop_signal;
+    bool is_stopping;
+    bool is_hurried; /* a second signal came */
+};
