@@ -11,17 +11,29 @@ echod_SOURCES = src/main.c
 echod_LDADD = libechod.a $(ECHOD_LIBS)
 noinst_LIBRARIES = libechod.a
 
+# The default of -c must follow when configure runs again with other paths.
+object_with_sysconfdir = src/daemon/options.$(OBJEXT)
+$(object_with_sysconfdir): Makefile
+
 TESTS =
 check_PROGRAMS =
-EXTRA_DIST = README.md bootstrap docs systemd/echod.service.in
-CLEANFILES = systemd/echod.service
 
-dist_sysconf_DATA = conf/echod.conf
+debian_files = debian/changelog debian/clean debian/control debian/copyright \
+	debian/echod.lintian-overrides debian/echod.postinst debian/echod.prerm debian/rules \
+	debian/source/format debian/source/lintian-overrides
+EXTRA_DIST = README.md bootstrap conf/echod.conf docs systemd $(debian_files)
+CLEANFILES = $(from_templates)
+
+dist-hook:
+	rm -f '$(distdir)/systemd/echod.service'
+
+from_templates = systemd/echod.service
+noinst_DATA = $(from_templates)
 
 if INSTALL_UNITS
 systemdsystemunit_DATA = systemd/echod.service
 if HAVE_SYSTEMD
-dist_systemdsystemunit_DATA = systemd/echod.socket
+systemdsystemunit_DATA += systemd/echod.socket
 endif
 endif
 
@@ -32,10 +44,36 @@ else
 with_libsystemd = \#
 endif
 
+fill_template = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
+	-e 's|@sbindir[@]|$(sbindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
+	-e 's|@version[@]|$(VERSION)|g' -e 's|@with_libsystemd[@]|$(with_libsystemd)|' \
+	$(srcdir)/$@.in >$@.tmp && mv $@.tmp $@
+
 systemd/echod.service: systemd/echod.service.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) systemd && \
-	$(SED) -e 's|@sbindir[@]|$(sbindir)|g' -e 's|@with_libsystemd[@]|$(with_libsystemd)|' \
-		$(srcdir)/systemd/echod.service.in >$@
+	$(fill_template)
+
+# Once installed, the settings file is the admin's.
+shipped_settings = $(srcdir)/conf/echod.conf
+installed_settings = $(DESTDIR)$(sysconfdir)/echod.conf
+
+installdirs-local:
+	$(MKDIR_P) '$(DESTDIR)$(sysconfdir)'
+
+install-data-local: installdirs-local
+	@if test -e '$(installed_settings)' || test -h '$(installed_settings)'; then \
+		echo 'Keeping $(installed_settings), which exists.'; \
+	else \
+		echo " $(INSTALL_DATA) $(shipped_settings) '$(installed_settings)'"; \
+		$(INSTALL_DATA) '$(shipped_settings)' '$(installed_settings)'; \
+	fi
+
+uninstall-local:
+	@if test ! -h '$(installed_settings)' && cmp -s '$(shipped_settings)' '$(installed_settings)'; then \
+		echo " rm -f '$(installed_settings)'"; \
+		rm -f '$(installed_settings)'; \
+	elif test -e '$(installed_settings)'; then \
+		echo 'Keeping $(installed_settings), which is not the shipped file.'; \
+	fi
 
 include src/local.mk
 include tests/unit/local.mk

@@ -62,6 +62,10 @@ AC_MSG_RESULT([$fortify])
 AS_IF([test "$fortify" = yes], [FORTIFY_CPPFLAGS=-D_FORTIFY_SOURCE=2])
 AC_SUBST([FORTIFY_CPPFLAGS])
 
+dnl An admin looks for a daemon's settings in /etc, even if the program is in /usr/local.
+AS_CASE([$ac_configure_args], [*\'--sy* | *\'-sy*], [],
+    [AS_IF([test "$prefix" = NONE && test "$sysconfdir" = '${prefix}/etc'], [sysconfdir=/etc])])
+
 AC_ARG_WITH([systemdsystemunitdir],
     [AS_HELP_STRING([--with-systemdsystemunitdir=DIR],
         [where the units go, or no @<:@PREFIX/lib/systemd/system@:>@])],
