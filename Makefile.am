@@ -18,17 +18,23 @@ $(object_with_sysconfdir): Makefile
 TESTS =
 check_PROGRAMS =
 
+# Not a check program, since make check-e2e needs it too.
+noinst_PROGRAMS = tests/settings_table
+tests_settings_table_LDADD = libechod.a $(ECHOD_LIBS)
+
 debian_files = debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.lintian-overrides debian/echod.postinst debian/echod.prerm debian/rules \
 	debian/source/format debian/source/lintian-overrides
-EXTRA_DIST = README.md bootstrap conf/echod.conf docs systemd $(debian_files)
+EXTRA_DIST = README.md bootstrap conf docs systemd $(debian_files) \
+	man/echod.8.in man/echod.conf.5.in
 CLEANFILES = $(from_templates)
 
 dist-hook:
 	rm -f '$(distdir)/systemd/echod.service'
 
-from_templates = systemd/echod.service
-noinst_DATA = $(from_templates)
+man_MANS = man/echod.8 man/echod.conf.5
+noinst_DATA = systemd/echod.service
+from_templates = $(man_MANS) $(noinst_DATA)
 
 if INSTALL_UNITS
 systemdsystemunit_DATA = systemd/echod.service
@@ -50,6 +56,10 @@ fill_template = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
 	$(srcdir)/$@.in >$@.tmp && mv $@.tmp $@
 
 systemd/echod.service: systemd/echod.service.in Makefile
+	$(fill_template)
+man/echod.8: man/echod.8.in Makefile
+	$(fill_template)
+man/echod.conf.5: man/echod.conf.5.in Makefile
 	$(fill_template)
 
 # Once installed, the settings file is the admin's.

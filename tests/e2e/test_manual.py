@@ -1,0 +1,102 @@
+"""The manual pages and the sample file, held against the daemon."""
+
+import re
+import subprocess
+from collections import namedtuple
+
+import pytest
+
+from harness.launcher import SOURCE_ROOT, binary
+from harness.machine import require_program
+from harness.waiting import PATIENCE
+
+Key = namedtuple("Key", "name default range scope applied_by")
+
+SAMPLE = (SOURCE_ROOT / "conf/echod.conf").read_text()
+
+
+def built(path):
+    if not (binary().parent / "config.status").exists():
+        pytest.skip("ECHOD is not in a build directory")
+    return binary().parent / path
+
+
+def section(page, title):
+    text = built(f"man/{page}").read_text()
+    return re.search(rf"^\.(S[hs]) {title}\n(.*?)^\.(Sh|\1) ", text, re.M | re.S)[2]
+
+
+@pytest.fixture
+def table():
+    text = subprocess.check_output([built("tests/settings_table")], text=True, timeout=PATIENCE)
+    return {line.split("\t")[0]: Key(*line.split("\t")) for line in text.splitlines()}
+
+
+@pytest.fixture
+def entries():
+    return re.findall(r"^\.It Ic (\w+)\n(.*?)(?=^\.(?:It Ic|El))",
+                      section("echod.conf.5", "SETTINGS"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", ["echod.8", "echod.conf.5"])
+def test_page_is_clean_mdoc(page):
+    path = built(f"man/{page}")
+    assert not re.search(r"@\w+@", path.read_text())
+    result = subprocess.run([require_program("mandoc"), "-Tlint", path], capture_output=True,
+                            text=True, timeout=PATIENCE)
+    # These depend on the pages that the machine has installed, and on its clock.
+    findings = [line for line in (result.stdout + result.stderr).splitlines()
+                if not re.search("manual not found|outdated mandoc.db|date in the future", line)]
+    assert findings == []
+
+
+def test_manual_has_one_entry_for_each_key(table, entries):
+    assert "port" in table
+    assert sorted(name for name, _ in entries) == sorted(table)
+
+
+def test_each_entry_has_a_meaning_the_facts_of_the_table_and_advice(table, entries):
+    assert entries
+    for name, text in entries:
+        meaning, facts, advice = (" ".join(part.split()) for part in text.split(".br\n"))
+        key = table[name]
+        assert facts == (f"Default: {key.default}; range: {key.range}; scope: {key.scope}; "
+                         f"applied by: {key.applied_by}."), name
+        assert meaning and advice, name
+
+
+def test_manual_has_the_flags_of_the_help(echod):
+    in_help = re.findall(r"^  (?:-(\w), |    )--([\w-]+)", echod.run("--help").stdout, re.M)
+    in_manual = re.findall(r"^\.It Fl (?:(\w) , )?-([\w-]+)", section("echod.8", "DESCRIPTION"),
+                           re.M)
+    assert ("c", "config") in in_help
+    assert in_manual == in_help
+
+
+def test_manual_has_every_close_reason():
+    reasons = re.findall(r'\] = "(\w+)"', (SOURCE_ROOT / "src/service/close_reason.c").read_text())
+    assert "eof" in reasons
+    assert re.findall(r"^\.It Cm (\w+)", section("echod.8", "Close reasons"), re.M) == reasons
+
+
+def test_sample_shows_real_keys_with_their_defaults(table):
+    shown = re.findall(r"^#?(\w+) = (.*);$", SAMPLE, re.M)
+    assert shown
+    for name, value in shown:
+        # A key without a default shows an example.
+        assert table[name].default in (value, "none"), name
+
+
+def test_sample_changes_nothing(echod):
+    assert echod.effective(SAMPLE) == echod.effective("")
+
+
+def test_sample_loads_with_every_example_switched_on(echod):
+    uncommented = re.sub(r"^#(?! \S)", "", SAMPLE, flags=re.M)
+    assert "port = 8443;" in echod.effective(uncommented)
+
+
+def test_listeners_example_of_the_manual_loads(echod):
+    example = re.search(r"^\.Bd.*?\n(.*?)^\.Ed", section("echod.conf.5", "Several listeners"),
+                        re.M | re.S)[1]
+    assert 'name = "secure";' in echod.effective(example)

@@ -1,0 +1,59 @@
+/* Prints the settings table in the words of echod.conf(5), for test_manual.py. */
+#include "settings/kinds.h"
+
+#include <stdlib.h>
+
+static void print_choices(const char *const *choices)
+{
+    for (size_t i = 0; choices[i]; i++) {
+        const char *separator = choices[i + 1] ? ", " : " or ";
+        printf("%s\"%s\"", i ? separator : "", choices[i]);
+    }
+}
+
+static bool print_range(const struct key *key)
+{
+    if (key->kind == &kind_integer)
+        printf("%ld to %ld", key->min, key->max);
+    else if (key->kind == &kind_seconds)
+        printf("%ld to %ld seconds", key->min, key->max);
+    else if (key->kind == &kind_boolean)
+        printf("true or false");
+    else if (key->kind == &kind_choice)
+        print_choices(key->choices);
+    else if (key->kind == &kind_label)
+        printf("up to %ld bytes", key->max);
+    else if (key->kind == &kind_path)
+        printf("a path of up to %ld bytes", key->max);
+    else if (key->kind == &kind_hosts)
+        printf("\"*\", \"localhost\" or one IP address");
+    else
+        return false;
+    return true;
+}
+
+static void print_default(const struct key *key)
+{
+    if (!key->initial)
+        printf("none");
+    else if (key->kind == &kind_integer || key->kind == &kind_seconds || key->kind == &kind_boolean)
+        printf("%s", key->initial);
+    else
+        kind_write_quoted(key->initial, stdout);
+}
+
+int main(void)
+{
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        printf("%s\t", key->name);
+        print_default(key);
+        putchar('\t');
+        if (!print_range(key)) {
+            fprintf(stderr, "%s: teach print_range the kind of %s\n", __FILE__, key->name);
+            return EXIT_FAILURE;
+        }
+        printf("\t%s\t%s\n", key->is_for_listener ? "listener" : "process",
+               key->needs_restart ? "restart" : "reload");
+    }
+    return EXIT_SUCCESS;
+}
