@@ -1,6 +1,8 @@
 """The fixtures that every suite shares."""
 
 import resource
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -8,12 +10,30 @@ pytest.register_assert_rewrite("harness")
 
 from harness.certificates import Authority  # noqa: E402
 from harness.launcher import Launcher  # noqa: E402
+from harness.manager import Manager  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
 def raised_descriptor_limit():
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+@pytest.fixture
+def socket_directory():
+    """tmp_path can be too long for the address of a Unix socket."""
+    with tempfile.TemporaryDirectory(prefix="echod-") as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def manager(tmp_path, socket_directory):
+    """A stand-in for systemd. Its daemons are held to the same checks as those of `echod`."""
+    directory = tmp_path / "managed"
+    directory.mkdir()
+    with Manager(socket_directory / "notify") as stand_in, Launcher(directory) as launcher:
+        stand_in.launcher = launcher
+        yield stand_in
 
 
 @pytest.fixture

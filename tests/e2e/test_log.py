@@ -1,27 +1,31 @@
 """What each log level says, and what it keeps quiet about."""
 
 import os
-import signal
+import subprocess
 
 import pytest
 
 from harness.log import LEVELS
 from harness.machine import network_of, own_network, require_program
 from harness.partners import converse
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE, wait_until
+
+TWO_CLIENTS = "exec 3<>/dev/tcp/127.0.0.1/8007 4<>/dev/tcp/127.0.0.1/8007; cat <&4"
 
 
 @pytest.mark.parametrize("level", LEVELS)
 def test_each_level_shows_itself_and_the_graver_ones(echod, level):
     # A quiet daemon does not announce its port, so it gets a known one in a network of its own.
-    daemon = echod.spawn("-c", echod.config(log_level=level, port=8007), wrapper=own_network())
+    daemon = echod.launch({"log_level": level, "port": 8007, "max_connections": 1},
+                          wrapper=own_network())
     wait_until(lambda: daemon.process.threads("echod-boss"), "the daemon to start")
     assert converse([*network_of(daemon), require_program("nc"), "-N", "127.0.0.1", 8007])
-    daemon.send_signal(signal.SIGHUP)
-    if level != "error":
-        daemon.log.wait_for("signal ignored")
+    daemon.config_path.write_text("port = ;")
+    daemon.refused_reload()
+    # The second client is over the cap, which is a warning.
+    subprocess.run([*network_of(daemon), "bash", "-c", TWO_CLIENTS], check=True, timeout=PATIENCE)
     assert daemon.stop() == 0
-    assert {event.level for event in daemon.log.events} == set(LEVELS[1:LEVELS.index(level) + 1])
+    assert {event.level for event in daemon.log.events} == set(LEVELS[:LEVELS.index(level) + 1])
 
 
 def test_default_level_tells_only_of_start_and_stop(echod):

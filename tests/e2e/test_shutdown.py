@@ -245,10 +245,13 @@ def test_second_signal_stops_at_once(echod, transport, second):
     assert daemon.wait() == 0
 
 
-@pytest.mark.parametrize("name", ["HUP", "USR2"])
-def test_other_signals_are_logged_and_ignored(echod, name):
-    daemon = echod.start()
+def test_usr2_without_systemd_drains(echod):
+    daemon = echod.start(shutdown_quiet_period=0.1)
     client = daemon.connect()
-    daemon.send_signal(signal.Signals["SIG" + name])
-    assert daemon.log.wait_for("signal ignored", signal=name).level == "warning"
-    assert client.echoes() and daemon.connect().echoes()
+    sent = client.fill(os.urandom(100_003))
+    assert daemon.begin_drain(signal.SIGUSR2)["signal"] == "USR2"
+    is_whole = client.receive_to_end() == sent
+    assert is_whole
+    client.close()
+    assert daemon.wait() == 0
+    assert not daemon.log.find("handed over")

@@ -18,6 +18,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/inbox_test.c \
 	tests/unit/log_test.c \
 	tests/unit/main.c \
+	tests/unit/record_test.c \
 	tests/unit/scratch.c \
 	tests/unit/scratch.h \
 	tests/unit/settings_fixture.c \

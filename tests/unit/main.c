@@ -23,6 +23,7 @@ int main(void)
     srunner_add_suite(runner, group_suite());
     srunner_add_suite(runner, inbox_suite());
     srunner_add_suite(runner, log_suite());
+    srunner_add_suite(runner, record_suite());
     srunner_add_suite(runner, settings_suite());
     srunner_add_suite(runner, settings_syntax_suite());
 

@@ -9,6 +9,7 @@ Suite *cpus_suite(void);
 Suite *group_suite(void);
 Suite *inbox_suite(void);
 Suite *log_suite(void);
+Suite *record_suite(void);
 Suite *settings_suite(void);
 Suite *settings_syntax_suite(void);
 

@@ -3,12 +3,14 @@
 import signal
 import subprocess
 
+from . import settings as settings_file
 from .clients import Client, TlsClient, open_socket, tls_context
 from .log import Log
 from .process import Process
-from .waiting import PATIENCE
+from .waiting import PATIENCE, wait_until
 
 LOOPBACK_FOR = {"::": "127.0.0.1", "0.0.0.0": "127.0.0.1"}
+RELOAD_FAILED = "reload failed; the old settings stay"
 
 
 class Listener:
@@ -31,6 +33,8 @@ class Daemon:
         self.log = Log(log_path, lambda: not self.is_running())
         self.listeners = []
         self.expected_status = 0
+        self.config_path = None
+        self.settings = {}
         self._clients = []
         self._context = tls_context()
 
@@ -71,6 +75,40 @@ class Daemon:
 
     def send_signal(self, number):
         self._child.send_signal(number)
+
+    def edit(self, **changes):
+        """Rewrites the settings file. None removes a key."""
+        self.settings |= changes
+        self.config_path.write_text(settings_file.render(self.settings))
+
+    def _hang_up(self):
+        """Sends HUP. Returns the verdict, and the listeners announced on the way."""
+        seen = len(self.log.events)
+        self.send_signal(signal.SIGHUP)
+
+        def find_verdict():
+            assert self.is_running(), self.log.text[-4000:]
+            return next((event for event in self.log.events[seen:]
+                         if event.message in ("reloaded", RELOAD_FAILED)), None)
+
+        verdict = wait_until(find_verdict, "the reload's verdict")
+        return verdict, [Listener(event) for event in self.log.events[seen:]
+                         if event.message == "listening"]
+
+    def reload(self, **changes):
+        """Edits the file, sends HUP, and insists on success."""
+        if changes:
+            self.edit(**changes)
+        verdict, self.listeners = self._hang_up()
+        assert verdict.message == "reloaded", self.log.other_lines
+
+    def refused_reload(self, **changes):
+        """Edits the file, sends HUP, and insists on failure. Returns the reasons."""
+        if changes:
+            self.edit(**changes)
+        verdict, announced = self._hang_up()
+        assert (verdict.level, verdict.message, announced) == ("error", RELOAD_FAILED, [])
+        return "\n".join(self.log.take_other_lines(int(verdict["problems"])))
 
     def begin_drain(self, number=signal.SIGTERM):
         self.send_signal(number)

@@ -20,6 +20,8 @@ SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "atexit_sleep_ms=0",
 }
+# The tests may themselves run in a service, whose manager the daemon must not reach.
+SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_", "RUNTIME_DIRECTORY")
 
 EXIT_FAILURE, EXIT_USAGE, EXIT_SETTINGS = 1, 64, 78
 
@@ -43,7 +45,8 @@ def skip_memory_bound_if_sanitized():
 
 
 def _environment(extra):
-    environment = os.environ | (extra or {})
+    environment = {name: value for name, value in os.environ.items()
+                   if not name.startswith(SYSTEMD_VARIABLES)} | (extra or {})
     for name, options in SANITIZER_OPTIONS.items():
         environment[name] = f"{environment.get(name, '')}:{options}"
     return environment
@@ -67,17 +70,24 @@ class Launcher(contextlib.ExitStack):
         """A new settings file, on top of DEFAULTS. None removes one of those."""
         return self.write(settings_file.render(DEFAULTS | settings))
 
-    def spawn(self, *arguments, wrapper=(), env=None):
+    def spawn(self, *arguments, wrapper=(), env=None, pass_fds=()):
         """Starts a daemon with exactly these arguments, and does not wait for it."""
         daemon = Daemon([*wrapper, binary(), *map(str, arguments)],
-                        self.directory / f"echod-{next(self._serial)}.log", env=_environment(env))
+                        self.directory / f"echod-{next(self._serial)}.log", env=_environment(env),
+                        pass_fds=pass_fds)
         self.callback(daemon.check_clean_exit)
+        return daemon
+
+    def launch(self, settings, *arguments, **options):
+        """Starts a daemon on a file of its own, which it can `edit`, and does not wait for it."""
+        path = self.config(**settings)
+        daemon = self.spawn("-c", path, *arguments, **options)
+        daemon.config_path, daemon.settings = path, DEFAULTS | settings
         return daemon
 
     def start(self, *arguments, wrapper=(), env=None, **settings):
         """A daemon that is ready to serve."""
-        daemon = self.spawn("-c", self.config(**settings), *arguments, wrapper=wrapper, env=env)
-        return daemon.wait_until_ready()
+        return self.launch(settings, *arguments, wrapper=wrapper, env=env).wait_until_ready()
 
     def run(self, *arguments, wrapper=()):
         """Runs an echod that is expected to end by itself."""

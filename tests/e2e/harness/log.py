@@ -66,6 +66,13 @@ class Log:
         self._catch_up()
         return list(self._other_lines)
 
+    def take_other_lines(self, count):
+        """Exactly so many, so that a sanitizer report cannot leave with them."""
+        lines = self.other_lines
+        assert len(lines) == count, lines
+        self._other_lines.clear()
+        return lines
+
     def find(self, message, **fields):
         return [event for event in self.events if event.message == message
                 and all(event.get(key) == str(value) for key, value in fields.items())]

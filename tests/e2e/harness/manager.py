@@ -1,0 +1,112 @@
+"""A stand-in for systemd: the notify socket, the descriptor store and LISTEN_FDS."""
+
+import fcntl
+import os
+import signal
+import socket
+import threading
+
+import pytest
+
+from .launcher import binary
+from .machine import require_program
+from .waiting import wait_until
+
+FIRST_PASSED = 3
+# Above the numbers that the descriptors are then moved to.
+PARKED = 100
+
+
+class Manager:
+    def __init__(self, path):
+        if b"sd_notify" not in binary().read_bytes():
+            pytest.skip("this echod was built without libsystemd")
+        self.launcher = None
+        self.messages = []
+        self.store = {}
+        self._activated = []
+        self._path = str(path)
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.bind(self._path)
+        self._reader = threading.Thread(target=self._read)
+
+    def __enter__(self):
+        self._reader.start()
+        return self
+
+    def __exit__(self, *_):
+        self._socket.sendto(b"", self._path)
+        self._reader.join()
+        for each in [self._socket, *self._activated]:
+            each.close()
+        for descriptor in self.store.values():
+            os.close(descriptor)
+
+    def _read(self):
+        while True:
+            text, descriptors, _, _ = socket.recv_fds(self._socket, 4096, 16)
+            if not text:
+                return
+            message = dict(line.split("=", 1) for line in text.decode().splitlines())
+            if "FDSTORE" in message:
+                self.store[message["FDNAME"]] = descriptors.pop()
+            elif "FDSTOREREMOVE" in message:
+                descriptors.append(self.store.pop(message["FDNAME"]))
+            self.messages.append(message)
+            # This also answers a barrier.
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+    def find(self, key):
+        return [message for message in self.messages if key in message]
+
+    def wait_for(self, key, count=1):
+        """The nth message with this key."""
+        wait_until(lambda: len(self.find(key)) >= count, f"{count} of {key}")
+        return self.find(key)[count - 1]
+
+    def activate(self, host="127.0.0.1"):
+        """Listens as echod.socket would. Returns the port."""
+        self._activated.append(socket.create_server((host, 0)))
+        return self._activated[-1].getsockname()[1]
+
+    def launch(self, settings, env=None):
+        """Starts a daemon with the activated and the stored descriptors, and does not wait."""
+        passed = [("echod.socket", each.fileno()) for each in self._activated]
+        passed += self.store.items()
+        parked = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, PARKED) for _, descriptor in passed]
+        moves = " ".join(f"{to}<&{at}-" for to, at in enumerate(parked, FIRST_PASSED))
+        environment = {"NOTIFY_SOCKET": self._path} | (env or {})
+        if passed:
+            environment |= {"LISTEN_FDS": str(len(passed)),
+                            "LISTEN_FDNAMES": ":".join(name for name, _ in passed)}
+        wrapper = [require_program("bash"), "-c", f'LISTEN_PID=$$ exec "$@" {moves}', "bash"]
+        try:
+            return self.launcher.launch(settings, wrapper=wrapper, env=environment,
+                                        pass_fds=parked)
+        finally:
+            for descriptor in parked:
+                os.close(descriptor)
+
+    def start(self, env=None, **settings):
+        count = len(self.find("READY"))
+        daemon = self.launch(settings, env).wait_until_ready()
+        self.wait_for("READY", count + 1)
+        return daemon
+
+    def refusal(self, status, **settings):
+        """Insists that the daemon gives up with this status and one reason, which it returns."""
+        daemon = self.launch(settings)
+        daemon.expected_status = status
+        assert daemon.wait() == status
+        return daemon.log.take_other_lines(1)[0]
+
+    def hand_over(self, daemon):
+        """The first half of a restart."""
+        daemon.send_signal(signal.SIGUSR2)
+        assert daemon.wait() == 0
+        return daemon.log.wait_for("handed over")
+
+    def restart(self, daemon, **changes):
+        self.hand_over(daemon)
+        return self.start(**daemon.settings | changes)

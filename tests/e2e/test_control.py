@@ -1,0 +1,171 @@
+"""The control socket, and --reload and --status, which use it."""
+
+import os
+import re
+import signal
+import socket
+import stat
+
+import pytest
+
+from harness.daemon import RELOAD_FAILED
+from harness.launcher import EXIT_FAILURE
+from harness.waiting import PATIENCE
+
+NOBODY = 65534
+
+
+@pytest.fixture
+def control(socket_directory):
+    return socket_directory / "control"
+
+
+def call(path):
+    caller = socket.socket(socket.AF_UNIX)
+    caller.settimeout(PATIENCE)
+    try:
+        caller.connect(str(path))
+    except OSError:
+        caller.close()
+        raise
+    return caller
+
+
+def call_as_nobody(path):
+    os.seteuid(NOBODY)
+    try:
+        return call(path)
+    finally:
+        os.seteuid(0)
+
+
+def command(echod, daemon, flag):
+    """The path is given too, so that no fault can lead to the machine's own daemon."""
+    return echod.run("-c", daemon.config_path, flag,
+                     "-o", f"control_socket={daemon.settings['control_socket']}")
+
+
+def test_reload_returns_once_the_settings_apply(echod, control):
+    daemon = echod.start(control_socket=control)
+    daemon.edit(backlog=17)
+    result = command(echod, daemon, "--reload")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "reloaded\n", "")
+    assert daemon.process.accept_queue() == (0, 17)
+
+
+@pytest.mark.parametrize("line", ["backlog = = 1;", "backlog = 0;", "boss_threads = 2;"])
+def test_failed_reload_gives_the_caller_the_logged_reason(echod, control, line):
+    daemon = echod.start(control_socket=control)
+    daemon.config_path.write_text(daemon.config_path.read_text() + line)
+    result = command(echod, daemon, "--reload")
+    assert (result.returncode, result.stdout) == (EXIT_FAILURE, "")
+    assert result.stderr.splitlines() == [*daemon.log.take_other_lines(1), RELOAD_FAILED]
+    assert result.stderr.startswith(f"{daemon.config_path}:6: ")
+    assert daemon.connect().echoes()
+
+
+@pytest.mark.parametrize("tail", ["", "backlog = = 1;"], ids=["good", "broken"])
+def test_settings_file_leads_to_the_daemon(echod, control, tail):
+    daemon = echod.start(control_socket=control)
+    daemon.config_path.write_text(daemon.config_path.read_text() + tail)
+    # Should the file be passed over, this stands in for the default path.
+    elsewhere = ["env", f"RUNTIME_DIRECTORY={echod.directory}"]
+    result = echod.run("-c", daemon.config_path, "--status", wrapper=elsewhere)
+    assert result.returncode == 0, result.stderr
+    assert f" pid={daemon.process.pid} " in result.stdout
+
+
+def test_status_shows_listeners_uptime_and_each_worker(echod, control, tls):
+    daemon = echod.start(control_socket=control, listeners=[{"name": "a"}, {"name": "b"} | tls])
+    assert all(daemon.connect(name).echoes() for name in "aab")
+    result = command(echod, daemon, "--status")
+    assert (result.returncode, result.stderr) == (0, "")
+    head, *rest = result.stdout.splitlines()
+    assert re.fullmatch(rf"echod version=\S+ pid={daemon.process.pid} state=running "
+                        r"uptime=\d+\.\d connections=3", head)
+    assert rest == [
+        f"listener name=a protocol=tcp address=127.0.0.1:{daemon.listener('a').port}",
+        f"listener name=b protocol=tcp address=127.0.0.1:{daemon.listener('b').port} ssl=true",
+        "worker=0 connections=2", "worker=1 connections=1"]
+
+
+def test_stopping_daemon_gives_its_status_and_reloads_nothing(echod, control):
+    daemon = echod.start(control_socket=control, shutdown_delay=600)
+    daemon.begin_drain()
+    assert " state=stopping " in command(echod, daemon, "--status").stdout
+    result = command(echod, daemon, "--reload")
+    assert result.returncode == EXIT_FAILURE and "stopping" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--reload", "--status"])
+def test_without_a_daemon_the_path_is_named(echod, control, flag):
+    result = echod.run("-c", echod.config(), "-o", f"control_socket={control}", flag)
+    assert (result.returncode, result.stdout) == (EXIT_FAILURE, "")
+    assert f"cannot reach the daemon on {control}" in result.stderr
+
+
+def test_socket_is_private_whatever_the_umask_and_goes_with_the_daemon(echod, control):
+    daemon = echod.start(control_socket=control, wrapper=["sh", "-c", 'umask 0; exec "$@"', "sh"])
+    assert stat.filemode(control.stat().st_mode) == "srw-------"
+    assert daemon.stop() == 0
+    assert not control.exists()
+
+
+def test_runtime_directory_gives_the_default(echod, socket_directory):
+    echod.start(env={"RUNTIME_DIRECTORY": str(socket_directory)})
+    assert (socket_directory / "control").is_socket()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
+def test_another_user_is_refused_even_if_the_mode_is_widened(echod, control):
+    daemon = echod.start(control_socket=control)
+    control.parent.chmod(0o755)
+    with pytest.raises(PermissionError):
+        call_as_nobody(control)
+    control.chmod(0o666)
+    with call_as_nobody(control) as caller:
+        assert caller.recv(100) == b""
+    assert daemon.log.wait_for("control request refused", uid=NOBODY)
+
+
+def test_file_of_a_killed_daemon_is_replaced(echod, control):
+    killed = echod.start(control_socket=control)
+    killed.expected_status = -signal.SIGKILL
+    killed.send_signal(signal.SIGKILL)
+    killed.wait()
+    assert control.is_socket()
+    assert command(echod, echod.start(control_socket=control), "--status").returncode == 0
+
+
+def test_socket_of_a_live_daemon_is_left_alone(echod, control):
+    daemon = echod.start(control_socket=control)
+    said = echod.refusal("-c", daemon.config_path, status=EXIT_FAILURE)
+    assert f"cannot open control_socket {control}" in said
+    assert f" pid={daemon.process.pid} " in command(echod, daemon, "--status").stdout
+
+
+def test_ordinary_file_is_left_alone(echod, control):
+    control.write_text("precious")
+    said = echod.refusal("-c", echod.config(control_socket=control), status=EXIT_FAILURE)
+    assert f"cannot open control_socket {control}" in said
+    assert control.read_text() == "precious"
+
+
+@pytest.mark.parametrize("request_bytes", [b"\n", b"stop\n", b"reload now\n", b"\xff" * 200],
+                         ids=["empty", "unknown", "argument", "long"])
+def test_bad_request_is_answered(echod, control, request_bytes):
+    daemon = echod.start(control_socket=control)
+    with call(control) as caller, caller.makefile("rb") as answer:
+        caller.sendall(request_bytes)
+        assert b"unknown request" in answer.read()
+    assert not daemon.log.find("reloaded")
+
+
+def test_callers_that_hang_up_free_their_places(echod, control):
+    daemon = echod.start(control_socket=control)
+    baseline = len(daemon.process.descriptors())
+    for request in [b"", b"sta", b"status\n"] * 10:
+        with call(control) as caller:
+            caller.sendall(request)
+    assert command(echod, daemon, "--status").returncode == 0
+    daemon.process.wait_for_descriptors(baseline)
