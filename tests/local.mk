@@ -24,6 +24,8 @@ EXTRA_DIST += \
 	$(srcdir)/tests/*.supp \
 	$(srcdir)/tests/e2e/*.py \
 	$(srcdir)/tests/e2e/harness/*.py \
+	$(srcdir)/tests/e2e/service/*.py \
+	tests/e2e/service/init.sh \
 	tests/e2e/pytest.ini
 
 CLEANFILES += tests/e2e.xml tests/e2e-slow.xml

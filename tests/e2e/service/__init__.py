@@ -1,0 +1,1 @@
+"""echod as a service of a real systemd."""
