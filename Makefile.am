@@ -23,15 +23,16 @@ noinst_PROGRAMS = tests/settings_table
 tests_settings_table_LDADD = libechod.a $(ECHOD_LIBS)
 
 debian_files = debian/changelog debian/clean debian/control debian/copyright \
-	debian/echod.lintian-overrides debian/echod.postinst debian/echod.prerm debian/rules \
-	debian/source/format debian/source/lintian-overrides
-EXTRA_DIST = README.md bootstrap conf docs systemd $(debian_files) \
+	debian/echod.postinst debian/echod.prerm debian/rules \
+	debian/source/format
+EXTRA_DIST = README.md bootstrap conf/echod.conf docs systemd $(debian_files) \
 	man/echod.8.in man/echod.conf.5.in
 CLEANFILES = $(from_templates)
 
 dist-hook:
 	rm -f '$(distdir)/systemd/echod.service'
 
+dist_doc_DATA = conf/examples/certbot.conf
 man_MANS = man/echod.8 man/echod.conf.5
 noinst_DATA = systemd/echod.service
 from_templates = $(man_MANS) $(noinst_DATA)
@@ -52,7 +53,8 @@ endif
 
 fill_template = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
 	-e 's|@sbindir[@]|$(sbindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
-	-e 's|@version[@]|$(VERSION)|g' -e 's|@with_libsystemd[@]|$(with_libsystemd)|' \
+	-e 's|@docdir[@]|$(docdir)|g' -e 's|@version[@]|$(VERSION)|g' \
+	-e 's|@with_libsystemd[@]|$(with_libsystemd)|' \
 	$(srcdir)/$@.in >$@.tmp && mv $@.tmp $@
 
 systemd/echod.service: systemd/echod.service.in Makefile
