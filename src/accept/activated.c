@@ -41,6 +41,10 @@ static bool claim(struct roster *roster, struct endpoint *endpoint, struct error
         return fail(error,
                     "%s: echod.socket listens on %s, beyond address = \"%s\"; make the two agree",
                     PLACE_OF(listener, "address"), address, listener->address.text);
+    if (profile && !address_is_wildcard(&endpoint->address) &&
+        address_is_wildcard(&listener->address.addresses[0]))
+        log_warning("echod.socket is narrower than the settings; serving only that address=%s",
+                    address);
     if (!profile) {
         log_warning("echod.socket has another port than the settings; serving both address=%s "
                     "port=%ld",

@@ -1,9 +1,16 @@
 #include "accept/binder.h"
 
+#include "base/clock.h"
+#include "base/socket.h"
+
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
+#include <time.h>
 
 enum { FREE_PORT_TRIES = 32 };
+
+#define RETIREMENT_PAUSE (10 * MILLISECOND)
 
 struct binder {
     struct roster *roster;
@@ -168,9 +175,29 @@ bool binder_bind(struct roster *roster, const struct roster *held, struct error 
     return roster_name_listeners(roster, error);
 }
 
-void binder_commit(const struct roster *roster)
+/* Closing a socket resets the handshakes that are under way, so those get a moment to end. */
+static void retire_unused(const struct roster *held)
 {
-    for (size_t i = 0; i < roster->entry_count; i++)
-        endpoint_set_backlog(roster->entries[i].endpoint,
-                             (int)roster->entries[i].profile->settings->backlog);
+    bool any_retires = false;
+    for (size_t i = 0; i < held->entry_count; i++) {
+        const struct endpoint *endpoint = held->entries[i].endpoint;
+        /* No device has this index, so new clients go to an overlapping socket or are refused. */
+        if (endpoint_is_last_use(endpoint))
+            any_retires |= socket_set(endpoint->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);
+    }
+    if (any_retires)
+        nanosleep(&(struct timespec){ .tv_nsec = RETIREMENT_PAUSE }, NULL);
+}
+
+void binder_commit(const struct roster *roster, const struct roster *held)
+{
+    const struct binder binder = { .held = held };
+    for (size_t i = 0; i < roster->entry_count; i++) {
+        const struct endpoint *endpoint = roster->entries[i].endpoint;
+        endpoint_share_port(endpoint, share_held(&binder, &endpoint->address, true));
+        endpoint_set_backlog(endpoint, (int)roster->entries[i].profile->settings->backlog);
+        endpoint_share_port(endpoint, false);
+        share_held(&binder, &endpoint->address, false);
+    }
+    retire_unused(held);
 }

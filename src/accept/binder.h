@@ -10,4 +10,4 @@ bool binder_claim_activated(struct roster *, const struct roster *held, struct e
 bool binder_bind(struct roster *, const struct roster *held, struct error *);
 
 /* Once the roster is certain to be used. */
-void binder_commit(const struct roster *);
+void binder_commit(const struct roster *, const struct roster *held);

@@ -163,7 +163,7 @@ struct control *control_open(struct event_base *base, const char *path, control_
             return control;
     }
     fail(error, "cannot open control_socket %s: %m; %s", path,
-         errno == EADDRINUSE ? "stop the echod that uses it, or choose another path"
+         errno == EADDRINUSE ? "another echod uses it, or it is not a socket; choose another path"
                              : "choose a path in a folder that echod can write to");
     control_close(control);
     return NULL;

@@ -59,10 +59,10 @@ static bool start(struct daemon *daemon, struct error *error)
 
 static void open_doors(struct daemon *daemon)
 {
+    binder_commit(daemon->roster, daemon->inheritance.sockets);
     /* Inherited connections first, so that new ones cannot take their places. */
     handover_take_connections(&daemon->inheritance, daemon->roster, &daemon->service);
     handover_clear(&daemon->inheritance);
-    binder_commit(daemon->roster);
     bosses_follow(daemon->bosses, daemon->roster);
 
     status_log_listeners(daemon);
@@ -116,6 +116,8 @@ int daemon_run(const struct settings_source *source)
         status = report(&error, EXIT_FAILURE);
     else
         status = serve(&daemon);
+    if (!daemon.is_stopping)
+        handover_return_sockets(daemon.inheritance.sockets);
     clear(&daemon);
     if (daemon.is_stopping)
         log_info("stopped");

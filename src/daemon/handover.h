@@ -11,6 +11,9 @@
 /* After the loops have ended. */
 void handover_leave(const struct roster *, const struct service *);
 
+/* For a start that has failed after taking them, so that the next try finds them again. */
+void handover_return_sockets(const struct roster *);
+
 /* What systemd passed. Starts zeroed. */
 struct inheritance {
     struct roster *sockets; /* activated and stored, without profiles */

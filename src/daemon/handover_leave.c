@@ -59,6 +59,12 @@ static size_t leave_connections(const struct service *service)
     return store(&parcel, STORED_CONNECTIONS);
 }
 
+void handover_return_sockets(const struct roster *roster)
+{
+    if (roster && roster->entry_count > 0)
+        leave_listeners(roster);
+}
+
 void handover_leave(const struct roster *roster, const struct service *service)
 {
     size_t listeners = leave_listeners(roster);

@@ -22,7 +22,7 @@ static void commit(struct daemon *daemon, struct roster *roster, long capacity)
 {
     log_set_level(roster->settings->log_level);
     admission_set_limits(&daemon->service.admission, roster->settings, capacity);
-    binder_commit(roster);
+    binder_commit(roster, daemon->roster);
     bosses_follow(daemon->bosses, roster);
     roster_free(daemon->roster);
     daemon->roster = roster;

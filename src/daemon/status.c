@@ -30,7 +30,7 @@ void status_notify(const struct daemon *daemon, const char *news)
         snprintf(others, sizeof others, " and %zu more", roster->entry_count - 1);
     long open = daemon->service.admission.open;
     systemd_notify("%s\nSTATUS=%s %s%s, %ld connection%s open%s", news,
-                   daemon->is_stopping ? "Draining" : "Listening on",
+                   daemon->is_stopping ? "Stopping on" : "Listening on",
                    ADDRESS_TEXT(&roster->entries[0].endpoint->address), others, open,
                    open == 1 ? "" : "s",
                    daemon->last_reload_failed ? "; the last reload failed" : "");

@@ -16,13 +16,13 @@ static struct endpoint *give_up(int fd)
     return NULL;
 }
 
-struct endpoint *endpoint_adopt(int fd)
+static struct endpoint *wrap(int fd)
 {
     struct address address;
     errno = ENOTSOCK;
     /* Accepted sockets inherit TCP_NODELAY, which saves a call for each. */
-    if (!address_of_socket(&address, fd) || socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) != 1 ||
-        !socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) || evutil_make_socket_nonblocking(fd) < 0)
+    if (!address_of_socket(&address, fd) || !socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+        evutil_make_socket_nonblocking(fd) < 0)
         return give_up(fd);
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
@@ -31,6 +31,14 @@ struct endpoint *endpoint_adopt(int fd)
     return endpoint;
 }
 
+struct endpoint *endpoint_adopt(int fd)
+{
+    bool is_listening = socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1;
+    errno = ENOTSOCK;
+    return is_listening ? wrap(fd) : give_up(fd);
+}
+
+/* A socket that shares its port would take clients from the other, so it listens only later. */
 struct endpoint *endpoint_open(const struct address *address, int backlog, bool shares_port)
 {
     union socket_address native;
@@ -38,14 +46,13 @@ struct endpoint *endpoint_open(const struct address *address, int backlog, bool 
     int fd = socket(native.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
-    bool is_listening =
-        socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-        socket_set(fd, SOL_SOCKET, SO_REUSEPORT, shares_port) &&
-        socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
-        (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-        bind(fd, &native.any, size) == 0 && listen(fd, backlog) == 0 &&
-        socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
-    return is_listening ? endpoint_adopt(fd) : give_up(fd);
+    bool is_open = socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+                   socket_set(fd, SOL_SOCKET, SO_REUSEPORT, shares_port) &&
+                   socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
+                   (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+                   bind(fd, &native.any, size) == 0 && (shares_port || listen(fd, backlog) == 0) &&
+                   socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
+    return is_open ? wrap(fd) : give_up(fd);
 }
 
 void endpoint_share_port(const struct endpoint *endpoint, bool shares)
