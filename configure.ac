@@ -21,7 +21,7 @@ AC_DEFUN([ECHOD_REQUIRE], [
     PKG_CHECK_MODULES([$1], [$2], [],
         [AC_MSG_ERROR([$2 is missing; install $3 (Debian, Ubuntu) or $4 (Fedora)])])
 ])
-ECHOD_REQUIRE([LIBEVENT], [libevent_core >= 2.1], [libevent-dev], [libevent-devel])
+ECHOD_REQUIRE([LIBEVENT], [libevent >= 2.1], [libevent-dev], [libevent-devel])
 ECHOD_REQUIRE([LIBCONFIG], [libconfig >= 1.5], [libconfig-dev], [libconfig-devel])
 ECHOD_REQUIRE([OPENSSL], [openssl >= 3.0], [libssl-dev], [openssl-devel])
 

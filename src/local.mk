@@ -4,25 +4,33 @@ libechod_a_SOURCES = \
 	src/base/arena.c src/base/arena.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/cpus.c src/base/cpus.h \
+	src/base/datagram.c src/base/datagram.h \
 	src/base/error.c src/base/error.h \
 	src/base/log.c src/base/log.h \
 	src/base/macros.h \
 	src/base/memory.c src/base/memory.h \
+	src/base/networks.c src/base/networks.h \
 	src/base/socket.c src/base/socket.h \
 	src/base/text.c src/base/text.h \
 	src/loop/chooser.c src/loop/chooser.h \
 	src/loop/group.c src/loop/group.h \
 	src/loop/inbox.c src/loop/inbox.h \
 	src/loop/loop.c src/loop/loop.h \
+	src/proto/greeting.c src/proto/greeting.h \
+	src/proto/proxy_header.c src/proto/proxy_header.h \
 	src/proto/self_signed.c src/proto/self_signed.h \
+	src/proto/tls_builder.h \
 	src/proto/tls_context.c src/proto/tls_context.h \
 	src/proto/tls_error.c src/proto/tls_error.h \
+	src/proto/tls_evidence.c src/proto/tls_evidence.h \
+	src/proto/tls_files.c \
 	src/proto/tls_session.c src/proto/tls_session.h \
 	src/settings/document.c src/settings/document.h \
 	src/settings/guard.c src/settings/guard.h \
 	src/settings/hint.c src/settings/hint.h \
 	src/settings/keys.c src/settings/keys.h \
 	src/settings/kinds.h \
+	src/settings/kinds_list.c \
 	src/settings/kinds_network.c \
 	src/settings/kinds_scalar.c \
 	src/settings/kinds_text.c \
@@ -30,9 +38,12 @@ libechod_a_SOURCES = \
 	src/settings/rules.c src/settings/rules.h \
 	src/settings/settings.c src/settings/settings.h \
 	src/service/admission.c src/service/admission.h \
-	src/service/close_reason.c src/service/close_reason.h \
+	src/service/counters.c src/service/counters.h \
 	src/service/endpoint.c src/service/endpoint.h \
+	src/service/naming.c src/service/naming.h \
 	src/service/profile.c src/service/profile.h \
+	src/service/rate_table.c src/service/rate_table.h \
+	src/service/reasons.c src/service/reasons.h \
 	src/service/roster.c src/service/roster.h \
 	src/service/service.c src/service/service.h \
 	src/accept/activated.c \
@@ -41,12 +52,19 @@ libechod_a_SOURCES = \
 	src/echo/closing.c src/echo/closing.h \
 	src/echo/connection.c src/echo/connection.h \
 	src/echo/direct.c src/echo/direct.h \
+	src/echo/ending.c src/echo/ending.h \
+	src/echo/greet.c src/echo/greet.h \
+	src/echo/handshake.c src/echo/handshake.h \
 	src/echo/keep.c src/echo/keep.h \
 	src/echo/opening.c src/echo/opening.h \
 	src/echo/plain.c src/echo/plain.h \
+	src/echo/prefix.c src/echo/prefix.h \
+	src/echo/proxy.c src/echo/proxy.h \
+	src/echo/shaped.c src/echo/shaped.h \
 	src/echo/splice_pipe.c src/echo/splice_pipe.h \
 	src/echo/timer.c src/echo/timer.h \
 	src/echo/tls.c src/echo/tls.h \
+	src/echo/udp.c src/echo/udp.h \
 	src/echo/worker.c src/echo/worker.h \
 	src/daemon/budget.c src/daemon/budget.h \
 	src/daemon/control.c src/daemon/control.h \
@@ -56,10 +74,13 @@ libechod_a_SOURCES = \
 	src/daemon/handover.h \
 	src/daemon/handover_leave.c \
 	src/daemon/handover_take.c \
+	src/daemon/http.c src/daemon/http.h \
+	src/daemon/metrics.c src/daemon/metrics.h \
 	src/daemon/options.c src/daemon/options.h \
 	src/daemon/parcel.c src/daemon/parcel.h \
 	src/daemon/record.c src/daemon/record.h \
 	src/daemon/reload.c src/daemon/reload.h \
+	src/daemon/routes.c src/daemon/routes.h \
 	src/daemon/signals.c src/daemon/signals.h \
 	src/daemon/state.h \
 	src/daemon/status.c src/daemon/status.h \

@@ -16,7 +16,8 @@ static struct profile *find_listener(const struct roster *roster, const struct e
     struct profile *found = NULL;
     for (size_t i = 0; i < roster->profile_count; i++) {
         struct profile *profile = roster->profiles[i];
-        if (profile->port != endpoint->address.port)
+        if (profile->port != endpoint->address.port ||
+            !protocols_meet(profile->protocol, endpoint->protocol))
             continue;
         found = profile;
         if (is_within(&endpoint->address, &profile->settings->address))
@@ -49,7 +50,7 @@ static bool claim(struct roster *roster, struct endpoint *endpoint, struct error
         log_warning("echod.socket has another port than the settings; serving both address=%s "
                     "port=%ld",
                     address, listener->port);
-        profile = roster_add_passed_port(roster, endpoint->address.port, error);
+        profile = roster_add_passed_port(roster, endpoint, error);
     }
     return profile &&
            (roster_add(roster, endpoint_retain(endpoint), profile) || fail_memory(error));

@@ -16,21 +16,22 @@ struct binder {
     struct roster *roster;
     const struct roster *held;
     struct profile *profile;
+    enum protocol protocol;
     struct address tried;
 };
 
-static bool overlaps(const struct endpoint *endpoint, const struct address *address)
+static bool overlaps(const struct binder *binder, const struct endpoint *endpoint,
+                     const struct address *address)
 {
-    return endpoint->address.port == address->port &&
-           (address_covers(&endpoint->address, address) ||
-            address_covers(address, &endpoint->address));
+    return endpoint->protocol == binder->protocol && endpoint->address.port == address->port &&
+           address_overlaps(&endpoint->address, address);
 }
 
 static bool is_served(const struct binder *binder, const struct address *address)
 {
     for (size_t i = 0; i < binder->roster->entry_count; i++) {
         const struct roster_entry *entry = &binder->roster->entries[i];
-        if (entry->profile == binder->profile && overlaps(entry->endpoint, address))
+        if (entry->profile == binder->profile && overlaps(binder, entry->endpoint, address))
             return true;
     }
     return false;
@@ -40,7 +41,7 @@ static struct endpoint *find_held(const struct binder *binder, const struct addr
 {
     for (size_t i = 0; i < binder->held->entry_count; i++) {
         struct endpoint *endpoint = binder->held->entries[i].endpoint;
-        if (endpoint_is_last_use(endpoint) && endpoint->address.port == address->port &&
+        if (endpoint_is_last_use(endpoint) && overlaps(binder, endpoint, address) &&
             address_same_ip(&endpoint->address, address))
             return endpoint_retain(endpoint);
     }
@@ -52,7 +53,7 @@ static bool share_held(const struct binder *binder, const struct address *addres
     bool any_overlaps = false;
     for (size_t i = 0; i < binder->held->entry_count; i++) {
         const struct endpoint *endpoint = binder->held->entries[i].endpoint;
-        if (endpoint_is_last_use(endpoint) && overlaps(endpoint, address)) {
+        if (endpoint_is_last_use(endpoint) && overlaps(binder, endpoint, address)) {
             endpoint_share_port(endpoint, shares);
             any_overlaps = true;
         }
@@ -63,16 +64,18 @@ static bool share_held(const struct binder *binder, const struct address *addres
 /* From "*" to "127.0.0.1", the new socket is bound beside the old, so that none is refused. */
 static struct endpoint *open_beside_held(const struct binder *binder, const struct address *address)
 {
-    struct endpoint *endpoint = endpoint_open(address, (int)binder->profile->settings->backlog,
-                                              share_held(binder, address, true));
+    struct endpoint *endpoint =
+        endpoint_open(address, binder->protocol, (int)binder->profile->settings->backlog,
+                      share_held(binder, address, true));
     int cause = errno;
     share_held(binder, address, false);
     errno = cause;
     return endpoint;
 }
 
-static bool bind_address(struct binder *binder, struct address address)
+static bool bind_address(void *context, struct address address)
 {
+    struct binder *binder = context;
     struct profile *profile = binder->profile;
     address.port = profile->port;
     binder->tried = address;
@@ -87,23 +90,30 @@ static bool bind_address(struct binder *binder, struct address address)
     return roster_add(binder->roster, endpoint, profile);
 }
 
-static bool bind_host(struct binder *binder, const struct address *host)
+bool binder_each_host(const struct hosts *hosts, bool (*bind)(void *context, struct address),
+                      void *context)
 {
-    if (bind_address(binder, *host))
-        return true;
-    bool lacks_ipv6 = !address_is_ipv4(host) && (errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL);
-    if (!lacks_ipv6 || !binder->profile->settings->address.ipv6_is_optional)
-        return false;
     struct address any_ipv4;
     address_parse(&any_ipv4, "0.0.0.0");
-    return !address_is_wildcard(host) || bind_address(binder, any_ipv4);
+    for (const struct address *host = hosts->addresses; host < hosts->addresses + hosts->count;
+         host++) {
+        if (bind(context, *host))
+            continue;
+        bool lacks_ipv6 =
+            !address_is_ipv4(host) && (errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL);
+        if (!lacks_ipv6 || !hosts->ipv6_is_optional ||
+            (address_is_wildcard(host) && !bind(context, any_ipv4)))
+            return false;
+    }
+    return true;
 }
 
-static bool bind_hosts(struct binder *binder)
+static bool bind_sockets(struct binder *binder)
 {
-    const struct hosts *hosts = &binder->profile->settings->address;
-    for (size_t i = 0; i < hosts->count; i++)
-        if (!bind_host(binder, &hosts->addresses[i]))
+    const struct profile *profile = binder->profile;
+    for (binder->protocol = PROTOCOL_TCP; binder->protocol < PROTOCOL_BOTH; binder->protocol++)
+        if (protocols_meet(profile->protocol, binder->protocol) &&
+            !binder_each_host(&profile->settings->address, bind_address, binder))
             return false;
     return true;
 }
@@ -122,8 +132,9 @@ static bool report(const struct binder *binder, int cause, struct error *error)
     } else if (cause == EMFILE) {
         remedy = "raise the descriptor limit, or use fewer listeners";
     }
-    return fail(error, "%s: cannot listen on %s: %s; %s", PLACE_OF(binder->profile->settings, key),
-                ADDRESS_TEXT(&binder->tried), strerror(cause), remedy);
+    return fail(error, "%s: cannot listen on %s%s: %s; %s",
+                PLACE_OF(binder->profile->settings, key), ADDRESS_TEXT(&binder->tried),
+                binder->protocol == PROTOCOL_UDP ? " (UDP)" : "", strerror(cause), remedy);
 }
 
 static bool is_port_wanted(const struct roster *roster, uint16_t port)
@@ -156,7 +167,7 @@ static bool bind_listener(struct binder *binder, struct error *error)
     size_t entries_before = binder->roster->entry_count;
     bool takes_any_port = profile->port == 0;
     /* The free port that the first socket found may be taken for the second. */
-    for (int tries = 1; !bind_hosts(binder); tries++) {
+    for (int tries = 1; !bind_sockets(binder); tries++) {
         if (!takes_any_port || errno != EADDRINUSE || tries == FREE_PORT_TRIES)
             return report(binder, errno, error);
         roster_truncate(binder->roster, entries_before);
@@ -172,7 +183,7 @@ bool binder_bind(struct roster *roster, const struct roster *held, struct error 
         if (!binder.profile->is_passed_port && !bind_listener(&binder, error))
             return false;
     }
-    return roster_name_listeners(roster, error);
+    return true;
 }
 
 /* Closing a socket resets the handshakes that are under way, so those get a moment to end. */
@@ -191,9 +202,9 @@ static void retire_unused(const struct roster *held)
 
 void binder_commit(const struct roster *roster, const struct roster *held)
 {
-    const struct binder binder = { .held = held };
     for (size_t i = 0; i < roster->entry_count; i++) {
         const struct endpoint *endpoint = roster->entries[i].endpoint;
+        const struct binder binder = { .held = held, .protocol = endpoint->protocol };
         endpoint_share_port(endpoint, share_held(&binder, &endpoint->address, true));
         endpoint_set_backlog(endpoint, (int)roster->entries[i].profile->settings->backlog);
         endpoint_share_port(endpoint, false);

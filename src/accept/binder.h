@@ -9,5 +9,9 @@ bool binder_claim_activated(struct roster *, const struct roster *held, struct e
 
 bool binder_bind(struct roster *, const struct roster *held, struct error *);
 
+/* Calls `bind` for each address, and does without IPv6 where it may. False, with errno. */
+bool binder_each_host(const struct hosts *, bool (*bind)(void *context, struct address),
+                      void *context);
+
 /* Once the roster is certain to be used. */
 void binder_commit(const struct roster *, const struct roster *held);

@@ -23,22 +23,26 @@ struct boss {
     struct log_limit accept_failures;
 };
 
-static struct watch *watch_of(const struct boss *boss, size_t entry)
+/* NULL for a UDP socket, which is a worker's. */
+static struct watch *watch_of(const struct boss *boss, size_t index)
 {
-    return &boss->roster->entries[entry].watches[loop_index(boss->loop)];
+    const struct roster_entry *entry = &boss->roster->entries[index];
+    return entry->endpoint->protocol == PROTOCOL_TCP ? &entry->watches[loop_index(boss->loop)]
+                                                     : NULL;
 }
 
 static void watch_listeners(struct boss *boss)
 {
     for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
-        if (event_add(&watch_of(boss, i)->event, NULL) < 0)
+        if (watch_of(boss, i) && event_add(&watch_of(boss, i)->event, NULL) < 0)
             loop_fail(boss->loop, "cannot watch a listener");
 }
 
 static void ignore_listeners(struct boss *boss)
 {
     for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
-        event_del(&watch_of(boss, i)->event);
+        if (watch_of(boss, i))
+            event_del(&watch_of(boss, i)->event);
 }
 
 /* The backlog stays readable and holds the other clients, so trying at once would only spin. */
@@ -96,7 +100,7 @@ static bool accept_one(struct boss *boss, const struct roster_entry *entry)
     int fd = endpoint_accept(entry->endpoint, &client);
     if (fd < 0)
         return recover_from_accept(boss, entry);
-    return !service_admit(boss->service, &boss->held, fd, &client, entry->profile) ||
+    return !service_admit(boss->service, &boss->held, fd, &client, entry->profile, NULL) ||
            place_held(boss);
 }
 
@@ -117,7 +121,8 @@ static void leave_roster(struct boss *boss)
 {
     for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
         const struct roster_entry *entry = &boss->roster->entries[i];
-        if (endpoint_is_last_use(entry->endpoint) && !boss->service->is_handing_over)
+        if (watch_of(boss, i) && endpoint_is_last_use(entry->endpoint) &&
+            !boss->service->is_handing_over)
             accept_up_to(boss, entry, entry->profile->settings->backlog + 1);
     }
     ignore_listeners(boss);
@@ -128,12 +133,10 @@ static void follow(void *state, void *roster)
     struct boss *boss = state;
     leave_roster(boss);
     boss->roster = roster;
-    for (size_t i = 0; i < boss->roster->entry_count; i++) {
-        struct watch *watch = watch_of(boss, i);
-        *watch = (struct watch){ .watcher = boss, .entry = &boss->roster->entries[i] };
-        event_assign(&watch->event, loop_base(boss->loop), watch->entry->endpoint->fd,
-                     EV_READ | EV_PERSIST, on_listener, watch);
-    }
+    for (size_t i = 0; i < boss->roster->entry_count; i++)
+        if (watch_of(boss, i))
+            watch_assign(watch_of(boss, i), &boss->roster->entries[i], loop_base(boss->loop),
+                         on_listener, boss);
     if (!evtimer_pending(&boss->rest_timer, NULL))
         watch_listeners(boss);
 }

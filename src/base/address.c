@@ -60,14 +60,24 @@ socklen_t address_to_socket(const struct address *address, union socket_address 
     return sizeof to->ipv6;
 }
 
+static bool address_of_end(struct address *address, int fd, bool is_peer)
+{
+    union socket_address end = { .ipv6 = { 0 } };
+    socklen_t size = sizeof end;
+    if ((is_peer ? getpeername(fd, &end.any, &size) : getsockname(fd, &end.any, &size)) < 0)
+        return false;
+    *address = address_from_socket(&end);
+    return end.any.sa_family == AF_INET || end.any.sa_family == AF_INET6;
+}
+
 bool address_of_socket(struct address *address, int fd)
 {
-    union socket_address bound = { .ipv6 = { 0 } };
-    socklen_t size = sizeof bound;
-    if (getsockname(fd, &bound.any, &size) < 0)
-        return false;
-    *address = address_from_socket(&bound);
-    return bound.any.sa_family == AF_INET || bound.any.sa_family == AF_INET6;
+    return address_of_end(address, fd, false);
+}
+
+bool address_of_peer(struct address *address, int fd)
+{
+    return address_of_end(address, fd, true);
 }
 
 bool address_is_ipv4(const struct address *address)
@@ -98,6 +108,11 @@ bool address_covers(const struct address *wide, const struct address *narrow)
     if (address_is_wildcard(wide))
         return !address_is_ipv4(wide) || address_is_ipv4(narrow);
     return address_same_ip(wide, narrow);
+}
+
+bool address_overlaps(const struct address *a, const struct address *b)
+{
+    return address_covers(a, b) || address_covers(b, a);
 }
 
 const char *address_format_ip(char text[static ADDRESS_TEXT_SIZE], const struct address *address)

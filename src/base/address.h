@@ -25,8 +25,9 @@ bool address_parse(struct address *, const char *text);
 struct address address_from_socket(const union socket_address *);
 socklen_t address_to_socket(const struct address *, union socket_address *);
 
-/* The address that fd is bound to. False if fd is not an IP socket. */
+/* The two ends of fd. False if it is not an IP socket. */
 bool address_of_socket(struct address *, int fd);
+bool address_of_peer(struct address *, int fd);
 
 bool address_is_ipv4(const struct address *);
 
@@ -40,6 +41,7 @@ bool address_same_ip(const struct address *, const struct address *);
 
 /* Whether a socket on `wide` would take traffic for `narrow`, ports aside. :: takes IPv4 too. */
 bool address_covers(const struct address *wide, const struct address *narrow);
+bool address_overlaps(const struct address *, const struct address *);
 
 enum { ADDRESS_TEXT_SIZE = INET6_ADDRSTRLEN + IF_NAMESIZE + sizeof "[]:65535" };
 

@@ -61,6 +61,12 @@ int socket_unread(int fd)
     return queue_length(fd, SIOCINQ);
 }
 
+/* A reset leaves the count of the queue as it was. */
+bool socket_is_delivering(int fd)
+{
+    return socket_unacknowledged(fd) > 0 && socket_get(fd, SOL_SOCKET, SO_ERROR) == 0;
+}
+
 struct sockaddr_un socket_unix_address(const char *path)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };

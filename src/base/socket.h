@@ -18,6 +18,9 @@ int socket_unacknowledged(int fd);
 int socket_unsent(int fd);
 int socket_unread(int fd);
 
+/* Bytes are on their way to a peer that is still there. */
+bool socket_is_delivering(int fd);
+
 struct sockaddr_un socket_unix_address(const char *path);
 
 /* A blocking stream on which no call waits longer than `patience`. -1, with errno. */

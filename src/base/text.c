@@ -15,6 +15,14 @@ bool text_equal(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+bool text_lists_equal(const struct text_list *a, const struct text_list *b)
+{
+    bool are_equal = a->count == b->count;
+    for (size_t i = 0; are_equal && i < a->count; i++)
+        are_equal = text_equal(a->items[i], b->items[i]);
+    return are_equal;
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

@@ -8,6 +8,7 @@
 #include "daemon/signals.h"
 #include "daemon/status.h"
 #include "daemon/stop.h"
+#include "echo/udp.h"
 #include "echo/worker.h"
 
 #include <stdlib.h>
@@ -45,12 +46,14 @@ static bool start(struct daemon *daemon, struct error *error)
     struct service *service = &daemon->service;
     unsigned bosses = (unsigned)daemon->settings->boss_threads;
     unsigned workers = count_workers(daemon->settings);
-    if (!binder_bind(daemon->roster, daemon->inheritance.sockets, error))
+    if (!service_init(service, workers, error) ||
+        !binder_bind(daemon->roster, daemon->inheritance.sockets, error) ||
+        !roster_finish(daemon->roster, &service->ledger, error))
         return false;
     long capacity = budget_connections(bosses, workers, daemon->roster->entry_count, error);
-    if (!capacity || !events_open(daemon, error) || !service_init(service, workers, error))
+    if (!capacity || !events_open(daemon, error))
         return false;
-    admission_set_limits(&service->admission, daemon->settings, capacity);
+    service_configure(service, daemon->settings, capacity);
     service->workers = group_start(&worker_role, workers, service, daemon->ended_fd, error);
     if (service->workers)
         daemon->bosses = group_start(&boss_role, bosses, service, daemon->ended_fd, error);
@@ -64,8 +67,11 @@ static void open_doors(struct daemon *daemon)
     handover_take_connections(&daemon->inheritance, daemon->roster, &daemon->service);
     handover_clear(&daemon->inheritance);
     bosses_follow(daemon->bosses, daemon->roster);
+    udp_follow(daemon->service.workers, NULL, daemon->roster);
 
     status_log_listeners(daemon);
+    if (daemon->http)
+        http_log_addresses(daemon->http);
     log_info("ready bosses=%ld workers=%u backend=%s", daemon->settings->boss_threads,
              daemon->service.worker_count, event_base_get_method(daemon->base));
     status_notify(daemon, "READY=1");
@@ -95,10 +101,11 @@ static int serve(struct daemon *daemon)
 static void clear(struct daemon *daemon)
 {
     group_free(daemon->bosses);
-    service_clear(&daemon->service);
+    group_free(daemon->service.workers);
     events_close(daemon);
     handover_clear(&daemon->inheritance);
     roster_free(daemon->roster);
+    service_clear(&daemon->service);
     self_signed_clear(&daemon->self_signed);
     settings_release(daemon->settings);
 }

@@ -1,6 +1,7 @@
 #include "daemon/events.h"
 
 #include "daemon/reload.h"
+#include "daemon/routes.h"
 #include "daemon/signals.h"
 #include "daemon/status.h"
 #include "daemon/systemd.h"
@@ -8,6 +9,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 /* A feed follows a pulse by one beat, so a loop may miss two before the watchdog trips. */
 enum { BEATS_PER_WATCHDOG = 4 };
@@ -50,12 +52,17 @@ static void on_alarm(evutil_socket_t fd, short what, void *context)
 {
 }
 
-static void on_heartbeat(evutil_socket_t fd, short what, void *context)
+nanos events_longest_stall(const struct daemon *daemon)
 {
-    const struct daemon *daemon = context;
-    bool bosses_turn = group_check_pulse(daemon->bosses);
-    bool workers_turn = group_check_pulse(daemon->service.workers);
-    if (bosses_turn && workers_turn)
+    nanos bosses = group_check_pulse(daemon->bosses);
+    nanos workers = group_check_pulse(daemon->service.workers);
+    return MAX(bosses, workers);
+}
+
+static void on_heartbeat(evutil_socket_t fd, short what, void *daemon)
+{
+    nanos half_beat = systemd_watchdog_timeout() / BEATS_PER_WATCHDOG / 2;
+    if (events_longest_stall(daemon) < half_beat)
         status_notify(daemon, "WATCHDOG=1");
 }
 
@@ -88,6 +95,11 @@ bool events_open(struct daemon *daemon, struct error *error)
         !start_heartbeat(daemon))
         return fail_errno(error, "cannot set up the main thread's events");
 
+    if (daemon->settings->metrics_port != NO_NUMBER) {
+        daemon->http = http_open(daemon->base, daemon->settings, routes_answer, daemon, error);
+        if (!daemon->http)
+            return false;
+    }
     const char *path = daemon->settings->control_socket;
     struct error cause = { 0 };
     daemon->control = path ? control_open(daemon->base, path, on_request, daemon, &cause) : NULL;
@@ -98,6 +110,7 @@ bool events_open(struct daemon *daemon, struct error *error)
 void events_close(struct daemon *daemon)
 {
     control_close(daemon->control);
+    http_close(daemon->http);
     struct event *events[] = { daemon->signal_event, daemon->ended_event, daemon->alarm,
                                daemon->heartbeat };
     for (size_t i = 0; i < COUNT_OF(events); i++)

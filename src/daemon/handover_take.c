@@ -85,12 +85,10 @@ static void adopt(struct adoption *adoption, int fd, const struct address *clien
                   struct profile *profile, struct history *history)
 {
     struct arrival arrival;
-    if (!service_admit(adoption->service, &arrival, fd, client, profile)) {
-        free(history);
+    if (!service_admit(adoption->service, &arrival, fd, client, profile, history)) {
         adoption->refused++;
         return;
     }
-    arrival.history = history;
     while (!service_place(adoption->service, &arrival)) {
         if (clock_now() > adoption->deadline) {
             service_dismiss(adoption->service, &arrival);
@@ -109,7 +107,7 @@ static void take_connection(void *context, int fd, const struct record *record)
     if (!profile)
         profile = roster_find_by_socket(adoption->roster, fd);
     if (!profile)
-        profile = roster_unlisted(adoption->roster);
+        profile = roster_unlisted(adoption->roster, &adoption->service->ledger);
     struct history *history = profile ? malloc(sizeof *history + record->owed_size) : NULL;
     if (!history) {
         close(fd);

@@ -5,6 +5,7 @@
 #include "daemon/budget.h"
 #include "daemon/status.h"
 #include "daemon/systemd.h"
+#include "echo/udp.h"
 
 #include <sys/stat.h>
 
@@ -21,9 +22,10 @@ static bool check_source(const struct settings_source *source, struct error *err
 static void commit(struct daemon *daemon, struct roster *roster, long capacity)
 {
     log_set_level(roster->settings->log_level);
-    admission_set_limits(&daemon->service.admission, roster->settings, capacity);
+    service_configure(&daemon->service, roster->settings, capacity);
     binder_commit(roster, daemon->roster);
     bosses_follow(daemon->bosses, roster);
+    udp_follow(daemon->service.workers, daemon->roster, roster);
     roster_free(daemon->roster);
     daemon->roster = roster;
     settings_release(daemon->settings);
@@ -38,7 +40,8 @@ static bool apply(struct daemon *daemon, struct settings *settings, struct error
     struct roster *roster = roster_new(settings, &daemon->self_signed, error);
     long capacity = 0;
     if (roster && binder_claim_activated(roster, daemon->roster, error) &&
-        binder_bind(roster, daemon->roster, error))
+        binder_bind(roster, daemon->roster, error) &&
+        roster_finish(roster, &daemon->service.ledger, error))
         capacity = budget_connections((unsigned)settings->boss_threads,
                                       daemon->service.worker_count, roster->entry_count, error);
     if (capacity)
@@ -64,8 +67,10 @@ bool reload(struct daemon *daemon, struct error *error)
     settings_release(settings);
 
     if (is_applied) {
+        daemon->reloads_succeeded++;
         log_info("reloaded listeners=%zu", daemon->roster->profile_count);
     } else {
+        daemon->reloads_failed++;
         log_problems(error);
         log_error("reload failed; the old settings stay problems=%u", error->count);
     }

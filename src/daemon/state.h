@@ -3,6 +3,7 @@
 
 #include "daemon/control.h"
 #include "daemon/handover.h"
+#include "daemon/http.h"
 #include "service/roster.h"
 #include "service/service.h"
 
@@ -15,7 +16,10 @@ struct daemon {
     struct group *bosses;
     struct inheritance inheritance;
     struct control *control;
+    struct http *http;
     nanos started_at;
+    uint64_t reloads_succeeded;
+    uint64_t reloads_failed;
     bool last_reload_failed;
 
     struct event_base *base;

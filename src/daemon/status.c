@@ -8,9 +8,10 @@ enum { DESCRIPTION_SIZE = 2 * LOG_VALUE_SIZE };
 
 static const char *describe(char text[static DESCRIPTION_SIZE], const struct roster_entry *entry)
 {
-    snprintf(text, DESCRIPTION_SIZE, "name=%s protocol=tcp address=%s%s%s",
-             QUOTED(entry->profile->name), ADDRESS_TEXT(&entry->endpoint->address),
-             entry->profile->tls ? " ssl=true" : "",
+    snprintf(text, DESCRIPTION_SIZE, "name=%s protocol=%s address=%s%s%s",
+             QUOTED(entry->profile->name), protocol_names[entry->endpoint->protocol],
+             ADDRESS_TEXT(&entry->endpoint->address),
+             entry->profile->tls && entry->endpoint->protocol == PROTOCOL_TCP ? " ssl=true" : "",
              entry->endpoint->is_activated ? " activated=true" : "");
     return text;
 }

@@ -68,7 +68,8 @@ static bool drain(struct daemon *daemon, const struct plan *plan)
     if (!await_group(daemon, daemon->bosses, PHASE_DRAINING, deadline))
         return false;
     for (size_t i = 0; i < daemon->roster->entry_count && !plan->hands_over; i++)
-        endpoint_close(daemon->roster->entries[i].endpoint);
+        if (daemon->roster->entries[i].endpoint->protocol == PROTOCOL_TCP)
+            endpoint_close(daemon->roster->entries[i].endpoint);
     return await_group(daemon, daemon->service.workers, PHASE_DRAINING, deadline);
 }
 

@@ -29,11 +29,9 @@ static void discard_input(struct connection *connection)
 static void check_linger(struct connection *connection)
 {
     const nanos *linger_end = connection->stage_state;
-    int fd = connection->arrival.fd;
     nanos now = clock_now();
     bool has_time = now < *linger_end || connection->worker->is_draining;
-    /* A reset leaves the count of the queue as it was. */
-    if (has_time && socket_unacknowledged(fd) > 0 && socket_get(fd, SOL_SOCKET, SO_ERROR) == 0)
+    if (has_time && socket_is_delivering(connection->arrival.fd))
         timer_set_deadline(connection, now + QUEUE_CHECK_INTERVAL);
     else
         connection_close(connection, connection->reason);
@@ -57,16 +55,11 @@ static void send_fin(struct connection *connection)
                        now + (connection->is_paused ? QUEUE_CHECK_INTERVAL : ANSWER_PATIENCE));
 }
 
-static void free_linger(struct connection *connection)
-{
-    free(connection->stage_state);
-}
-
 static const struct stage closing_stage = {
     .read = discard_input,
     .flushed = send_fin,
     .expired = check_linger,
-    .leave = free_linger,
+    .leave = connection_free_stage_state,
 };
 
 void closing_begin(struct connection *connection, enum close_reason reason)

@@ -24,23 +24,34 @@ struct connection *connection_new(struct worker *worker, const struct arrival *a
     }
     *connection =
         (struct connection){ .worker = worker, .arrival = *arrival, .opened_at = clock_now() };
+    connection->tally = &arrival->profile->counters->tallies[arrival->worker];
+    tally_add(&connection->tally->accepted, 1);
     LIST_INSERT_HEAD(&worker->connections, connection, link);
-    log_debug("opened listener=%s client=%s worker=%u", QUOTED(arrival->profile->name),
-              ADDRESS_TEXT(&arrival->client), loop_index(worker->loop));
     return connection;
+}
+
+void connection_announce(struct connection *connection)
+{
+    const struct arrival *arrival = &connection->arrival;
+    if (!connection->is_announced)
+        log_debug("opened listener=%s client=%s worker=%d", QUOTED(arrival->profile->name),
+                  ADDRESS_TEXT(&arrival->client), arrival->worker);
+    connection->is_announced = true;
 }
 
 static void destroy(struct connection *connection)
 {
     struct worker *worker = connection->worker;
     const struct arrival *arrival = &connection->arrival;
+    connection_announce(connection);
+    connection_enter(connection, NULL, NULL);
+    tally_add(&connection->tally->closed[connection->reason], 1);
     log_debug("closed listener=%s client=%s worker=%u bytes=%" PRIu64 " seconds=%.3f reason=%s",
               QUOTED(arrival->profile->name), ADDRESS_TEXT(&arrival->client),
               loop_index(worker->loop), connection->echoed,
               clock_seconds(clock_now() - connection->opened_at),
               close_reason_names[connection->reason]);
 
-    connection_enter(connection, NULL, NULL);
     if (connection->transport->release)
         connection->transport->release(connection);
     if (connection->watched)
@@ -120,6 +131,16 @@ void connection_enter(struct connection *connection, const struct stage *stage, 
     connection->is_paused = false;
 }
 
+void connection_free_stage_state(struct connection *connection)
+{
+    free(connection->stage_state);
+}
+
+bool connection_holds_bytes(const struct connection *connection)
+{
+    return connection->pending || (connection->stage->owes && connection->stage->owes(connection));
+}
+
 size_t connection_read(struct connection *connection, size_t capacity, int flags)
 {
     ssize_t size =
@@ -160,6 +181,7 @@ void connection_write(struct connection *connection, const char *bytes, size_t s
 struct input connection_receive(struct connection *connection)
 {
     const struct input input = connection->transport->receive(connection);
+    tally_add(&connection->tally->received_bytes, input.size);
     if (log_enabled(LEVEL_TRACE))
         log_hex_dump(ADDRESS_TEXT(&connection->arrival.client), connection->echoed, input.text,
                      input.size);
@@ -169,6 +191,7 @@ struct input connection_receive(struct connection *connection)
 void connection_echo(struct connection *connection, const char *text, size_t size)
 {
     connection->echoed += size;
+    tally_add(&connection->tally->sent_bytes, size);
     connection->transport->send(connection, text, size);
 }
 
@@ -189,7 +212,7 @@ void connection_fail(struct connection *connection)
 
 void connection_cut(struct connection *connection, enum close_reason reason)
 {
-    if (connection->pending)
+    if (connection_holds_bytes(connection))
         socket_reset_on_close(connection->arrival.fd);
     connection_close(connection, reason);
 }
@@ -197,7 +220,8 @@ void connection_cut(struct connection *connection, enum close_reason reason)
 void connection_abort(struct connection *connection)
 {
     /* A goodbye would tell a client that is still owed bytes that it has them all. */
-    if (!connection->pending && !connection->is_finishing && connection->transport->say_goodbye)
+    if (!connection_holds_bytes(connection) && !connection->is_finishing &&
+        connection->transport->say_goodbye)
         connection->transport->say_goodbye(connection);
     connection_cut(connection, CLOSED_SHUTDOWN_TIMEOUT);
 }

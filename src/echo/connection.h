@@ -3,7 +3,7 @@
 #pragma once
 
 #include "echo/worker.h"
-#include "service/close_reason.h"
+#include "service/reasons.h"
 
 #include <event2/event_struct.h>
 
@@ -12,8 +12,9 @@ struct connection;
 /* Only `read` is required. No stage is asked to read while bytes are pending. */
 struct stage {
     void (*read)(struct connection *);
-    void (*flushed)(struct connection *); /* the pending bytes are gone */
-    void (*expired)(struct connection *); /* see timer_set_deadline */
+    void (*flushed)(struct connection *);    /* the pending bytes are gone */
+    void (*expired)(struct connection *);    /* see timer_set_deadline */
+    bool (*owes)(const struct connection *); /* it holds bytes that are yet to be echoed */
     void (*leave)(struct connection *);
 };
 
@@ -44,6 +45,7 @@ struct connection {
     const struct transport *transport;
     struct pending *pending;
     struct timer *timer;
+    struct tally *tally;
     uint64_t echoed;
     short watched;
     bool is_paused; /* the stage wants no input for now */
@@ -51,6 +53,8 @@ struct connection {
     bool is_finishing;
     bool is_closed;
     bool is_kept; /* for the next process */
+    bool is_announced;
+    bool is_health_check; /* a proxy said so, and how it ends is no news */
     enum close_reason reason;
     struct arrival arrival;
     void *stage_state;
@@ -62,10 +66,19 @@ struct connection {
 /* Takes all that the arrival owns, also when it fails. */
 struct connection *connection_new(struct worker *, const struct arrival *);
 
+/* Logs that it has opened, once its client is known. */
+void connection_announce(struct connection *);
+
 /* Ends each callback: frees a closed connection, or watches for what it needs next. */
 void connection_settle(struct connection *);
 
 void connection_enter(struct connection *, const struct stage *, void *state);
+
+/* A `leave` for a stage whose state is one allocation. */
+void connection_free_stage_state(struct connection *);
+
+/* Whether the process, as opposed to the kernel, holds bytes for the client. */
+bool connection_holds_bytes(const struct connection *);
 
 /* From the socket into scratch->received. Zero also for the end, a failure or nothing yet. */
 size_t connection_read(struct connection *, size_t capacity, int flags);

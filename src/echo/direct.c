@@ -61,6 +61,8 @@ static void echo_by_splice(struct connection *connection)
         return;
     }
     connection->echoed += (size_t)size;
+    tally_add(&connection->tally->received_bytes, (size_t)size);
+    tally_add(&connection->tally->sent_bytes, (size_t)size);
     ssize_t sent = splice_pipe_empty(pipe, fd, (size_t)size);
     if (sent < 0 && errno != EAGAIN)
         connection_fail(connection);

@@ -41,6 +41,7 @@ void keep_list(const struct worker *worker,
 void keep_resume(struct connection *connection)
 {
     struct history *history = connection->arrival.history;
+    connection_announce(connection);
     connection->transport = &plain_transport;
     connection->echoed = history->echoed;
     connection->opened_at = history->opened_at;

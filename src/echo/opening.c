@@ -2,9 +2,12 @@
 
 #include "base/socket.h"
 #include "echo/direct.h"
+#include "echo/greet.h"
+#include "echo/handshake.h"
 #include "echo/plain.h"
+#include "echo/proxy.h"
+#include "echo/shaped.h"
 #include "echo/timer.h"
-#include "echo/tls.h"
 
 void opening_begin(struct connection *connection)
 {
@@ -12,18 +15,34 @@ void opening_begin(struct connection *connection)
     connection->transport = &plain_transport;
     if (settings->tcp_keepalive)
         socket_keep_alive(connection->arrival.fd, settings->tcp_keepalive);
-    if (!settings->ssl) {
-        opening_continue(connection);
-        return;
+    if (settings->proxy_protocol || settings->ssl) {
+        nanos timeout = settings->handshake_timeout;
+        timer_set_deadline(connection, timeout ? connection->opened_at + timeout : NEVER);
     }
-    tls_begin(connection);
-    nanos timeout = settings->handshake_timeout;
-    timer_set_deadline(connection, timeout ? connection->opened_at + timeout : NEVER);
+    if (settings->proxy_protocol)
+        proxy_begin(connection);
+    else
+        opening_know_client(connection);
 }
 
-void opening_continue(struct connection *connection)
+void opening_know_client(struct connection *connection)
 {
-    direct_begin(connection);
+    connection_announce(connection);
+    if (connection_settings(connection)->ssl)
+        handshake_begin(connection);
+    else
+        opening_finish(connection);
+}
+
+void opening_finish(struct connection *connection)
+{
+    const struct listener_settings *settings = connection_settings(connection);
+    if (settings->greeting)
+        greet(connection);
+    if (shaped_is_wanted(settings))
+        shaped_begin(connection);
+    else
+        direct_begin(connection);
 }
 
 void opening_expire(struct connection *connection)

@@ -51,7 +51,8 @@ static void arm(struct connection *connection)
 static bool owes_bytes(const struct connection *connection)
 {
     int fd = connection->arrival.fd;
-    return connection->pending || socket_unacknowledged(fd) > 0 || socket_unread(fd) > 0;
+    return connection_holds_bytes(connection) || socket_unacknowledged(fd) > 0 ||
+           socket_unread(fd) > 0;
 }
 
 static void end_if_idle(struct connection *connection, nanos now)
@@ -60,7 +61,8 @@ static void end_if_idle(struct connection *connection, nanos now)
     struct timer *timer = connection->timer;
     int before = timer->unacknowledged;
     timer->unacknowledged = socket_unacknowledged(connection->arrival.fd);
-    if (timer->unacknowledged > 0 && timer->unacknowledged != before)
+    bool is_our_pause = !connection->pending && connection_holds_bytes(connection);
+    if (is_our_pause || (timer->unacknowledged > 0 && timer->unacknowledged != before))
         timer->last_activity = now;
     else if (connection->pending || timer->unacknowledged > 0)
         connection_cut(connection, CLOSED_IDLE_TIMEOUT);

@@ -1,16 +1,12 @@
 #include "echo/tls.h"
 
 #include "echo/closing.h"
-#include "echo/opening.h"
 #include "proto/tls_error.h"
-#include "proto/tls_session.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <openssl/ssl.h>
 #include <string.h>
-
-enum { HANDSHAKE_LOG_BURST = 10 };
 
 static_assert(SCRATCH_SIZE > TURN_SIZE + TLS_RECORD_SIZE, "tls_session_read needs the room");
 
@@ -102,55 +98,28 @@ static void tls_release(struct connection *connection)
 static const struct transport tls_transport = { tls_receive, tls_send, tls_say_goodbye,
                                                 tls_release };
 
-/* Only now, so that a health check that connects and closes costs no session. */
-static bool ensure_session(struct connection *connection)
+bool tls_start(struct connection *connection)
 {
-    if (connection->transport_state)
-        return true;
     connection->transport_state = tls_session_accept(connection->arrival.profile->tls);
-    if (connection->transport_state) {
-        connection->transport = &tls_transport;
-        return true;
+    if (!connection->transport_state) {
+        errno = ENOMEM;
+        return false;
     }
-    errno = ENOMEM;
-    connection_fail(connection);
-    return false;
+    connection->transport = &tls_transport;
+    return true;
 }
 
-static void refuse_handshake(struct connection *connection)
+SSL *tls_session_of(const struct connection *connection)
 {
-    const char *cause = tls_error_take();
-    log_limited(&connection->worker->service->handshake_failures, HANDSHAKE_LOG_BURST,
-                "tls handshake failed listener=%s client=%s reason=%s",
-                QUOTED(connection->arrival.profile->name),
-                ADDRESS_TEXT(&connection->arrival.client), QUOTED(cause));
-    closing_begin(connection, CLOSED_TLS_ERROR);
+    return connection->transport_state;
 }
 
-/* Peeks, so that text which follows the handshake stays in the socket for the next stage. */
-static void shake_hands(struct connection *connection)
+enum tls_result tls_shake_hands(struct connection *connection, size_t received, size_t *taken)
 {
-    size_t received = connection_read(connection, TURN_SIZE, MSG_PEEK);
-    if (connection->peer_has_ended)
-        closing_begin(connection, CLOSED_EOF);
-    if (received == 0 || !ensure_session(connection))
-        return;
-
     struct exchange exchange;
     enum tls_result result = tls_session_handshake(connection->transport_state,
                                                    open_exchange(&exchange, connection, received));
     send_gathered(&exchange);
-    if (received > exchange.wire.received_size)
-        connection_read(connection, received - exchange.wire.received_size, MSG_TRUNC);
-    if (result == TLS_FAILED)
-        refuse_handshake(connection);
-    else if (result == TLS_DONE)
-        opening_continue(connection);
-}
-
-static const struct stage handshake_stage = { .read = shake_hands, .expired = opening_expire };
-
-void tls_begin(struct connection *connection)
-{
-    connection_enter(connection, &handshake_stage, NULL);
+    *taken = received - exchange.wire.received_size;
+    return result;
 }

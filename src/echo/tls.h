@@ -1,7 +1,14 @@
-/* The TLS handshake as a stage, and TLS as a transport. */
+/* TLS as a transport. */
 #pragma once
 
 #include "echo/connection.h"
+#include "proto/tls_session.h"
 
-/* Calls opening_continue once the handshake is done. */
-void tls_begin(struct connection *);
+/* Makes TLS the connection's transport, with a session that has yet to shake hands. */
+bool tls_start(struct connection *);
+
+/* NULL for a plain connection. */
+SSL *tls_session_of(const struct connection *);
+
+/* Gives the handshake `received` bytes of the scratch space, and says how many it has taken. */
+enum tls_result tls_shake_hands(struct connection *, size_t received, size_t *taken);

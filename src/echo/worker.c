@@ -4,6 +4,7 @@
 #include "echo/keep.h"
 #include "echo/opening.h"
 #include "echo/timer.h"
+#include "echo/udp.h"
 
 #include <stdlib.h>
 
@@ -57,8 +58,14 @@ static void worker_stop(void *state, enum loop_phase phase)
 {
     struct worker *worker = state;
     worker->is_draining = true;
+    udp_stop(worker);
     for_each_connection(&worker->connections, phase == PHASE_DRAINING ? begin_drain : cut_short);
     worker_check_drained(worker);
+}
+
+static void worker_end(void *state)
+{
+    udp_stop(state);
 }
 
 static void worker_destroy(void *state)
@@ -93,5 +100,6 @@ const struct loop_role worker_role = {
     .create = worker_create,
     .receive = worker_receive,
     .stop = worker_stop,
+    .end = worker_end,
     .destroy = worker_destroy,
 };

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "echo/splice_pipe.h"
 #include "loop/loop.h"
+#include "service/roster.h"
 #include "service/service.h"
 
 #include <sys/queue.h>
@@ -32,6 +33,7 @@ struct worker {
     struct service *service;
     struct scratch *scratch;
     struct splice_pipe pipe;
+    const struct roster *roster; /* only while it has a UDP socket */
     LIST_HEAD(connection_list, connection) connections;
     struct connection_list kept; /* for the next process; the drain does not wait for these */
     bool is_draining;

@@ -1,6 +1,7 @@
 #include "loop/group.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct group {
     unsigned size;
@@ -52,12 +53,14 @@ void group_call(struct group *group, void (*function)(void *state, void *argumen
         loop_call(group->loops[i], function, argument);
 }
 
-bool group_check_pulse(struct group *group)
+nanos group_check_pulse(struct group *group)
 {
-    bool all_turn = true;
-    for (unsigned i = 0; i < group->size; i++)
-        all_turn &= loop_check_pulse(group->loops[i]);
-    return all_turn;
+    nanos longest = 0;
+    for (unsigned i = 0; i < group->size; i++) {
+        nanos stall = loop_check_pulse(group->loops[i]);
+        longest = MAX(longest, stall);
+    }
+    return longest;
 }
 
 bool group_has_ended(const struct group *group)

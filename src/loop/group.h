@@ -19,8 +19,8 @@ void group_advance(struct group *, enum loop_phase);
 /* loop_call, for each loop. */
 void group_call(struct group *, void (*function)(void *state, void *argument), void *argument);
 
-/* loop_check_pulse holds for every loop. */
-bool group_check_pulse(struct group *);
+/* The longest loop_check_pulse. */
+nanos group_check_pulse(struct group *);
 
 /* All loops have ended. */
 bool group_has_ended(const struct group *);

@@ -35,7 +35,7 @@ struct loop {
     atomic_int phase;
     atomic_bool ended;
     atomic_bool failed;
-    atomic_bool owes_pulse;
+    _Atomic nanos pulse_asked_at; /* 0: the loop has turned since */
 
     _Atomic(const struct call *) call;
     pthread_mutex_t call_lock;
@@ -62,8 +62,8 @@ static void on_inbox(evutil_socket_t fd, short what, void *context)
     struct loop *loop = context;
     inbox_read(&loop->inbox, loop->role->receive, loop->state);
 
-    if (atomic_load(&loop->owes_pulse))
-        atomic_store(&loop->owes_pulse, false);
+    if (atomic_load(&loop->pulse_asked_at))
+        atomic_store(&loop->pulse_asked_at, 0);
 
     enum loop_phase phase;
     while ((phase = atomic_load(&loop->phase)) != loop->phase_seen) {
@@ -190,11 +190,14 @@ bool loop_has_failed(const struct loop *loop)
     return atomic_load(&loop->failed);
 }
 
-bool loop_check_pulse(struct loop *loop)
+nanos loop_check_pulse(struct loop *loop)
 {
-    bool has_turned = !atomic_exchange(&loop->owes_pulse, true);
+    nanos now = clock_now();
+    nanos asked_at = 0;
+    if (!atomic_compare_exchange_strong(&loop->pulse_asked_at, &asked_at, now))
+        return loop_has_ended(loop) ? 0 : now - asked_at;
     inbox_wake(&loop->inbox);
-    return has_turned || loop_has_ended(loop);
+    return 0;
 }
 
 void *loop_state(const struct loop *loop)

@@ -1,6 +1,7 @@
 /* A loop is one named thread, one event base and one inbox. Only that thread touches the base. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #include <event2/event.h>
@@ -40,8 +41,8 @@ void loop_advance(struct loop *, enum loop_phase);
 bool loop_has_ended(const struct loop *);
 bool loop_has_failed(const struct loop *);
 
-/* Whether the loop has turned since the last time that this was asked. */
-bool loop_check_pulse(struct loop *);
+/* Asks the loop to turn. Returns how long an earlier such request has gone unanswered. */
+nanos loop_check_pulse(struct loop *);
 
 /* What the role's `create` made. For other threads only once the loop has ended. */
 void *loop_state(const struct loop *);

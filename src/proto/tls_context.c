@@ -1,137 +1,152 @@
 #include "proto/tls_context.h"
 
-#include "base/log.h"
-#include "base/text.h"
+#include "proto/tls_builder.h"
 #include "proto/tls_error.h"
+#include "proto/tls_evidence.h"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <string.h>
 
-struct builder {
-    SSL_CTX *context;
-    const struct tls_options *options;
-    const char *culprit;
-    struct error *error;
-};
-
-/* OpenSSL would prompt on the terminal. The signature is its pem_password_cb. */
-// NOLINTNEXTLINE(readability-non-const-parameter)
-static int refuse_passphrase(char *passphrase, int size, int for_writing, void *was_asked)
+static bool open_context(struct tls_builder *builder)
 {
-    if (was_asked)
-        *(bool *)was_asked = true;
-    return -1;
-}
-
-/* OpenSSL's own message for these would be "no start line", or it would wait on a pipe. */
-static bool check_file(struct builder *builder, const char *setting, const char *path)
-{
-    builder->culprit = setting;
-    struct stat status;
-    if (stat(path, &status) < 0 || access(path, R_OK) < 0)
-        return fail_errno(builder->error, "cannot read %s %s", setting, path);
-    if (!S_ISREG(status.st_mode))
-        return fail(builder->error, "%s %s is not a file; name a PEM file", setting, path);
-    return true;
-}
-
-static bool use_chain(struct builder *builder, const char *path)
-{
-    if (!check_file(builder, "ssl_certificate", path))
-        return false;
-    if (!SSL_CTX_use_certificate_chain_file(builder->context, path))
-        return fail_tls(builder->error,
-                        "ssl_certificate %s is not usable; give a PEM chain, the server's "
-                        "certificate first",
-                        path);
-    if (X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(builder->context))) < 0)
-        log_warning("certificate has expired file=%s", QUOTED(path));
-    return true;
-}
-
-static EVP_PKEY *read_key(struct builder *builder, const char *setting, const char *path)
-{
-    bool is_encrypted = false;
-    BIO *file = BIO_new_file(path, "r");
-    EVP_PKEY *key =
-        file ? PEM_read_bio_PrivateKey(file, NULL, refuse_passphrase, &is_encrypted) : NULL;
-    BIO_free(file);
-    ERR_clear_error();
-    if (!key && is_encrypted)
-        fail(builder->error, "%s %s is encrypted; remove the passphrase with openssl pkey", setting,
-             path);
-    else if (!key)
-        fail(builder->error, "%s %s holds no PEM private key; give the key's file as ssl_key",
-             setting, path);
-    return key;
-}
-
-static bool use_key(struct builder *builder, const char *setting, const char *path)
-{
-    EVP_PKEY *key = check_file(builder, setting, path) ? read_key(builder, setting, path) : NULL;
-    if (!key)
-        return false;
-    /* Loading alone would file an RSA key beside an EC certificate without complaint. */
-    bool matches = X509_check_private_key(SSL_CTX_get0_certificate(builder->context), key) &&
-                   SSL_CTX_use_PrivateKey(builder->context, key);
-    EVP_PKEY_free(key);
-    return matches ||
-           fail_tls(builder->error,
-                    "%s %s does not match ssl_certificate %s; give that certificate's own key",
-                    setting, path, builder->options->certificate);
-}
-
-static bool use_self_signed(struct builder *builder, struct self_signed *made)
-{
-    if (!self_signed_make(made, builder->error))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(made->identities); i++)
-        if (!SSL_CTX_use_certificate(builder->context, made->identities[i].certificate) ||
-            !SSL_CTX_use_PrivateKey(builder->context, made->identities[i].key))
-            return fail_tls(builder->error, "cannot use the self-signed certificate");
-    return true;
-}
-
-static bool use_identity(struct builder *builder, struct self_signed *made)
-{
+    static const unsigned char application[] = "echod";
     const struct tls_options *options = builder->options;
-    if (!options->certificate)
-        return use_self_signed(builder, made);
-    return use_chain(builder, options->certificate) &&
-           (options->key ? use_key(builder, "ssl_key", options->key)
-                         : use_key(builder, "ssl_certificate", options->certificate));
-}
-
-static bool open_context(struct builder *builder)
-{
     SSL_CTX *context = builder->context = SSL_CTX_new(TLS_server_method());
     if (!context) {
         builder->error->out_of_resources = true;
         return fail_tls(builder->error, "cannot set up TLS");
     }
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    SSL_CTX_set_default_passwd_cb(context, refuse_passphrase);
-    /* An idle connection then keeps no record buffers. */
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_min_proto_version(context, TLS1_VERSION + (int)options->min_version);
+    SSL_CTX_set_max_proto_version(context, TLS1_VERSION + (int)options->max_version);
+    /* The old versions sign with SHA-1, which every higher level forbids. */
+    if (options->min_version < TLS_1_2)
+        SSL_CTX_set_security_level(context, 0);
+    /* An idle connection keeps no record buffers; the clients' CA is no part of our chain. */
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    /* Without it, a session that had a client certificate cannot resume. */
+    SSL_CTX_set_session_id_context(context, application, sizeof application);
     return true;
+}
+
+/* Before the certificates, since @SECLEVEL decides which keys may load. */
+static bool use_ciphers(struct tls_builder *builder)
+{
+    const char *ciphers = builder->options->ciphers;
+    const char *suites = builder->options->ciphersuites;
+    if (ciphers) {
+        char list[2 * ERROR_LINE_SIZE + sizeof "DEFAULT:"];
+        snprintf(list, sizeof list, "%s%s", *ciphers == '@' ? "DEFAULT:" : "", ciphers);
+        builder->culprit = "ssl_ciphers";
+        if (!SSL_CTX_set_cipher_list(builder->context, list))
+            return fail_tls(builder->error,
+                            "ssl_ciphers \"%.200s\" names no cipher of TLS 1.2 or older; see "
+                            "openssl ciphers, or use ssl_ciphersuites for TLS 1.3",
+                            ciphers);
+        SSL_CTX_set_dh_auto(builder->context, 1);
+    }
+    builder->culprit = "ssl_ciphersuites";
+    return !suites || SSL_CTX_set_ciphersuites(builder->context, suites) ||
+           fail_tls(builder->error,
+                    "ssl_ciphersuites \"%.200s\" names no suite of TLS 1.3; see openssl ciphers "
+                    "-s -tls1_3",
+                    suites);
+}
+
+static bool can_serve(const SSL_CIPHER *cipher, const EVP_PKEY *key)
+{
+    int exchange = SSL_CIPHER_get_kx_nid(cipher);
+    if (exchange != NID_kx_rsa && exchange != NID_kx_dhe && exchange != NID_kx_ecdhe)
+        return false;
+    bool is_rsa = EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "RSA-PSS");
+    int needed = SSL_CIPHER_get_auth_nid(cipher);
+    return needed == NID_auth_null || needed == (is_rsa ? NID_auth_rsa : NID_auth_ecdsa);
+}
+
+static bool check_keys_serve_ciphers(struct tls_builder *builder)
+{
+    SSL_CTX *context = builder->context;
+    const struct tls_options *options = builder->options;
+    if (!options->ciphers || options->min_version == TLS_1_3)
+        return true;
+    STACK_OF(SSL_CIPHER) *ciphers = SSL_CTX_get_ciphers(context);
+    for (long which = SSL_CERT_SET_FIRST; SSL_CTX_set_current_cert(context, which);
+         which = SSL_CERT_SET_NEXT)
+        for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); i++)
+            if (can_serve(sk_SSL_CIPHER_value(ciphers, i), SSL_CTX_get0_privatekey(context)))
+                return true;
+    builder->culprit = "ssl_ciphers";
+    return fail(builder->error,
+                "ssl_ciphers \"%.200s\" has no cipher that the key of ssl_certificate (%s) can "
+                "serve; change one of them",
+                options->ciphers,
+                options->certificate ? EVP_PKEY_get0_type_name(SSL_CTX_get0_privatekey(context))
+                                     : "self-signed EC and RSA");
+}
+
+/* In the server's order of preference. With none in common, RFC 7301 asks for an alert. */
+static int choose_alpn(SSL *session, const unsigned char **chosen, unsigned char *chosen_size,
+                       const unsigned char *offers, unsigned size, void *context)
+{
+    const struct text_list *served = context;
+    for (size_t i = 0; i < served->count; i++) {
+        size_t length = strlen(served->items[i]);
+        for (unsigned at = 0; at + length < size; at += offers[at] + 1U) {
+            if (offers[at] == length && memcmp(offers + at + 1, served->items[i], length) == 0) {
+                *chosen = offers + at + 1;
+                *chosen_size = offers[at];
+                return SSL_TLSEXT_ERR_OK;
+            }
+        }
+    }
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static void set_callbacks(const struct tls_builder *builder)
+{
+    static const int verify_modes[] = {
+        [CLIENT_AUTH_NONE] = SSL_VERIFY_NONE,
+        [CLIENT_AUTH_OPTIONAL] = SSL_VERIFY_PEER,
+        [CLIENT_AUTH_REQUIRE] = SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
+        [CLIENT_AUTH_ANY] = SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
+    };
+    const struct tls_options *options = builder->options;
+    tls_evidence_install(builder->context, verify_modes[options->client_auth],
+                         options->client_auth == CLIENT_AUTH_ANY);
+    if (options->alpn->count > 0)
+        SSL_CTX_set_alpn_select_cb(builder->context, choose_alpn, (void *)options->alpn);
 }
 
 bool tls_options_equal(const struct tls_options *a, const struct tls_options *b)
 {
-    return text_equal(a->certificate, b->certificate) && text_equal(a->key, b->key);
+    return text_equal(a->certificate, b->certificate) && text_equal(a->key, b->key) &&
+           text_equal(a->client_ca, b->client_ca) && a->client_auth == b->client_auth &&
+           a->min_version == b->min_version && a->max_version == b->max_version &&
+           text_equal(a->ciphers, b->ciphers) && text_equal(a->ciphersuites, b->ciphersuites) &&
+           text_lists_equal(a->alpn, b->alpn);
 }
 
 SSL_CTX *tls_context_new(const struct tls_options *options, struct self_signed *self_signed,
                          const char **culprit, struct error *error)
 {
-    struct builder builder = { .options = options, .culprit = "ssl", .error = error };
+    struct tls_builder builder = { .options = options, .culprit = "ssl", .error = error };
     ERR_clear_error();
-    if (open_context(&builder) && use_identity(&builder, self_signed))
+    if (open_context(&builder) && use_ciphers(&builder) &&
+        tls_use_identity(&builder, self_signed) && check_keys_serve_ciphers(&builder) &&
+        tls_use_client_ca(&builder)) {
+        set_callbacks(&builder);
         return builder.context;
+    }
     *culprit = builder.culprit;
     SSL_CTX_free(builder.context);
     return NULL;
+}
+
+time_t tls_context_expiry(const SSL_CTX *context)
+{
+    struct tm end;
+    return ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(context)), &end)
+               ? timegm(&end)
+               : 0;
 }

@@ -1,5 +1,19 @@
 #include "service/admission.h"
 
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct client {
+    struct in6_addr ip;
+    long open;
+};
+
+void admission_init(struct admission *admission)
+{
+    *admission = (struct admission){ .clients_lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
 void admission_set_limits(struct admission *admission, const struct settings *settings,
                           long capacity)
 {
@@ -9,25 +23,110 @@ void admission_set_limits(struct admission *admission, const struct settings *se
                     wanted, capacity);
     admission->is_limited_by_descriptors = wanted == 0 || wanted > capacity;
     admission->limit = admission->is_limited_by_descriptors ? capacity : wanted;
+    admission->client_limit = settings->max_connections_per_client;
 }
 
-bool admission_enter(struct admission *admission, const struct profile *profile,
-                     const struct address *client)
+static const char *describe_limit(char text[static 64], const struct admission *admission,
+                                  enum refusal refusal)
 {
-    long limit = admission->limit;
-    long open = admission->open;
-    while (open < limit)
-        if (atomic_compare_exchange_weak(&admission->open, &open, open + 1))
-            return true;
+    bool is_total = refusal == REFUSED_MAX_CONNECTIONS;
+    if (!is_total && refusal != REFUSED_MAX_CONNECTIONS_PER_CLIENT)
+        return "";
+    snprintf(text, 64, " limit=%ld%s",
+             is_total ? (long)admission->limit : (long)admission->client_limit,
+             is_total && admission->is_limited_by_descriptors ? " cause=\"descriptor limit\"" : "");
+    return text;
+}
 
-    log_limited(&admission->refusals, 1,
-                "limit reached key=max_connections limit=%ld%s listener=%s client=%s", limit,
-                admission->is_limited_by_descriptors ? " cause=\"descriptor limit\"" : "",
+static bool refuse(struct admission *admission, const struct profile *profile,
+                   const struct address *client, enum refusal refusal)
+{
+    atomic_fetch_add(&profile->counters->refused[refusal], 1);
+    log_limited(&admission->refusals[refusal], 1, "limit reached key=%s%s listener=%s client=%s",
+                refusal_names[refusal], describe_limit((char[64]){ 0 }, admission, refusal),
                 QUOTED(profile->name), ADDRESS_TEXT(client));
     return false;
 }
 
-void admission_leave(struct admission *admission)
+bool admit_proxy(struct admission *admission, const struct profile *profile,
+                 const struct address *peer)
 {
-    atomic_fetch_sub(&admission->open, 1);
+    return networks_contain(&profile->settings->proxy_trusted.networks, peer) ||
+           refuse(admission, profile, peer, REFUSED_PROXY_TRUSTED);
+}
+
+static int compare_clients(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct in6_addr));
+}
+
+static struct client *find_or_add_client(struct admission *admission, const struct in6_addr *ip)
+{
+    struct client **found = tfind(ip, &admission->clients, compare_clients);
+    if (found)
+        return *found;
+    struct client *client = malloc(sizeof *client);
+    if (!client)
+        return NULL;
+    *client = (struct client){ .ip = *ip };
+    if (tsearch(client, &admission->clients, compare_clients))
+        return client;
+    free(client);
+    return NULL;
+}
+
+static bool take_client_place(struct admission *admission, const struct in6_addr *ip, long limit)
+{
+    pthread_mutex_lock(&admission->clients_lock);
+    struct client *client = find_or_add_client(admission, ip);
+    bool has_room = client && client->open < limit;
+    if (has_room)
+        client->open++;
+    pthread_mutex_unlock(&admission->clients_lock);
+    return has_room;
+}
+
+static void free_client_place(struct admission *admission, const struct in6_addr *ip)
+{
+    pthread_mutex_lock(&admission->clients_lock);
+    struct client *client = *(struct client **)tfind(ip, &admission->clients, compare_clients);
+    if (--client->open == 0) {
+        tdelete(ip, &admission->clients, compare_clients);
+        free(client);
+    }
+    pthread_mutex_unlock(&admission->clients_lock);
+}
+
+bool admit_client(struct admission *admission, const struct profile *profile,
+                  const struct address *client, struct ticket *ticket)
+{
+    enum access access = profile_access(profile, client);
+    if (access == ACCESS_DENIED || access == ACCESS_NOT_ALLOWED)
+        return refuse(admission, profile, client,
+                      access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
+    long limit = admission->client_limit;
+    if (limit == 0)
+        return true;
+    ticket->has_client_place = take_client_place(admission, &client->ip, limit);
+    return ticket->has_client_place ||
+           refuse(admission, profile, client, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
+}
+
+bool admit_connection(struct admission *admission, const struct profile *profile,
+                      const struct address *client, struct ticket *ticket)
+{
+    long limit = admission->limit;
+    long open = admission->open;
+    while (open < limit && !ticket->has_place)
+        ticket->has_place = atomic_compare_exchange_weak(&admission->open, &open, open + 1);
+    return ticket->has_place || refuse(admission, profile, client, REFUSED_MAX_CONNECTIONS);
+}
+
+void admission_release(struct admission *admission, const struct ticket *ticket,
+                       const struct address *client)
+{
+    if (ticket->has_client_place)
+        free_client_place(admission, &client->ip);
+    if (ticket->has_place)
+        atomic_fetch_sub(&admission->open, 1);
 }

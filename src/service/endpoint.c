@@ -1,5 +1,6 @@
 #include "service/endpoint.h"
 
+#include "base/datagram.h"
 #include "base/socket.h"
 
 #include <errno.h>
@@ -7,6 +8,9 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* A burst must not be lost in echod and blamed on the network. net.core.rmem_max caps it. */
+enum { UDP_BUFFER_SIZE = 4 * 1024 * 1024 };
 
 static struct endpoint *give_up(int fd)
 {
@@ -16,43 +20,58 @@ static struct endpoint *give_up(int fd)
     return NULL;
 }
 
-static struct endpoint *wrap(int fd)
+/* Accepted sockets inherit TCP_NODELAY, which saves a call for each. */
+static bool prepare(int fd, enum protocol protocol, const struct address *address)
 {
-    struct address address;
-    errno = ENOTSOCK;
-    /* Accepted sockets inherit TCP_NODELAY, which saves a call for each. */
-    if (!address_of_socket(&address, fd) || !socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+    return protocol == PROTOCOL_TCP ? socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1)
+                                    : datagram_prepare_socket(fd, address_is_ipv4(address));
+}
+
+static struct endpoint *wrap(int fd, enum protocol protocol)
+{
+    struct endpoint found = { .fd = fd, .protocol = protocol, .references = 1 };
+    bool is_udp = protocol == PROTOCOL_UDP;
+    if (!address_of_socket(&found.address, fd) || !prepare(fd, protocol, &found.address) ||
         evutil_make_socket_nonblocking(fd) < 0)
         return give_up(fd);
-    struct endpoint *endpoint = malloc(sizeof *endpoint);
-    if (!endpoint)
+
+    found.rates = is_udp ? rate_table_new() : NULL;
+    struct endpoint *endpoint = found.rates || !is_udp ? malloc(sizeof *endpoint) : NULL;
+    if (!endpoint) {
+        free(found.rates);
         return give_up(fd);
-    *endpoint = (struct endpoint){ .fd = fd, .address = address, .references = 1 };
+    }
+    *endpoint = found;
     return endpoint;
 }
 
 struct endpoint *endpoint_adopt(int fd)
 {
+    bool is_udp = socket_get(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP;
     bool is_listening = socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1;
     errno = ENOTSOCK;
-    return is_listening ? wrap(fd) : give_up(fd);
+    return is_udp || is_listening ? wrap(fd, is_udp ? PROTOCOL_UDP : PROTOCOL_TCP) : give_up(fd);
 }
 
 /* A socket that shares its port would take clients from the other, so it listens only later. */
-struct endpoint *endpoint_open(const struct address *address, int backlog, bool shares_port)
+struct endpoint *endpoint_open(const struct address *address, enum protocol protocol, int backlog,
+                               bool shares_port)
 {
+    bool is_tcp = protocol == PROTOCOL_TCP;
     union socket_address native;
     socklen_t size = address_to_socket(address, &native);
-    int fd = socket(native.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(native.any.sa_family, (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
-    bool is_open = socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-                   socket_set(fd, SOL_SOCKET, SO_REUSEPORT, shares_port) &&
-                   socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
-                   (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-                   bind(fd, &native.any, size) == 0 && (shares_port || listen(fd, backlog) == 0) &&
-                   socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
-    return is_open ? wrap(fd) : give_up(fd);
+    /* On UDP, SO_REUSEADDR would let a second daemon take the port unnoticed. */
+    bool is_open =
+        socket_set(fd, SOL_SOCKET, SO_REUSEADDR, is_tcp) &&
+        socket_set(fd, SOL_SOCKET, SO_REUSEPORT, shares_port) && prepare(fd, protocol, address) &&
+        (is_tcp || socket_set(fd, SOL_SOCKET, SO_RCVBUF, UDP_BUFFER_SIZE)) &&
+        (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+        bind(fd, &native.any, size) == 0 && (!is_tcp || shares_port || listen(fd, backlog) == 0) &&
+        socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
+    return is_open ? wrap(fd, protocol) : give_up(fd);
 }
 
 void endpoint_share_port(const struct endpoint *endpoint, bool shares)
@@ -62,7 +81,8 @@ void endpoint_share_port(const struct endpoint *endpoint, bool shares)
 
 void endpoint_set_backlog(const struct endpoint *endpoint, int backlog)
 {
-    listen(endpoint->fd, backlog);
+    if (endpoint->protocol == PROTOCOL_TCP)
+        listen(endpoint->fd, backlog);
 }
 
 int endpoint_accept(const struct endpoint *endpoint, struct address *client)
@@ -100,5 +120,6 @@ void endpoint_release(struct endpoint *endpoint)
     if (--endpoint->references > 0)
         return;
     endpoint_close(endpoint);
+    free(endpoint->rates);
     free(endpoint);
 }

@@ -2,16 +2,21 @@
 #pragma once
 
 #include "base/address.h"
+#include "service/rate_table.h"
+#include "settings/settings.h"
 
 struct endpoint {
     int fd;
+    enum protocol protocol;
     struct address address;
-    bool is_activated; /* systemd holds it too, so it outlives this process */
+    struct rate_table *rates; /* for UDP, and only for the worker that has the socket */
+    bool is_activated;        /* systemd holds it too, so it outlives this process */
     unsigned references;
 };
 
 /* Binds and listens. NULL, with errno. `shares_port` needs endpoint_share_port on the others. */
-struct endpoint *endpoint_open(const struct address *, int backlog, bool shares_port);
+struct endpoint *endpoint_open(const struct address *, enum protocol, int backlog,
+                               bool shares_port);
 
 /* Takes a listening socket that was passed in, also when it fails. NULL, with errno. */
 struct endpoint *endpoint_adopt(int fd);

@@ -7,8 +7,17 @@
 
 static struct tls_options tls_options_of(const struct listener_settings *settings)
 {
-    return (struct tls_options){ .certificate = settings->ssl_certificate,
-                                 .key = settings->ssl_key };
+    return (struct tls_options){
+        .certificate = settings->ssl_certificate,
+        .key = settings->ssl_key,
+        .client_ca = settings->ssl_client_ca,
+        .client_auth = settings->ssl_client_auth,
+        .min_version = settings->ssl_min_version,
+        .max_version = settings->ssl_max_version,
+        .ciphers = settings->ssl_ciphers,
+        .ciphersuites = settings->ssl_ciphersuites,
+        .alpn = &settings->ssl_alpn,
+    };
 }
 
 static SSL_CTX *find_tls(const struct tls_options *options, struct profile *const *others,
@@ -45,8 +54,10 @@ struct profile *profile_new(const struct listener_settings *settings,
         fail_memory(error);
         return NULL;
     }
-    *profile =
-        (struct profile){ .settings = settings, .port = (uint16_t)settings->port, .references = 1 };
+    *profile = (struct profile){ .settings = settings,
+                                 .protocol = settings->protocol,
+                                 .port = (uint16_t)settings->port,
+                                 .references = 1 };
     settings_retain(settings->owner);
     if (!settings->ssl || !self_signed ||
         open_tls(profile, self_signed, others, other_count, error))
@@ -65,7 +76,19 @@ void profile_release(struct profile *profile)
 {
     if (!profile || atomic_fetch_sub(&profile->references, 1) > 1)
         return;
+    if (profile->counters)
+        atomic_fetch_sub(&profile->counters->users, 1);
     SSL_CTX_free(profile->tls);
     settings_release(profile->settings->owner);
     free(profile);
+}
+
+enum access profile_access(const struct profile *profile, const struct address *client)
+{
+    const struct networks *allow = &profile->settings->allow.networks;
+    if (networks_contain(&profile->settings->deny.networks, client))
+        return ACCESS_DENIED;
+    if (allow->count == 0)
+        return ACCESS_OPEN;
+    return networks_contain(allow, client) ? ACCESS_NAMED : ACCESS_NOT_ALLOWED;
 }

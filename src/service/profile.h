@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "proto/self_signed.h"
+#include "service/counters.h"
 #include "settings/settings.h"
 
 #include <openssl/types.h>
@@ -12,6 +13,8 @@
 struct profile {
     const struct listener_settings *settings;
     SSL_CTX *tls; /* NULL: plain */
+    struct counters *counters;
+    enum protocol protocol;
     uint16_t port;
     bool is_passed_port; /* systemd passed a port that the settings do not name */
     char name[LISTENER_NAME_MAX + 1];
@@ -26,3 +29,8 @@ struct profile *profile_new(const struct listener_settings *, struct self_signed
 /* Any thread. Releasing NULL is safe. */
 struct profile *profile_retain(struct profile *);
 void profile_release(struct profile *);
+
+/* What `allow` and `deny` make of a client. Only the first two let it in. */
+enum access { ACCESS_OPEN, ACCESS_NAMED, ACCESS_DENIED, ACCESS_NOT_ALLOWED };
+
+enum access profile_access(const struct profile *, const struct address *client);

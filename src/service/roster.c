@@ -1,7 +1,10 @@
 #include "service/roster.h"
 
+#include "service/naming.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define UNLISTED_NAME "unlisted"
 
@@ -76,25 +79,31 @@ struct roster_entry *roster_add(struct roster *roster, struct endpoint *endpoint
     return entry;
 }
 
-struct profile *roster_add_passed_port(struct roster *roster, uint16_t port, struct error *error)
+struct profile *roster_add_passed_port(struct roster *roster, const struct endpoint *endpoint,
+                                       struct error *error)
 {
-    struct profile *profile =
-        add_profile(roster, &roster->settings->top, roster->self_signed, error);
+    struct self_signed *for_tls = endpoint->protocol == PROTOCOL_TCP ? roster->self_signed : NULL;
+    struct profile *profile = add_profile(roster, &roster->settings->top, for_tls, error);
     if (profile) {
-        profile->port = port;
+        profile->protocol = endpoint->protocol;
+        profile->port = endpoint->address.port;
         profile->is_passed_port = true;
     }
     return profile;
 }
 
-struct profile *roster_unlisted(struct roster *roster)
+struct profile *roster_unlisted(struct roster *roster, struct ledger *ledger)
 {
     struct profile *profile = roster_find_by_name(roster, UNLISTED_NAME);
     if (profile)
         return profile;
     profile = add_profile(roster, &roster->settings->top, NULL, &(struct error){ 0 });
-    if (profile)
-        snprintf(profile->name, sizeof profile->name, UNLISTED_NAME);
+    if (!profile)
+        return NULL;
+    profile->counters = ledger_use(ledger, UNLISTED_NAME);
+    if (!profile->counters)
+        return NULL;
+    snprintf(profile->name, sizeof profile->name, UNLISTED_NAME);
     return profile;
 }
 
@@ -112,8 +121,9 @@ struct profile *roster_find_by_socket(const struct roster *roster, int fd)
     if (!address_of_socket(&local, fd))
         return NULL;
     for (size_t i = 0; i < roster->entry_count; i++) {
-        const struct address *address = &roster->entries[i].endpoint->address;
-        if (address->port == local.port && address_covers(address, &local))
+        const struct endpoint *endpoint = roster->entries[i].endpoint;
+        if (endpoint->protocol == PROTOCOL_TCP && endpoint->address.port == local.port &&
+            address_covers(&endpoint->address, &local))
             return roster->entries[i].profile;
     }
     return NULL;
@@ -128,43 +138,34 @@ void roster_truncate(struct roster *roster, size_t count)
     }
 }
 
-static bool is_name_shared(const struct roster *roster, const struct profile *profile)
+void watch_assign(struct watch *watch, const struct roster_entry *entry, struct event_base *base,
+                  event_callback_fn callback, void *watcher)
 {
-    for (size_t i = 0; i < roster->profile_count; i++)
-        if (roster->profiles[i] != profile && strcmp(roster->profiles[i]->name, profile->name) == 0)
-            return true;
-    return false;
+    *watch = (struct watch){ .watcher = watcher, .entry = entry };
+    event_assign(&watch->event, base, entry->endpoint->fd, EV_READ | EV_PERSIST, callback, watch);
 }
 
-static void name_listener(struct profile *profile, bool with_address)
+bool roster_finish(struct roster *roster, struct ledger *ledger, struct error *error)
 {
-    const struct listener_settings *settings = profile->settings;
-    if (settings->name && !profile->is_passed_port)
-        snprintf(profile->name, sizeof profile->name, "%s", settings->name);
-    else
-        snprintf(profile->name, sizeof profile->name, "tcp-%hu%s%s", profile->port,
-                 with_address ? "-" : "", with_address ? settings->address.text : "");
-}
-
-bool roster_name_listeners(struct roster *roster, struct error *error)
-{
-    bool *needs_address = calloc(roster->profile_count, sizeof *needs_address);
-    if (!needs_address)
-        return fail_memory(error);
-    for (size_t i = 0; i < roster->profile_count; i++)
-        name_listener(roster->profiles[i], false);
-    for (size_t i = 0; i < roster->profile_count; i++)
-        needs_address[i] = is_name_shared(roster, roster->profiles[i]);
-    for (size_t i = 0; i < roster->profile_count; i++)
-        name_listener(roster->profiles[i], needs_address[i]);
-
-    bool are_unique = true;
-    for (size_t i = 0; i < roster->profile_count && are_unique; i++) {
-        const struct profile *profile = roster->profiles[i];
-        if (needs_address[i] && is_name_shared(roster, profile))
-            are_unique = fail(error, "%s: two listeners have the name \"%s\"; change one",
-                              PLACE_OF(profile->settings, "name"), profile->name);
+    for (size_t i = 0; i < roster->entry_count; i++) {
+        const struct endpoint *endpoint = roster->entries[i].endpoint;
+        if (endpoint->protocol == PROTOCOL_UDP) {
+            roster->has_udp = true;
+            setbit(roster->udp_ports, endpoint->address.port);
+        }
     }
-    free(needs_address);
-    return are_unique;
+    if (!naming_assign(roster->profiles, roster->profile_count, error))
+        return false;
+    ledger_prune(ledger);
+    for (size_t i = 0; i < roster->profile_count; i++) {
+        roster->profiles[i]->counters = ledger_use(ledger, roster->profiles[i]->name);
+        if (!roster->profiles[i]->counters)
+            return fail_memory(error);
+    }
+    return true;
+}
+
+bool roster_has_udp_port(const struct roster *roster, uint16_t port)
+{
+    return isset(roster->udp_ports, port);
 }

@@ -12,7 +12,10 @@ struct service {
     struct group *workers;
     unsigned worker_count;
     struct load *loads;
+    atomic_int chooser_kind;
+    struct ledger ledger;
     struct log_limit handshake_failures;
+    struct log_limit drops[DROP_REASON_COUNT];
 
     /* Set before the loops are told to drain. */
     nanos quiet_period;
@@ -31,18 +34,23 @@ struct history {
 struct arrival {
     int fd;
     struct address client;
-    int worker; /* negative until it is placed */
+    int16_t worker; /* negative until it is placed */
+    struct ticket ticket;
     struct profile *profile;
     struct history *history; /* one allocation, or NULL */
 };
 
-/* On a zeroed service. service_clear is needed either way, and also joins the workers. */
+/* On a zeroed service. service_clear is needed either way, and comes after the workers and every
+ * roster are gone. */
 bool service_init(struct service *, unsigned worker_count, struct error *);
 void service_clear(struct service *);
 
-/* Takes the descriptor. False: it was refused, and is closed. */
+/* At start and on each reload. `capacity` is what the descriptor limit leaves room for. */
+void service_configure(struct service *, const struct settings *, long capacity);
+
+/* Takes the descriptor and the history, if any. False: it was refused, and is closed. */
 bool service_admit(struct service *, struct arrival *, int fd, const struct address *client,
-                   struct profile *);
+                   struct profile *, struct history *);
 
 /* Posts to the chosen worker or, if its pipe is full, the next. False: the caller still owns it. */
 bool service_place(struct service *, struct arrival *);

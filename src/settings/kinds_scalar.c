@@ -47,17 +47,38 @@ static void write_integer(const struct key *key, const void *value, FILE *file)
 
 const struct kind kind_integer = { .read = read_integer, .write = write_integer };
 
-static bool read_seconds(const struct reading *reading, const char *text, void *value)
+static bool read_optional_integer(const struct reading *reading, const char *text, void *value)
+{
+    *(long *)value = NO_NUMBER;
+    return !*text || strcasecmp(text, "none") == 0 || read_integer(reading, text, value);
+}
+
+static bool is_no_number(const void *value)
+{
+    return *(const long *)value == NO_NUMBER;
+}
+
+const struct kind kind_optional_integer = { .read = read_optional_integer,
+                                            .write = write_integer,
+                                            .is_none = is_no_number };
+
+static bool read_time(const struct reading *reading, const char *text, nanos unit, nanos *value)
 {
     char *end;
     double number = strtod(text, &end);
     if (!is_made_of(text, "0123456789.eE+-") || *end || number < 0 ||
         number > (double)reading->key->max)
-        return kind_refuse(reading, text, "use 0 to %ld seconds, with no unit", reading->key->max);
+        return kind_refuse(reading, text, "use 0 to %ld %s, with no unit", reading->key->max,
+                           unit == SECOND ? "seconds" : "milliseconds");
     /* Rounding must not turn a short time into 0, which often means never. */
-    double microseconds = number * SECOND / MICROSECOND + 0.5;
-    *(nanos *)value = MAX((nanos)microseconds, number > 0) * MICROSECOND;
+    double microseconds = number * (double)unit / MICROSECOND + 0.5;
+    *value = MAX((nanos)microseconds, number > 0) * MICROSECOND;
     return true;
+}
+
+static bool read_seconds(const struct reading *reading, const char *text, void *value)
+{
+    return read_time(reading, text, SECOND, value);
 }
 
 static void write_seconds(const struct key *key, const void *value, FILE *file)
@@ -66,6 +87,18 @@ static void write_seconds(const struct key *key, const void *value, FILE *file)
 }
 
 const struct kind kind_seconds = { .read = read_seconds, .write = write_seconds };
+
+static bool read_milliseconds(const struct reading *reading, const char *text, void *value)
+{
+    return read_time(reading, text, MILLISECOND, value);
+}
+
+static void write_milliseconds(const struct key *key, const void *value, FILE *file)
+{
+    fprintf(file, "%.15g", (double)*(const nanos *)value / MILLISECOND);
+}
+
+const struct kind kind_milliseconds = { .read = read_milliseconds, .write = write_milliseconds };
 
 static int find_word(const char *const *words, const char *text)
 {

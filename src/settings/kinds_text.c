@@ -1,6 +1,7 @@
 #include "settings/kinds.h"
 
 #include "base/text.h"
+#include "proto/greeting.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -42,6 +43,8 @@ static bool is_no_text(const void *value)
     return !*(const char *const *)value;
 }
 
+const struct kind kind_text = { read_text, write_text, is_no_text, .needs_quotes = true };
+
 static bool read_label(const struct reading *reading, const char *text, void *value)
 {
     for (const char *at = text; *at; at++)
@@ -64,3 +67,12 @@ static bool read_path(const struct reading *reading, const char *text, void *val
 }
 
 const struct kind kind_path = { read_path, write_text, is_no_text, .needs_quotes = true };
+
+static bool read_greeting(const struct reading *reading, const char *text, void *value)
+{
+    char advice[GREETING_ADVICE_SIZE];
+    const char *remedy = greeting_check(text, advice);
+    return remedy ? kind_refuse(reading, text, "%s", remedy) : read_text(reading, text, value);
+}
+
+const struct kind kind_greeting = { read_greeting, write_text, is_no_text, .needs_quotes = true };

@@ -53,10 +53,31 @@ static const char *scalar_text(char number[static NUMBER_SIZE], const config_set
     }
 }
 
+static bool read_items(const struct reading *reading, const config_setting_t *node, void *value)
+{
+    struct text_list list = { .count = (size_t)config_setting_length(node) };
+    list.items = arena_alloc(reading->arena, list.count * sizeof(char *));
+    if (!list.items)
+        return fail_memory(reading->error);
+    for (size_t i = 0; i < list.count; i++) {
+        const char *item = config_setting_get_string_elem(node, (int)i);
+        if (!item || config_setting_is_group(node))
+            return fail(reading->error,
+                        "%s: %s takes a list of texts; write %s = [ \"a\", \"b\" ];",
+                        reading->place, reading->key->name, reading->key->name);
+        list.items[i] = arena_copy_text(reading->arena, item, strlen(item));
+        if (!list.items[i])
+            return fail_memory(reading->error);
+    }
+    return reading->key->kind->read_list(reading, list, value);
+}
+
 static void read_node(const struct reading *reading, const config_setting_t *node, void *value)
 {
     char number[NUMBER_SIZE];
-    if (config_setting_is_aggregate(node))
+    if (config_setting_is_aggregate(node) && reading->key->kind->read_list)
+        read_items(reading, node, value);
+    else if (config_setting_is_aggregate(node))
         fail(reading->error, "%s: %s takes one value, not a list or a group%s", reading->place,
              reading->key->name,
              reading->key->is_for_listener ? "; several go in listeners = ( { ... }, { ... } );"
@@ -211,7 +232,10 @@ static void read_file(struct layer *layer, const struct settings_source *source)
 static bool is_in_file_syntax(const char *name, const char *value)
 {
     size_t length = strlen(value);
-    return key_names_match(name, "listeners") ||
+    const struct key *key = key_find(name);
+    bool is_list = key && key->kind->read_list && *value == '[' &&
+                   strchr("\"]", value[1 + strspn(value + 1, " ")]);
+    return is_list || key_names_match(name, "listeners") ||
            (length >= 2 && value[0] == '"' && value[length - 1] == '"');
 }
 
@@ -284,6 +308,7 @@ static struct settings *read_settings(const struct settings_source *source,
     settings->listener_count = 1;
 
     read_defaults(settings, error);
+    settings->defaults = settings->top;
     read_layers(layers, settings, source, salvaged_word, error);
     free(layers);
     return settings;
@@ -300,7 +325,7 @@ struct settings *settings_load(const struct settings_source *source, struct erro
     struct settings *settings = read_settings(source, NULL, error);
     /* A rule over a value that was refused would only report a problem that is not there. */
     if (error->count == earlier_problems)
-        rules_check(settings, error);
+        rules_apply(settings, error);
     if (error->count == earlier_problems)
         return settings;
     settings_release(settings);

@@ -11,62 +11,137 @@ static bool is_written(const struct key *key, const struct listener_settings *li
     return origin->source != FROM_DEFAULT && !origin->is_inherited;
 }
 
+static bool are_both_written(const struct listener_settings *listener, const char *a, const char *b)
+{
+    return is_written(key_find(a), listener) && is_written(key_find(b), listener);
+}
+
+/* A key for the other protocol is not inherited. At the top level its default may be spelled out.
+ */
+static void apply_protocol(struct listener_settings *listener,
+                           const struct listener_settings *defaults, struct error *error)
+{
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        if (!key->is_for_listener || key_fits_protocol(key, listener))
+            continue;
+        void *value = key_value(key, listener);
+        bool is_default = memcmp(value, key_value(key, defaults), key->size) == 0;
+        if (is_written(key, listener) && (listener != &listener->owner->top || !is_default))
+            fail(error, "%s: %s does not apply to protocol = \"%s\"; remove it, or change protocol",
+                 PLACE_OF(listener, key->name), key->name, protocol_names[listener->protocol]);
+        memcpy(value, key_value(key, defaults), key->size);
+    }
+}
+
+static void apply_client_auth(struct listener_settings *listener)
+{
+    if (listener->ssl_client_ca &&
+        key_origin(key_find("ssl_client_auth"), listener)->source == FROM_DEFAULT)
+        listener->ssl_client_auth = CLIENT_AUTH_REQUIRE;
+}
+
 /* A certificate without `ssl` is a slip. Beside `ssl = false`, it is kept for another day. */
 static void check_needs(const struct listener_settings *listener, struct error *error)
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        if (!key->is_for_listener || !is_written(key, listener) || key_applies(key, listener) ||
-            (key->kind->is_none && key->kind->is_none(key_value(key, listener))))
+        if (!key->is_for_listener || !is_written(key, listener) || !key_has_value(key, listener))
             continue;
-        if (key_origin(key_find(key->needs->key_name), listener)->source == FROM_DEFAULT)
+        const struct condition *unmet = key_unmet_condition(key, listener);
+        if (unmet && key_origin(key_find(unmet->key_name), listener)->source == FROM_DEFAULT)
             fail(error, "%s: %s has no effect without %s; add that, or remove %s",
-                 PLACE_OF(listener, key->name), key->name, key->needs->remedy, key->name);
+                 PLACE_OF(listener, key->name), key->name, unmet->remedy, key->name);
     }
 }
 
 static void check_override_has_effect(const struct settings *settings, const struct key *key,
                                       struct error *error)
 {
-    bool is_taken = false;
+    const struct listener_settings *taker = NULL;
     for (size_t i = 0; i < settings->listener_count; i++) {
         const struct listener_settings *listener = &settings->listeners[i];
         if (listener != &settings->top && is_written(key, listener))
             continue;
         if (key_applies(key, listener))
             return;
-        is_taken = true;
+        taker = listener;
     }
-    if (is_taken)
-        fail(error, "command line: %s has no effect without %s; add that, or remove %s", key->name,
-             key->needs->remedy, key->name);
-    else
+    if (!taker)
         fail(error,
              "command line: %s has no effect, since every listener sets its own; change it in "
              "listeners",
              key->name);
+    else if (!key_fits_protocol(key, taker))
+        fail(error,
+             "command line: %s does not apply to protocol = \"%s\"; remove it, or change protocol",
+             key->name, protocol_names[taker->protocol]);
+    else
+        fail(error, "command line: %s has no effect without %s; add that, or remove %s", key->name,
+             key_unmet_condition(key, taker)->remedy, key->name);
+}
+
+static void contradict(const struct listener_settings *listener, const char *key_name,
+                       const char *problem, struct error *error)
+{
+    fail(error, "%s: %s %s", PLACE_OF(listener, key_name), key_name, problem);
 }
 
 static void check_tls(const struct listener_settings *listener, struct error *error)
 {
-    if (listener->ssl && listener->ssl_key && !listener->ssl_certificate)
-        fail(error, "%s: ssl_key needs ssl_certificate; name the certificate's file too",
-             PLACE_OF(listener, "ssl_key"));
+    enum client_auth auth = listener->ssl_client_auth;
+    if (listener->ssl_key && !listener->ssl_certificate)
+        contradict(listener, "ssl_key", "needs ssl_certificate; name the certificate's file too",
+                   error);
+    if ((auth == CLIENT_AUTH_REQUIRE || auth == CLIENT_AUTH_OPTIONAL) && !listener->ssl_client_ca)
+        contradict(listener, "ssl_client_auth",
+                   "needs ssl_client_ca; name the authority's file, or use \"any\"", error);
+    if (auth == CLIENT_AUTH_NONE && listener->ssl_client_ca &&
+        are_both_written(listener, "ssl_client_ca", "ssl_client_auth"))
+        contradict(listener, "ssl_client_ca",
+                   "has no effect with ssl_client_auth = \"none\"; remove one of them", error);
+    if (listener->ssl_min_version > listener->ssl_max_version)
+        contradict(listener, "ssl_max_version", "is below ssl_min_version; change one of them",
+                   error);
+    if (listener->ssl_ciphers && listener->ssl_min_version == TLS_1_3 &&
+        *listener->ssl_ciphers != '@' &&
+        are_both_written(listener, "ssl_ciphers", "ssl_min_version"))
+        contradict(listener, "ssl_ciphers",
+                   "has no effect with ssl_min_version = \"1.3\"; use ssl_ciphersuites", error);
+    if (listener->ssl_ciphersuites && listener->ssl_max_version < TLS_1_3 &&
+        are_both_written(listener, "ssl_ciphersuites", "ssl_max_version"))
+        contradict(listener, "ssl_ciphersuites",
+                   "has no effect with ssl_max_version below \"1.3\"; use ssl_ciphers", error);
 }
 
 static bool hosts_overlap(const struct hosts *a, const struct hosts *b)
 {
     for (size_t i = 0; i < a->count; i++)
         for (size_t j = 0; j < b->count; j++)
-            if (address_covers(&a->addresses[i], &b->addresses[j]) ||
-                address_covers(&b->addresses[j], &a->addresses[i]))
+            if (address_overlaps(&a->addresses[i], &b->addresses[j]))
                 return true;
     return false;
+}
+
+static void check_listener(const struct listener_settings *listener, struct error *error)
+{
+    const struct settings *settings = listener->owner;
+    check_needs(listener, error);
+    if (listener->ssl)
+        check_tls(listener, error);
+    if (listener->proxy_protocol && listener->proxy_trusted.texts.count == 0)
+        contradict(listener, "proxy_protocol",
+                   "needs proxy_trusted; list the proxies that may send the header", error);
+    if (listener->port && listener->port == settings->metrics_port &&
+        protocols_meet(listener->protocol, PROTOCOL_TCP) &&
+        hosts_overlap(&listener->address, &settings->metrics_address))
+        contradict(&settings->top, "metrics_port", "is also a listener's port; change one of them",
+                   error);
 }
 
 static bool check_distinct(const struct listener_settings *listener,
                            const struct listener_settings *earlier, struct error *error)
 {
     if (listener->port && listener->port == earlier->port &&
+        protocols_meet(listener->protocol, earlier->protocol) &&
         hosts_overlap(&listener->address, &earlier->address))
         return fail(error,
                     "%s: two listeners have port %ld (the other: %s); give each its own port or "
@@ -89,17 +164,18 @@ static void warn_of_unused_certificate(const struct settings *settings)
                     QUOTED(unused));
 }
 
-void rules_check(struct settings *settings, struct error *error)
+void rules_apply(struct settings *settings, struct error *error)
 {
     for (size_t i = 0; i < settings->listener_count; i++) {
-        const struct listener_settings *listener = &settings->listeners[i];
-        check_needs(listener, error);
-        check_tls(listener, error);
+        struct listener_settings *listener = &settings->listeners[i];
+        apply_protocol(listener, &settings->defaults, error);
+        apply_client_auth(listener);
+        check_listener(listener, error);
         for (size_t j = 0; j < i && check_distinct(listener, &settings->listeners[j], error); j++)
             continue;
     }
     for (const struct key *key = keys; key < keys + key_count; key++)
-        if (key->is_for_listener && key_origin(key, &settings->top)->source == FROM_COMMAND_LINE)
+        if (key_origin(key, &settings->top)->source == FROM_COMMAND_LINE)
             check_override_has_effect(settings, key, error);
     if (error->count == 0)
         warn_of_unused_certificate(settings);

@@ -32,17 +32,12 @@ const char *settings_place(char place[static PLACE_SIZE], const struct listener_
     return document_place(place, origin->source == FROM_FILE ? path : NULL, origin->line);
 }
 
-static bool has_value(const struct key *key, const struct listener_settings *listener)
-{
-    return !key->kind->is_none || !key->kind->is_none(key_value(key, listener));
-}
-
 enum { VALUE_SIZE = 512 };
 
 static const char *show_value(char text[static VALUE_SIZE], const struct key *key,
                               const struct settings *settings)
 {
-    FILE *file = has_value(key, &settings->top) ? fmemopen(text, VALUE_SIZE, "w") : NULL;
+    FILE *file = key_has_value(key, &settings->top) ? fmemopen(text, VALUE_SIZE, "w") : NULL;
     if (!file)
         return "none";
     key->kind->write(key, key_value(key, &settings->top), file);
@@ -71,7 +66,7 @@ static void print_keys(const struct listener_settings *listener, bool for_listen
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
         if (key->is_for_listener != for_listener || !key_applies(key, listener) ||
-            !has_value(key, listener))
+            !key_has_value(key, listener))
             continue;
         fprintf(file, "%s%s = ", indent, key->name);
         key->kind->write(key, key_value(key, listener), file);

@@ -5,6 +5,9 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/networks.h"
+#include "base/text.h"
+#include "proto/tls_context.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -17,6 +20,25 @@ enum {
     LISTENERS_MAX = 4096,
     LISTENER_NAME_MAX = 100,
     HOSTS_MAX = 2
+};
+
+/* The value of a number that is "none". */
+enum { NO_NUMBER = -1 };
+
+enum protocol { PROTOCOL_TCP, PROTOCOL_UDP, PROTOCOL_BOTH };
+enum chooser_kind { CHOOSE_ROUND_ROBIN, CHOOSE_LEAST_CONNECTIONS };
+enum close_with { CLOSE_WITH_FIN, CLOSE_WITH_RESET, CLOSE_WITH_SILENCE };
+
+extern const char *const protocol_names[];
+
+static inline bool protocols_meet(enum protocol a, enum protocol b)
+{
+    return a == b || a == PROTOCOL_BOTH || b == PROTOCOL_BOTH;
+}
+
+struct network_list {
+    struct text_list texts;
+    struct networks networks;
 };
 
 struct origin {
@@ -36,14 +58,38 @@ struct hosts {
 struct listener_settings {
     long port;
     struct hosts address;
+    int protocol;
     const char *name; /* NULL: made from the port, once that is known */
     long backlog;
     nanos idle_timeout;
     nanos tcp_keepalive;
     nanos handshake_timeout;
+
     bool ssl;
     const char *ssl_certificate;
     const char *ssl_key;
+    const char *ssl_client_ca;
+    int ssl_client_auth;
+    int ssl_min_version;
+    int ssl_max_version;
+    const char *ssl_ciphers;
+    const char *ssl_ciphersuites;
+    struct text_list ssl_alpn;
+
+    struct network_list allow;
+    struct network_list deny;
+    bool proxy_protocol;
+    struct network_list proxy_trusted;
+    const char *greeting;
+    long udp_rate;
+
+    nanos delay_ms;
+    nanos jitter_ms;
+    long rate_limit;
+    long fragment_size;
+    long close_after;
+    const char *close_on;
+    int close_with;
 
     struct settings *owner;
     struct origin entry;
@@ -53,17 +99,22 @@ struct listener_settings {
 struct settings {
     long boss_threads;
     long worker_threads;
+    int chooser;
     long max_connections;
+    long max_connections_per_client;
     int log_level;
     nanos shutdown_delay;
     nanos shutdown_quiet_period;
     nanos shutdown_timeout;
     const char *control_socket;
+    long metrics_port;
+    struct hosts metrics_address;
 
     /* The top level's listener keys, and the origin of each of its keys. */
     struct listener_settings top;
     struct listener_settings *listeners; /* without a `listeners` list, this is &top */
     size_t listener_count;
+    struct listener_settings defaults;
 
     const char *path; /* NULL: no file was read */
     struct arena arena;

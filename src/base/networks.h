@@ -1,0 +1,29 @@
+/* A set of address blocks that is searched in logarithmic time. */
+#pragma once
+
+#include "base/address.h"
+
+#include <stddef.h>
+
+/* The family, then the address, so that no IPv6 block holds an IPv4 address. */
+enum { NETWORK_KEY_SIZE = 1 + sizeof(struct in6_addr) };
+
+struct network {
+    unsigned char first[NETWORK_KEY_SIZE];
+    unsigned char last[NETWORK_KEY_SIZE];
+};
+
+struct networks {
+    struct network *blocks;
+    size_t count;
+};
+
+enum network_result { NETWORK_GOOD, NETWORK_MALFORMED, NETWORK_HAS_HOST_BITS };
+
+/* An address or a CIDR block. Unless it is malformed, *base is where the block starts. */
+enum network_result network_parse(struct network *, const char *text, struct address *base);
+
+/* Sorts the blocks and joins those that overlap. It must come before any search. */
+void networks_index(struct networks *);
+
+bool networks_contain(const struct networks *, const struct address *);

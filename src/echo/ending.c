@@ -1,0 +1,61 @@
+#include "echo/ending.h"
+
+#include "base/socket.h"
+#include "echo/closing.h"
+#include "echo/timer.h"
+
+#define DELIVERY_CHECK_INTERVAL (20 * MILLISECOND)
+
+/* A reset destroys what the peer has not yet received, and those bytes were to be echoed. */
+static void reset_once_delivered(struct connection *connection)
+{
+    int fd = connection->arrival.fd;
+    if (connection->pending) {
+        timer_set_deadline(connection, NEVER);
+    } else if (socket_is_delivering(fd)) {
+        timer_set_deadline(connection, clock_now() + DELIVERY_CHECK_INTERVAL);
+    } else {
+        socket_reset_on_close(fd);
+        connection_close(connection, connection->reason);
+    }
+}
+
+static void discard_until_reset(struct connection *connection)
+{
+    connection_read(connection, TURN_SIZE, MSG_TRUNC);
+    connection->is_paused = connection->peer_has_ended;
+    reset_once_delivered(connection);
+}
+
+static const struct stage resetting_stage = {
+    .read = discard_until_reset,
+    .flushed = reset_once_delivered,
+    .expired = reset_once_delivered,
+};
+
+/* Reading goes on, or the end of the stream would never be seen. */
+static void discard_in_silence(struct connection *connection)
+{
+    if (connection_receive(connection).is_last)
+        closing_begin(connection, connection->reason);
+}
+
+static const struct stage silent_stage = { .read = discard_in_silence };
+
+void ending_begin(struct connection *connection, enum close_reason reason)
+{
+    enum close_with manner = connection_settings(connection)->close_with;
+    if (manner == CLOSE_WITH_FIN || connection->is_closed) {
+        closing_begin(connection, reason);
+        return;
+    }
+    connection->reason = reason;
+    if (manner == CLOSE_WITH_SILENCE) {
+        connection_enter(connection, &silent_stage, NULL);
+        timer_set_deadline(connection, NEVER);
+        return;
+    }
+    connection->is_finishing = true;
+    connection_enter(connection, &resetting_stage, NULL);
+    reset_once_delivered(connection);
+}

@@ -1,0 +1,78 @@
+#include "echo/greet.h"
+
+#include "echo/tls.h"
+#include "proto/greeting.h"
+#include "proto/tls_evidence.h"
+
+#include <assert.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <unistd.h>
+
+static_assert((size_t)GREETING_MAX <= SCRATCH_SIZE, "a greeting is made in the scratch space");
+
+static size_t put(char value[static GREETING_VALUE_SIZE], const char *text)
+{
+    snprintf(value, GREETING_VALUE_SIZE, "%s", text ? text : "");
+    return strlen(value);
+}
+
+static size_t get_tls_field(const SSL *session, enum greeting_field field,
+                            char value[static GREETING_VALUE_SIZE])
+{
+    const X509 *certificate = SSL_get0_peer_certificate(session);
+    const unsigned char *alpn;
+    unsigned size;
+    switch (field) {
+    case FIELD_TLS_VERSION:
+        return put(value, SSL_get_version(session));
+    case FIELD_TLS_CIPHER:
+        return put(value, SSL_get_cipher_name(session));
+    case FIELD_SNI:
+        return put(value, SSL_get_servername(session, TLSEXT_NAMETYPE_host_name));
+    case FIELD_ALPN:
+        SSL_get0_alpn_selected(session, &alpn, &size);
+        if (size > 0)
+            memcpy(value, alpn, size);
+        return size;
+    default:
+        return certificate
+                   ? tls_format_name(value, GREETING_VALUE_SIZE, X509_get_subject_name(certificate))
+                   : 0;
+    }
+}
+
+static size_t get_field(void *context, enum greeting_field field,
+                        char value[static GREETING_VALUE_SIZE])
+{
+    const struct connection *connection = context;
+    const struct arrival *arrival = &connection->arrival;
+    const SSL *session = tls_session_of(connection);
+    struct address address;
+    switch (field) {
+    case FIELD_HOST:
+        return gethostname(value, GREETING_VALUE_SIZE) == 0 ? strlen(value) : 0;
+    case FIELD_LISTENER:
+        return put(value, arrival->profile->name);
+    case FIELD_WORKER:
+        return (size_t)snprintf(value, GREETING_VALUE_SIZE, "%d", arrival->worker);
+    case FIELD_CLIENT:
+        return put(value, ADDRESS_TEXT(&arrival->client));
+    case FIELD_CLIENT_IP:
+        return put(value, IP_TEXT(&arrival->client));
+    case FIELD_PEER:
+        return address_of_peer(&address, arrival->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
+    case FIELD_SERVER:
+        return address_of_socket(&address, arrival->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
+    default:
+        return session ? get_tls_field(session, field, value) : 0;
+    }
+}
+
+void greet(struct connection *connection)
+{
+    char *line = connection->worker->scratch->text;
+    size_t size =
+        greeting_render(connection_settings(connection)->greeting, get_field, connection, line);
+    connection->transport->send(connection, line, size);
+}

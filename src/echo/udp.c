@@ -1,0 +1,107 @@
+#include "echo/udp.h"
+
+#include "base/datagram.h"
+
+#include <errno.h>
+
+/* Bounded, so that a flood cannot starve the worker's connections. */
+enum { DATAGRAM_BATCH = 32 };
+
+/* A service on such a port may answer the answer, for ever. */
+static enum drop_reason judge_source_port(const struct roster *roster, uint16_t port)
+{
+    if (port < IPPORT_RESERVED)
+        return DROPPED_LOW_SOURCE_PORT;
+    return roster_has_udp_port(roster, port) ? DROPPED_OWN_SOURCE_PORT : NOT_DROPPED;
+}
+
+static enum drop_reason judge(const struct worker *worker, const struct roster_entry *entry,
+                              const struct datagram *datagram, const struct address *client)
+{
+    if (datagram->is_for_many)
+        return DROPPED_BROADCAST;
+    enum access access = profile_access(entry->profile, client);
+    if (access == ACCESS_DENIED || access == ACCESS_NOT_ALLOWED)
+        return access == ACCESS_DENIED ? DROPPED_DENY : DROPPED_ALLOW;
+    enum drop_reason reason = judge_source_port(worker->roster, client->port);
+    if (reason != NOT_DROPPED && access != ACCESS_NAMED)
+        return reason;
+    long rate = entry->profile->settings->udp_rate;
+    if (rate && !rate_table_allows(entry->endpoint->rates, client, rate, clock_now()))
+        return DROPPED_UDP_RATE;
+    return NOT_DROPPED;
+}
+
+static bool echo_datagram(struct worker *worker, const struct roster_entry *entry)
+{
+    char *payload = worker->scratch->received;
+    struct datagram datagram;
+    ssize_t size = datagram_receive(entry->endpoint->fd, &datagram, payload, TURN_SIZE);
+    if (size < 0)
+        return false;
+    const struct address client = address_from_socket(&datagram.peer);
+    struct tally *tally = &entry->profile->counters->tallies[loop_index(worker->loop)];
+    tally_add(&tally->received_bytes, (uint64_t)size);
+    if (log_enabled(LEVEL_TRACE))
+        log_hex_dump(ADDRESS_TEXT(&client), 0, payload, (size_t)size);
+
+    enum drop_reason reason = judge(worker, entry, &datagram, &client);
+    if (reason == NOT_DROPPED &&
+        datagram_answer(entry->endpoint->fd, &datagram, payload, (size_t)size) < 0)
+        reason = DROPPED_SEND_FAILED;
+    if (reason == NOT_DROPPED) {
+        tally_add(&tally->sent_bytes, (uint64_t)size);
+        tally_add(&tally->datagrams, 1);
+        return true;
+    }
+    tally_add(&tally->dropped[reason], 1);
+    log_limited(&worker->service->drops[reason], 1,
+                "datagram dropped reason=%s listener=%s client=%s", drop_reason_names[reason],
+                QUOTED(entry->profile->name), ADDRESS_TEXT(&client));
+    return true;
+}
+
+static void on_datagrams(evutil_socket_t fd, short what, void *context)
+{
+    const struct watch *watch = context;
+    for (int i = 0; i < DATAGRAM_BATCH && echo_datagram(watch->watcher, watch->entry); i++)
+        continue;
+}
+
+/* By its descriptor, so that a socket and its rate table keep their worker across a reload. */
+static bool is_ours(const struct worker *worker, const struct roster_entry *entry)
+{
+    return entry->endpoint->protocol == PROTOCOL_UDP &&
+           (unsigned)entry->endpoint->fd % worker->service->worker_count ==
+               loop_index(worker->loop);
+}
+
+void udp_stop(struct worker *worker)
+{
+    for (size_t i = 0; worker->roster && i < worker->roster->entry_count; i++)
+        if (is_ours(worker, &worker->roster->entries[i]))
+            event_del(&worker->roster->entries[i].watches->event);
+    worker->roster = NULL;
+}
+
+static void follow(void *state, void *roster)
+{
+    struct worker *worker = state;
+    udp_stop(worker);
+    worker->roster = roster;
+    for (size_t i = 0; worker->roster && i < worker->roster->entry_count; i++) {
+        const struct roster_entry *entry = &worker->roster->entries[i];
+        if (!is_ours(worker, entry))
+            continue;
+        watch_assign(entry->watches, entry, loop_base(worker->loop), on_datagrams, worker);
+        if (event_add(&entry->watches->event, NULL) < 0)
+            loop_fail(worker->loop, "cannot watch a listener");
+    }
+}
+
+void udp_follow(struct group *workers, const struct roster *before, struct roster *roster)
+{
+    /* Without UDP, a reload need not wait for any worker. */
+    if (roster->has_udp || (before && before->has_udp))
+        group_call(workers, follow, roster->has_udp ? roster : NULL);
+}

@@ -1,0 +1,27 @@
+/* The PROXY protocol's header, versions 1 and 2, read from pieces of any size. */
+#pragma once
+
+#include "base/address.h"
+
+#include <stddef.h>
+
+enum { PROXY_V1_MAX = 107 };
+
+enum proxy_result {
+    PROXY_INCOMPLETE,
+    PROXY_MALFORMED,
+    PROXY_CLIENT,  /* `source` is the client */
+    PROXY_UNKNOWN, /* the proxy did not say who the client is */
+    PROXY_LOCAL,   /* the proxy's own connection, such as a health check */
+};
+
+/* Starts zeroed. */
+struct proxy_header {
+    enum proxy_result result;
+    struct address source;
+    size_t size;
+    unsigned char start[PROXY_V1_MAX + 1]; /* all that matters of either version lies in here */
+};
+
+/* Returns how many of the bytes belong to the header. */
+size_t proxy_header_feed(struct proxy_header *, const char *bytes, size_t size);

@@ -1,0 +1,92 @@
+#include "settings/kinds.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* A list that was given as one text has commas between its items. */
+static bool read_joined(const struct reading *reading, const char *text, void *value)
+{
+    size_t most = 1;
+    for (const char *at = text; (at = strchr(at, ',')); at++)
+        most++;
+    char *rest = arena_copy_text(reading->arena, text, strlen(text));
+    struct text_list list = { arena_alloc(reading->arena, most * sizeof(char *)), 0 };
+    if (!rest || !list.items)
+        return fail_memory(reading->error);
+    for (char *item; (item = strsep(&rest, ","));) {
+        list.items[list.count] = text_trim(item);
+        list.count += *list.items[list.count] != '\0';
+    }
+    return reading->key->kind->read_list(reading, list, value);
+}
+
+/* The value of each kind of list starts with its texts. */
+static void write_list(const struct key *key, const void *value, FILE *file)
+{
+    const struct text_list *list = value;
+    for (size_t i = 0; i < list->count; i++) {
+        fputs(i == 0 ? "[ " : ", ", file);
+        kind_write_quoted(list->items[i], file);
+    }
+    fputs(" ]", file);
+}
+
+static bool is_empty_list(const void *value)
+{
+    return ((const struct text_list *)value)->count == 0;
+}
+
+static bool read_words(const struct reading *reading, struct text_list list, void *value)
+{
+    for (size_t i = 0; i < list.count; i++)
+        if (!*list.items[i] || strlen(list.items[i]) > (size_t)reading->key->max)
+            return kind_refuse(reading, list.items[i], "give each item 1 to %ld bytes",
+                               reading->key->max);
+    *(struct text_list *)value = list;
+    return true;
+}
+
+const struct kind kind_words = {
+    .read = read_joined, .read_list = read_words, .write = write_list, .is_none = is_empty_list
+};
+
+static bool add_block(const struct reading *reading, const char *text, struct networks *networks)
+{
+    struct address base;
+    enum network_result result = network_parse(&networks->blocks[networks->count++], text, &base);
+    if (result == NETWORK_MALFORMED)
+        return kind_refuse(reading, text,
+                           "give each item as an address or a block, such as \"10.0.0.0/8\"");
+    return result == NETWORK_GOOD ||
+           kind_refuse(reading, text, "write \"%s%s\" for the block, or the one address without %s",
+                       IP_TEXT(&base), strchr(text, '/'), strchr(text, '/'));
+}
+
+static bool add_item(const struct reading *reading, const char *text, struct networks *networks)
+{
+    if (strcmp(text, "*") == 0)
+        return add_block(reading, "0.0.0.0/0", networks) && add_block(reading, "::/0", networks);
+    if (strcasecmp(text, "localhost") == 0)
+        return add_block(reading, "127.0.0.1", networks) && add_block(reading, "::1", networks);
+    return add_block(reading, text, networks);
+}
+
+static bool read_networks(const struct reading *reading, struct text_list list, void *value)
+{
+    struct networks networks = {
+        arena_alloc(reading->arena, HOSTS_MAX * list.count * sizeof(struct network)), 0
+    };
+    if (!networks.blocks)
+        return fail_memory(reading->error);
+    bool are_good = true;
+    for (size_t i = 0; i < list.count; i++)
+        are_good &= add_item(reading, text_trim((char *)list.items[i]), &networks);
+    networks_index(&networks);
+    *(struct network_list *)value = (struct network_list){ list, networks };
+    return are_good;
+}
+
+const struct kind kind_networks = {
+    .read = read_joined, .read_list = read_networks, .write = write_list, .is_none = is_empty_list
+};
