@@ -25,14 +25,21 @@ tests_settings_table_LDADD = libechod.a $(ECHOD_LIBS)
 debian_files = debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.postinst debian/echod.prerm debian/rules \
 	debian/source/format
-EXTRA_DIST = README.md bootstrap conf/echod.conf docs systemd $(debian_files) \
-	man/echod.8.in man/echod.conf.5.in
+EXTRA_DIST = README.md bootstrap conf deploy .containerignore docs systemd \
+	$(debian_files) man/echod.8.in man/echod.conf.5.in
 CLEANFILES = $(from_templates)
 
 dist-hook:
 	rm -f '$(distdir)/systemd/echod.service'
 
-dist_doc_DATA = conf/examples/certbot.conf
+doc_DATA = $(srcdir)/conf/examples/*
+deploydir = $(docdir)/deploy
+deploy_DATA = deploy/Containerfile deploy/image.conf
+haproxydir = $(deploydir)/haproxy
+haproxy_DATA = $(srcdir)/deploy/haproxy/*
+kubernetesdir = $(deploydir)/kubernetes
+kubernetes_DATA = $(srcdir)/deploy/kubernetes/*
+
 man_MANS = man/echod.8 man/echod.conf.5
 noinst_DATA = systemd/echod.service
 from_templates = $(man_MANS) $(noinst_DATA)

@@ -23,6 +23,7 @@ check-all: check
 EXTRA_DIST += \
 	$(srcdir)/tests/*.supp \
 	$(srcdir)/tests/e2e/*.py \
+	$(srcdir)/tests/e2e/deploy/*.py \
 	$(srcdir)/tests/e2e/harness/*.py \
 	$(srcdir)/tests/e2e/service/*.py \
 	tests/e2e/service/init.sh \

@@ -1,0 +1,19 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: echod
+  labels:
+    app.kubernetes.io/name: echod
+data:
+  echod.conf: |
+    port = 8007;
+    # Without a CPU limit, the default would follow the size of the node.
+    worker_threads = 2;
+
+    # The kubelet probes the pod's own address.
+    metrics_address = "*";
+    metrics_port = 9807;
+
+    # Connections keep arriving until every node has heard that the pod is leaving.
+    shutdown_delay = 5;
+    shutdown_timeout = 15;

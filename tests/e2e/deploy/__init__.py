@@ -1,0 +1,1 @@
+"""The files in deploy/, each with the real program that reads it."""
