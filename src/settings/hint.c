@@ -29,7 +29,8 @@ static const struct {
     { "[=:]" BLANKS "[0-9]+[_ ][0-9]", "write a number without separators" },
     { "[=:]" BLANKS "[0-9]+,[0-9]", "write a number without commas, and a fraction as 1.5" },
     { "[=:]" BLANKS "[0-9]+(\\.[0-9]+)?" BLANKS "[a-z]+" END,
-      "write a bare number with no unit; times are in seconds, sizes in bytes" },
+      "write a bare number with no unit; times are in seconds (milliseconds if the key ends in "
+      "_ms), sizes in bytes" },
     { "[=:]" BLANKS "[[(]" BLANKS "[0-9a-z:]", "put each item of the list in double quotes" },
     { ";" BLANKS ";", "end a setting with one semicolon" },
     { "^}?" BLANKS "\\{|}" BLANKS "\\{",

@@ -155,10 +155,20 @@ const struct key *key_find(const char *name)
     return NULL;
 }
 
+static bool has_swapped_pair(const char *typed, const char *known)
+{
+    for (; *typed && fold(*typed) == *known; typed++)
+        known++;
+    return *typed && *known && fold(typed[0]) == known[1] && fold(typed[1]) == known[0] &&
+           key_names_match(typed + 2, known + 2);
+}
+
 /* Levenshtein's distance, weighted in favour of a name that was cut short or added to. */
 static int distance(const char *typed, const char *known)
 {
     enum { COMPARED = 40, STEM = 5 };
+    if (has_swapped_pair(typed, known))
+        return 1;
     size_t length = strnlen(typed, COMPARED);
     int row[COMPARED + 1];
     for (size_t i = 0; i <= length; i++)

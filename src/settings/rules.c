@@ -41,10 +41,12 @@ static void apply_client_auth(struct listener_settings *listener)
 }
 
 /* A certificate without `ssl` is a slip. Beside `ssl = false`, it is kept for another day. */
-static void check_needs(const struct listener_settings *listener, struct error *error)
+static void check_needs(const struct listener_settings *listener, bool for_listener,
+                        struct error *error)
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        if (!key->is_for_listener || !is_written(key, listener) || !key_has_value(key, listener))
+        if (key->is_for_listener != for_listener || !is_written(key, listener) ||
+            !key_has_value(key, listener))
             continue;
         const struct condition *unmet = key_unmet_condition(key, listener);
         if (unmet && key_origin(key_find(unmet->key_name), listener)->source == FROM_DEFAULT)
@@ -124,7 +126,7 @@ static bool hosts_overlap(const struct hosts *a, const struct hosts *b)
 static void check_listener(const struct listener_settings *listener, struct error *error)
 {
     const struct settings *settings = listener->owner;
-    check_needs(listener, error);
+    check_needs(listener, true, error);
     if (listener->ssl)
         check_tls(listener, error);
     if (listener->proxy_protocol && listener->proxy_trusted.texts.count == 0)
@@ -166,6 +168,7 @@ static void warn_of_unused_certificate(const struct settings *settings)
 
 void rules_apply(struct settings *settings, struct error *error)
 {
+    check_needs(&settings->top, false, error);
     for (size_t i = 0; i < settings->listener_count; i++) {
         struct listener_settings *listener = &settings->listeners[i];
         apply_protocol(listener, &settings->defaults, error);
