@@ -15,14 +15,24 @@ static bool print_range(const struct key *key)
 {
     if (key->kind == &kind_integer)
         printf("%ld to %ld", key->min, key->max);
+    else if (key->kind == &kind_optional_integer)
+        printf("%ld to %ld, or \"none\"", key->min, key->max);
+    else if (key->kind == &kind_milliseconds)
+        printf("%ld to %ld milliseconds", key->min, key->max);
     else if (key->kind == &kind_seconds)
         printf("%ld to %ld seconds", key->min, key->max);
     else if (key->kind == &kind_boolean)
         printf("true or false");
     else if (key->kind == &kind_choice)
         print_choices(key->choices);
-    else if (key->kind == &kind_label)
+    else if (key->kind == &kind_label || key->kind == &kind_text)
         printf("up to %ld bytes", key->max);
+    else if (key->kind == &kind_greeting)
+        printf("one line of up to %ld bytes", key->max);
+    else if (key->kind == &kind_words)
+        printf("a list of texts of up to %ld bytes each", key->max);
+    else if (key->kind == &kind_networks)
+        printf("a list of addresses or blocks");
     else if (key->kind == &kind_path)
         printf("a path of up to %ld bytes", key->max);
     else if (key->kind == &kind_hosts)
@@ -36,7 +46,8 @@ static void print_default(const struct key *key)
 {
     if (!key->initial)
         printf("none");
-    else if (key->kind == &kind_integer || key->kind == &kind_seconds || key->kind == &kind_boolean)
+    else if (key->kind == &kind_integer || key->kind == &kind_seconds ||
+             key->kind == &kind_milliseconds || key->kind == &kind_boolean)
         printf("%s", key->initial);
     else
         kind_write_quoted(key->initial, stdout);

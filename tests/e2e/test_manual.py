@@ -6,6 +6,7 @@ from collections import namedtuple
 
 import pytest
 
+from harness.clients import Client, open_socket
 from harness.launcher import SOURCE_ROOT, binary
 from harness.machine import require_program
 from harness.waiting import PATIENCE
@@ -73,10 +74,34 @@ def test_manual_has_the_flags_of_the_help(echod):
     assert in_manual == in_help
 
 
-def test_manual_has_every_close_reason():
-    reasons = re.findall(r'\] = "(\w+)"', (SOURCE_ROOT / "src/service/close_reason.c").read_text())
-    assert "eof" in reasons
-    assert re.findall(r"^\.It Cm (\w+)", section("echod.8", "Close reasons"), re.M) == reasons
+@pytest.mark.parametrize("prefix, title", [("CLOSED", "Close reasons"),
+                                           ("DROPPED", "Drop reasons")])
+def test_manual_has_every_reason(prefix, title):
+    reasons = re.findall(rf'\[{prefix}_\w+\] = "(\w+)"',
+                         (SOURCE_ROOT / "src/service/reasons.c").read_text())
+    assert reasons
+    assert re.findall(r"^\.It Cm (\w+)", section("echod.8", title), re.M) == reasons
+
+
+def test_manual_has_every_metric_with_its_labels(echod, tls):
+    daemon = echod.start(metrics_port=0, **tls)
+    host, port = daemon.log.wait_for("serving metrics")["address"].split(":")
+    client = Client(open_socket(host, int(port)))
+    client.send(b"GET /metrics HTTP/1.0\r\n\r\n")
+    page = client.receive_to_end().decode()
+    client.close()
+    served = {(name, ",".join(re.findall(r'(\w+)="', labels)))
+              for name, labels in re.findall(r"^(echod_\w+){(.*)}", page, re.M)}
+    assert served
+    assert set(re.findall(r"^\.It Va (\w+) Ns {(.*)}", section("echod.8", "Metrics"),
+                          re.M)) == served
+
+
+def test_manual_has_the_greeting_fields_that_the_daemon_offers(echod):
+    refusal = echod.refusal("--check", "-c", echod.config(greeting="{nothing}"))
+    offered = re.findall(r"{[\w:]+}", re.search(r"so use (.*);", refusal)[1])
+    assert "{host}" in offered
+    assert re.findall(r"^\.It ({.*})", section("echod.conf.5", "Greeting"), re.M) == offered
 
 
 def test_sample_shows_real_keys_with_their_defaults(table):
