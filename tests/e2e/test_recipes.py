@@ -1,0 +1,147 @@
+"""The files in conf/examples/ do what docs/recipes.md says."""
+
+import re
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from harness.clients import Client, open_socket, tls_context
+from harness.launcher import SOURCE_ROOT
+from harness.machine import require_program
+from harness.waiting import PATIENCE, Stopwatch
+
+EXAMPLES = SOURCE_ROOT / "conf/examples"
+PAGE = (SOURCE_ROOT / "docs/recipes.md").read_text()
+RECIPES = ["balancer", "device", "freertos", "faults", "fleet"]
+
+
+@pytest.fixture
+def certificates(tmp_path):
+    """Made by the page's own commands, beside the settings files."""
+    require_program("openssl")
+    subprocess.run(["sh", "-ec", re.search(r"```sh\n(.*?)```", PAGE, re.S)[1]], cwd=tmp_path,
+                   check=True, capture_output=True, timeout=PATIENCE)
+    return tmp_path
+
+
+def example(name):
+    return (EXAMPLES / f"{name}.conf").read_text()
+
+
+def start(echod, text, *arguments):
+    """On free ports of the loopback address."""
+    path = echod.write(re.sub(r"port = \d+", "port = 0", text))
+    return echod.spawn("-c", path, "-a", "127.0.0.1", "-o", "worker_threads=1",
+                       *arguments).wait_until_ready()
+
+
+def device(directory, certificate=None):
+    context = tls_context(ca=directory / "ca.pem")
+    if certificate:
+        context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    return context
+
+
+def read_line(client):
+    line = b""
+    while not line.endswith(b"\n"):
+        byte = client.receive(1)
+        assert byte, line
+        line += byte
+    return line.decode()
+
+
+def test_page_links_each_example():
+    assert re.findall(r"\(\.\./conf/examples/(\w+)\.conf\)", PAGE) == RECIPES
+    # certbot.conf is a drop-in for systemd.
+    assert {path.stem for path in EXAMPLES.iterdir()} == {*RECIPES, "certbot"}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_example_passes_the_check_as_shipped(echod, certificates, name):
+    result = echod.run("--check", "-c", shutil.copy(EXAMPLES / f"{name}.conf", certificates))
+    assert result.returncode == 0, result.stderr
+    assert "warning" not in result.stderr
+
+
+def test_balancer_greets_with_the_host_first(echod):
+    client = start(echod, example("balancer")).connect()
+    assert read_line(client) == f"{socket.gethostname()} sees {client.name} from {client.name}\n"
+
+
+def test_balancer_shows_the_real_client_with_its_last_lines_switched_on(echod):
+    text = example("balancer").replace("#proxy", "proxy")
+    client = start(echod, text, "-o", "proxy_trusted=127.0.0.1").connect()
+    client.send(b"PROXY TCP4 192.0.2.7 192.0.2.1 50312 8007\r\n")
+    assert read_line(client).endswith(f" sees 192.0.2.7:50312 from {client.name}\n")
+
+
+def test_each_port_for_a_device_asks_for_more(echod, certificates, authority):
+    daemon = start(echod, example("device"))
+    own = device(certificates, certificates / "device.pem")
+    foreign = device(certificates, authority.issue("foreign").certificate)
+    for name, context, subject in [("no-certificate", device(certificates), "-"),
+                                   ("any-certificate", foreign, "CN=foreign"),
+                                   ("good-certificate", own, "CN=device-1")]:
+        client = daemon.connect(name, context=context)
+        assert read_line(client).endswith(f" sni=localhost cert={subject}\n")
+        assert client.echoes()
+
+    for name, context, field in [("any-certificate", device(certificates), "reason"),
+                                 ("good-certificate", foreign, "verify")]:
+        with pytest.raises(OSError):
+            daemon.connect(name, context=context).echo(b"ping")
+        cause = daemon.log.wait_for("tls handshake failed", listener=name)[field]
+        assert cause in PAGE
+
+
+@pytest.mark.parametrize("name", ["plain", "tls"])
+def test_freertos_server_echoes_and_resets_on_disconnect(echod, certificates, name):
+    daemon = start(echod, example("freertos"))
+    context = device(certificates, certificates / "device.pem")
+    assert daemon.connect(name, context=context).echoes()
+    client = daemon.connect(name, context=context)
+    with pytest.raises(ConnectionResetError):
+        client.echo(b"DISCONNECT")
+
+
+@pytest.mark.parametrize("name, size", [("slow", 1), ("narrow", 2400), ("fragments", 13)])
+def test_slow_peers_return_every_byte_late(echod, name, size):
+    client = start(echod, example("faults")).connect(name)
+    stopwatch = Stopwatch()
+    assert client.echoes(b"x" * size)
+    assert stopwatch.seconds > 0.15
+
+
+def test_ending_peers_stop_after_four_bytes(echod):
+    daemon = start(echod, example("faults"))
+    closes, resets, hangs = map(daemon.connect, ["closes", "resets", "hangs"])
+    for client in closes, resets, hangs:
+        client.send(b"hello, world\n")
+        assert client.receive(4) == b"hell"
+    assert closes.receive_to_end() == b""
+    with pytest.raises(ConnectionResetError):
+        resets.receive_to_end()
+    assert hangs.stays_silent(0.2)
+
+
+def test_fleet_member_still_echoes_once_it_is_not_ready(echod):
+    daemon = start(echod, example("fleet"), "-o", "metrics_address=127.0.0.1",
+                   "-o", "shutdown_delay=600")
+    port = int(daemon.log.wait_for("serving metrics")["address"].rpartition(":")[2])
+
+    def readiness():
+        probe = Client(open_socket("127.0.0.1", port))
+        probe.send(b"GET /readyz HTTP/1.0\r\n\r\n")
+        answer = probe.receive_to_end()
+        probe.close()
+        return int(answer.split()[1])
+
+    assert readiness() == 200
+    daemon.begin_drain()
+    assert readiness() == 503
+    client = daemon.connect()
+    assert read_line(client) == f"{socket.gethostname()} sees {client.name}\n"
+    assert client.echoes()
