@@ -14,10 +14,14 @@ tests_unit_units_SOURCES = \
 	tests/unit/address_test.c \
 	tests/unit/chooser_test.c \
 	tests/unit/cpus_test.c \
+	tests/unit/greeting_test.c \
 	tests/unit/group_test.c \
 	tests/unit/inbox_test.c \
 	tests/unit/log_test.c \
 	tests/unit/main.c \
+	tests/unit/networks_test.c \
+	tests/unit/proxy_header_test.c \
+	tests/unit/rate_table_test.c \
 	tests/unit/record_test.c \
 	tests/unit/scratch.c \
 	tests/unit/scratch.h \

@@ -20,9 +20,13 @@ int main(void)
     SRunner *runner = srunner_create(address_suite());
     srunner_add_suite(runner, chooser_suite());
     srunner_add_suite(runner, cpus_suite());
+    srunner_add_suite(runner, greeting_suite());
     srunner_add_suite(runner, group_suite());
     srunner_add_suite(runner, inbox_suite());
     srunner_add_suite(runner, log_suite());
+    srunner_add_suite(runner, networks_suite());
+    srunner_add_suite(runner, proxy_header_suite());
+    srunner_add_suite(runner, rate_table_suite());
     srunner_add_suite(runner, record_suite());
     srunner_add_suite(runner, settings_suite());
     srunner_add_suite(runner, settings_syntax_suite());

@@ -6,9 +6,13 @@
 Suite *address_suite(void);
 Suite *chooser_suite(void);
 Suite *cpus_suite(void);
+Suite *greeting_suite(void);
 Suite *group_suite(void);
 Suite *inbox_suite(void);
 Suite *log_suite(void);
+Suite *networks_suite(void);
+Suite *proxy_header_suite(void);
+Suite *rate_table_suite(void);
 Suite *record_suite(void);
 Suite *settings_suite(void);
 Suite *settings_syntax_suite(void);
