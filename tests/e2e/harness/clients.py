@@ -28,12 +28,14 @@ def tls_context(ca=None, version=None, ciphers=None):
     return context
 
 
-def open_socket(host, port, receive_buffer=None, wait=True):
+def open_socket(host, port, receive_buffer=None, wait=True, source=None):
     connection = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if receive_buffer:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+        if source:
+            connection.bind((source, 0))
         connection.settimeout(PATIENCE if wait else 0)
         connection.connect((host, port))
     except BlockingIOError:
@@ -115,6 +117,11 @@ class Client:
     def receive(self, size):
         self._run_until(lambda: len(self._received) >= size)
         return self._take(size)
+
+    def receive_line(self):
+        """As text, with its ending."""
+        self._run_until(lambda: b"\n" in self._received)
+        return self._take(self._received.index(b"\n") + 1).decode()
 
     def echo(self, data):
         self.queue(data)

@@ -70,6 +70,13 @@ class Manager:
         self._activated.append(socket.create_server((host, 0)))
         return self._activated[-1].getsockname()[1]
 
+    def activate_udp(self, host="127.0.0.1"):
+        """Binds as ListenDatagram= would. Returns the port."""
+        self._activated.append(socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET,
+                                             socket.SOCK_DGRAM))
+        self._activated[-1].bind((host, 0))
+        return self._activated[-1].getsockname()[1]
+
     def launch(self, settings, env=None):
         """Starts a daemon with the activated and the stored descriptors, and does not wait."""
         passed = [("echod.socket", each.fileno()) for each in self._activated]

@@ -1,0 +1,64 @@
+"""UDP clients, also inside a daemon's own network namespace."""
+
+import select
+import socket
+import subprocess
+import sys
+
+from .machine import network_of
+from .waiting import PATIENCE
+
+MAKE_SOCKET = """
+import socket, sys
+made = socket.socket(int(sys.argv[1]), socket.SOCK_DGRAM)
+made.bind((sys.argv[2], int(sys.argv[3])))
+socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
+"""
+
+
+def _bind_beside(daemon, family, host, port):
+    """A socket stays in the namespace where it was made, whoever holds it."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        subprocess.run([*network_of(daemon), sys.executable, "-c", MAKE_SOCKET, str(int(family)),
+                        host, str(port)], stdin=theirs, check=True, timeout=PATIENCE)
+        return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+
+
+class UdpClient:
+    """Bound to host and port; with `beside`, in that daemon's own_network()."""
+
+    def __init__(self, host="127.0.0.1", port=0, beside=None):
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        if beside:
+            self.socket = _bind_beside(beside, family, host, port)
+        else:
+            self.socket = socket.socket(family, socket.SOCK_DGRAM)
+            self.socket.bind((host, port))
+        self.socket.settimeout(PATIENCE)
+        self._loopback = "::1" if ":" in host else "127.0.0.1"
+        port = self.socket.getsockname()[1]
+        self.name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    def send(self, port, data=b"ping", host=None):
+        self.socket.sendto(data, (host or self._loopback, port))
+
+    def receive(self):
+        """The payload, and the host and port that it came from."""
+        data, sender = self.socket.recvfrom(65536)
+        return data, sender[:2]
+
+    def echoes(self, port, data=b"ping", host=None):
+        """Whether the next datagram is this one, from the address that was asked."""
+        self.send(port, data, host)
+        return self.receive() == (data, (host or self._loopback, port))
+
+    def take_waiting(self):
+        """The payloads that have arrived by now."""
+        payloads = []
+        while select.select([self.socket], [], [], 0)[0]:
+            payloads.append(self.receive()[0])
+        return payloads
+
+    def close(self):
+        self.socket.close()

@@ -1,0 +1,76 @@
+"""The PROXY protocol as a real HAProxy speaks it."""
+
+import contextlib
+import socket
+import subprocess
+
+import pytest
+
+from harness.clients import Client, TlsClient, open_socket, tls_context
+from harness.machine import require_program
+from harness.proxy_headers import BEHIND_PROXY
+
+pytestmark = pytest.mark.slow
+both_versions = pytest.mark.parametrize("version", ["send-proxy", "send-proxy-v2"])
+
+# HAProxy gives up a check after `inter`, so many checks come from many entries, not a short one.
+CHECKS = 10
+CONFIG = """
+global
+    maxconn 50
+    nbthread 1
+    max-spread-checks 10ms
+listen echo
+    mode tcp
+    timeout connect 30s
+    timeout client 30s
+    timeout server 30s
+    bind fd@{front}
+    server-template echod {checks} 127.0.0.1:{port} check inter 30s {options}
+"""
+
+
+@contextlib.contextmanager
+def haproxy(directory, daemon, options):
+    """Yields its port, which listens before HAProxy starts."""
+    program, path = require_program("haproxy"), directory / "haproxy.cfg"
+    with socket.create_server(("127.0.0.1", 0)) as front:
+        path.write_text(CONFIG.format(front=front.fileno(), port=daemon.port, checks=CHECKS,
+                                      options=options))
+        with subprocess.Popen([program, "-db", "-f", path], pass_fds=[front.fileno()]) as child:
+            try:
+                yield front.getsockname()[1]
+            finally:
+                child.kill()
+
+
+def assert_checks_are_silent(daemon):
+    daemon.log.wait_for_many(CHECKS, "closed")
+    assert daemon.log.at_least("info")[-1].message == "ready"
+    assert not daemon.log.find("closed", reason="proxy_error")
+
+
+@both_versions
+def test_the_greeting_shows_the_real_client(echod, tmp_path, transport, version):
+    daemon = echod.start(**BEHIND_PROXY, **transport, greeting="{client}")
+    with haproxy(tmp_path, daemon, version) as port, \
+            open_socket("127.0.0.1", port, source="127.0.0.5") as connection:
+        client = TlsClient(connection, tls_context()) if transport else Client(connection)
+        if transport:
+            client.handshake()
+        assert client.receive_line() == f"{client.name}\n"
+        assert client.echoes(bytes(range(256)) * 1000)
+        assert_checks_are_silent(daemon)
+
+
+@both_versions
+def test_health_checks_that_speak_tls_are_silent(echod, tmp_path, tls, version):
+    daemon = echod.start(**BEHIND_PROXY, **tls, greeting="{client}")
+    with haproxy(tmp_path, daemon, f"{version} check-ssl verify none"):
+        assert_checks_are_silent(daemon)
+
+
+def test_version_2_health_checks_pass_an_allow_list_in_silence(echod, tmp_path, transport):
+    daemon = echod.start(**BEHIND_PROXY, **transport, allow=["192.0.2.0/24"])
+    with haproxy(tmp_path, daemon, "send-proxy-v2"):
+        assert_checks_are_silent(daemon)
