@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VISITS_MAX = 32, REQUEST_MAX = 8192, BACKLOG = 128 };
+enum { VISITS_MAX = 32, REQUEST_MAX = 8192, INPUT_MAX = 2 * REQUEST_MAX, BACKLOG = 128 };
 
 #define VISIT_TIMEOUT (5 * SECOND)
 /* While every place is taken, so that slow clients cannot keep a health probe out. */
@@ -76,6 +76,13 @@ static void find_connection(struct visit *visit)
     bufferevent_decref(stream);
 }
 
+/* evhttp has no limit for the line that gives a chunk's size, and spins on a full buffer. */
+static bool is_choked(const struct visit *visit)
+{
+    return !visit->is_answered &&
+           evbuffer_get_length(bufferevent_get_input(visit->stream)) >= INPUT_MAX;
+}
+
 static void on_tidy(evutil_socket_t fd, short what, void *context)
 {
     struct http *http = context;
@@ -84,8 +91,11 @@ static void on_tidy(evutil_socket_t fd, short what, void *context)
     for (struct visit *visit = http->visits; visit < http->visits + VISITS_MAX; visit++) {
         if (visit->stream && !visit->connection)
             find_connection(visit);
-        if (visit->connection && visit->began_at < cutoff &&
-            (!visit->is_answered || visit->began_at < clock_now() - VISIT_TIMEOUT)) {
+        if (visit->connection && is_choked(visit)) {
+            http->refusals[HTTP_TOO_LARGE]++;
+            evhttp_connection_free(visit->connection);
+        } else if (visit->connection && visit->began_at < cutoff &&
+                   (!visit->is_answered || visit->began_at < clock_now() - VISIT_TIMEOUT)) {
             http->refusals[HTTP_TOO_SLOW]++;
             evhttp_connection_free(visit->connection);
         }
@@ -100,13 +110,16 @@ static void count_input(struct evbuffer *input, const struct evbuffer_cb_info *i
 {
     struct visit *visit = context;
     visit->received += info->n_added;
+    if (evbuffer_get_length(input) >= INPUT_MAX)
+        event_active(visit->http->tidy, EV_TIMEOUT, 0);
 }
 
 /* evhttp refuses a bad request by itself, and its answer is the only sign of that. */
 static void note_answer(struct evbuffer *output, const struct evbuffer_cb_info *info, void *context)
 {
     struct visit *visit = context;
-    if (visit->is_answered || info->n_added == 0)
+    if (visit->is_answered || info->n_added == 0 ||
+        evbuffer_search(output, " 100 Continue", 13, NULL).pos >= 0)
         return;
     visit->is_answered = true;
     if (evbuffer_search(output, " 413 ", 5, NULL).pos >= 0 || visit->received > REQUEST_MAX)
@@ -129,7 +142,7 @@ static struct bufferevent *begin_visit(struct event_base *base, void *context)
     evbuffer_add_cb(bufferevent_get_input(stream), count_input, visit);
     evbuffer_add_cb(bufferevent_get_output(stream), note_answer, visit);
     /* Whatever follows a request would pile up unread while a slow client takes its answer. */
-    bufferevent_setwatermark(stream, EV_READ, 0, 2 * (size_t)REQUEST_MAX);
+    bufferevent_setwatermark(stream, EV_READ, 0, INPUT_MAX);
     bufferevent_incref(stream);
     event_active(http->tidy, EV_TIMEOUT, 0);
     if (++http->visit_count == VISITS_MAX)
@@ -143,6 +156,8 @@ static void on_request(struct evhttp_request *request, void *context)
     for (struct visit *visit = http->visits; visit < http->visits + VISITS_MAX; visit++)
         if (visit->connection == evhttp_request_get_connection(request))
             visit->is_answered = true;
+    /* evhttp would promise keep-alive to an HTTP/1.0 client that asks for it. */
+    evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
     evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
     http->handler(request, http->context);
 }
