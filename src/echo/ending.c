@@ -4,7 +4,25 @@
 #include "echo/closing.h"
 #include "echo/timer.h"
 
+#include <stdlib.h>
+
 #define DELIVERY_CHECK_INTERVAL (20 * MILLISECOND)
+
+struct delivery {
+    int unacknowledged;
+    nanos last_progress;
+};
+
+/* The timer leaves idle_timeout to a stage that is finishing. */
+static bool has_stalled(const struct connection *connection)
+{
+    struct delivery *delivery = connection->stage_state;
+    int unacknowledged = socket_unacknowledged(connection->arrival.fd);
+    if (unacknowledged != delivery->unacknowledged)
+        *delivery = (struct delivery){ unacknowledged, clock_now() };
+    nanos timeout = connection_settings(connection)->idle_timeout;
+    return timeout && clock_now() - delivery->last_progress >= timeout;
+}
 
 /* A reset destroys what the peer has not yet received, and those bytes were to be echoed. */
 static void reset_once_delivered(struct connection *connection)
@@ -12,7 +30,7 @@ static void reset_once_delivered(struct connection *connection)
     int fd = connection->arrival.fd;
     if (connection->pending) {
         timer_set_deadline(connection, NEVER);
-    } else if (socket_is_delivering(fd)) {
+    } else if (socket_is_delivering(fd) && !has_stalled(connection)) {
         timer_set_deadline(connection, clock_now() + DELIVERY_CHECK_INTERVAL);
     } else {
         socket_reset_on_close(fd);
@@ -31,6 +49,7 @@ static const struct stage resetting_stage = {
     .read = discard_until_reset,
     .flushed = reset_once_delivered,
     .expired = reset_once_delivered,
+    .leave = connection_free_stage_state,
 };
 
 /* Reading goes on, or the end of the stream would never be seen. */
@@ -55,7 +74,13 @@ void ending_begin(struct connection *connection, enum close_reason reason)
         timer_set_deadline(connection, NEVER);
         return;
     }
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (!delivery) {
+        connection_fail(connection);
+        return;
+    }
+    *delivery = (struct delivery){ .last_progress = clock_now() };
     connection->is_finishing = true;
-    connection_enter(connection, &resetting_stage, NULL);
+    connection_enter(connection, &resetting_stage, delivery);
     reset_once_delivered(connection);
 }
