@@ -9,6 +9,16 @@ from .machine import require_program
 KEY_KINDS = {"ec": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"], "rsa": ["rsa:2048"]}
 CA_EXTENSIONS = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign"]
 LEAF_EXTENSIONS = ["basicConstraints=CA:FALSE", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+CA_CONFIG = """
+[ca]
+default_ca = issuer
+[issuer]
+database = {database}
+serial = {database}.serial
+policy = policy
+[policy]
+commonName = supplied
+"""
 
 
 def openssl(*arguments):
@@ -37,14 +47,28 @@ def _make(directory, name, extensions, issuer=None, kind="ec"):
 class Authority:
     """Issues through an intermediate, so that a client which trusts `root` needs the chain."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, prefix=""):
         self._directory = directory
-        root = _make(directory, "root", CA_EXTENSIONS)
-        self._intermediate = _make(directory, "intermediate", CA_EXTENSIONS, root)
+        root = _make(directory, prefix + "root", CA_EXTENSIONS)
+        self._intermediate = _make(directory, prefix + "intermediate", CA_EXTENSIONS, root)
         self.root = root.certificate
+        self.intermediate = self._intermediate.certificate
 
-    def issue(self, name, kind="ec"):
+    def _backdate(self, made):
+        """In OpenSSL 3.0 only the ca command takes dates."""
+        request, database, config = map(made.key.with_suffix, (".csr", ".index", ".cnf"))
+        database.write_text("")
+        config.write_text(CA_CONFIG.format(database=database))
+        openssl("x509", "-x509toreq", "-in", made.certificate, "-key", made.key, "-out", request)
+        openssl("ca", "-batch", "-notext", "-config", config, "-md", "sha256", "-rand_serial",
+                "-cert", self._intermediate.certificate, "-keyfile", self._intermediate.key,
+                "-startdate", "20200101000000Z", "-enddate", "20200102000000Z",
+                "-outdir", self._directory, "-in", request, "-out", made.certificate)
+
+    def issue(self, name, kind="ec", is_expired=False):
         made = _make(self._directory, name, LEAF_EXTENSIONS, self._intermediate, kind)
+        if is_expired:
+            self._backdate(made)
         with made.certificate.open("a") as chain:
             chain.write(self._intermediate.certificate.read_text())
         return made

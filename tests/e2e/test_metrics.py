@@ -1,0 +1,198 @@
+"""The HTTP port: counters, health, and the limits that keep it from hurting the echo."""
+
+import contextlib
+import ssl
+import subprocess
+
+import pytest
+
+from harness.machine import require_program
+from harness.metrics_port import MetricsPort
+from harness.waiting import PATIENCE, Stopwatch, wait_until
+
+VISITS_MAX = 32
+REFUSED = "connections_refused_total"
+EXPECTING = b"POST /healthz HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n"
+CHUNKED = b"POST /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+@pytest.fixture
+def daemon(echod):
+    return echod.start(metrics_port=0)
+
+
+@pytest.fixture
+def http(daemon):
+    return MetricsPort(daemon)
+
+
+@pytest.fixture
+def visit(http):
+    """Opens a raw connection to the HTTP port, and sends these bytes."""
+    with contextlib.ExitStack() as clients:
+        def begin(request=b""):
+            client = clients.enter_context(contextlib.closing(http.connect()))
+            client.send(request)
+            return client
+
+        yield begin
+
+
+@pytest.mark.slow
+def test_promtool_accepts_the_page(echod, tls):
+    promtool = require_program("promtool")
+    daemon = echod.start(metrics_port=0, listeners=[
+        {"name": 'a "b" \\ c', "protocol": "tcp+udp"}, {"name": "metrics", **tls}])
+    assert daemon.connect().echoes() and daemon.connect("metrics").echoes()
+    result = subprocess.run([promtool, "check", "metrics"], input=MetricsPort(daemon).page(),
+                            capture_output=True, text=True, timeout=PATIENCE)
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("faults", [{}, {"delay_ms": 1}], ids=["direct", "shaped"])
+def test_counters_equal_the_traffic_across_a_reload(echod, transport, faults):
+    daemon = echod.start(**transport, **faults, metrics_port=0, name="main")
+    http = MetricsPort(daemon)
+    old, brief = daemon.connect(), daemon.connect()
+    assert old.echoes(bytes(3_000_000)) and brief.echoes(bytes(10))
+    brief.half_close()
+    assert brief.receive_to_end() == b""
+    daemon.wait_for_close(brief)
+    daemon.reload(idle_timeout=600)
+    daemon.refused_reload(idle_timeout="soon")
+    assert old.echoes(bytes(200)) and daemon.connect().echoes(bytes(3))
+
+    for family in ("received_bytes_total", "sent_bytes_total"):
+        http.wait_for(3_000_213, family, listener="main")
+    assert [http.total("connections_accepted_total", worker=each) for each in "01"] == [2, 1]
+    assert http.total("connections_open") == 2
+    assert http.total("connections_closed_total") == 1
+    assert http.total("connections_closed_total", reason="eof") == 1
+    assert http.total("tls_handshakes_total", result="success") == (3 if transport else 0)
+    assert [http.total("reloads_total", result=each) for each in ("success", "failure")] == [1, 1]
+    assert http.total(REFUSED) == 0
+
+
+def test_only_a_handshake_that_began_counts_as_failed(echod, tls):
+    daemon = echod.start(**tls, metrics_port=0)
+    daemon.connect_tcp().close()
+    daemon.connect_tcp().send(b"not a handshake\n")
+    daemon.log.wait_for_many(2, "closed")
+    assert MetricsPort(daemon).total("tls_handshakes_total", result="failure") == 1
+
+
+def test_certificate_expiry_follows_a_reload(echod, tls, authority):
+    daemon = echod.start(**tls, metrics_port=0)
+    daemon.reload(**authority.issue("outdated", is_expired=True).settings)
+    assert (MetricsPort(daemon).total("tls_certificate_expiry_timestamp_seconds")
+            == ssl.cert_time_to_seconds("Jan 2 00:00:00 2020 GMT"))
+
+
+def test_routes(http):
+    assert http.ask("/healthz") == http.ask("/readyz?probe") == (200, "ok\n")
+    assert http.ask("/healthz", "OPTIONS")[0] == 200
+    assert http.ask("/")[0] == http.ask("*", "OPTIONS")[0] == 404
+    assert http.ask("/metrics", "POST")[0] == 405
+    assert http.total(REFUSED) == 0
+
+
+def test_head_has_no_body(visit):
+    answer = visit(b"HEAD /metrics HTTP/1.1\r\n\r\n").receive_until_fin()
+    assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(b"\r\n\r\n")
+
+
+def test_a_client_that_half_closes_gets_its_answer(daemon, visit):
+    for _ in range(20):
+        client = visit(b"GET /metrics HTTP/1.0\r\n\r\n")
+        client.send_fin()
+        assert b"echod_build_info{" in client.receive_until_fin()
+
+
+@pytest.mark.parametrize("version", [b"1.0", b"1.1"])
+def test_a_connection_carries_one_request(visit, version):
+    request = b"GET /healthz HTTP/%s\r\nConnection: keep-alive\r\n\r\n" % version
+    answer = visit(request * 3).wait_until_dropped()
+    assert answer.count(b" 200 ") == 1 and b"keep-alive" not in answer
+
+
+def test_readiness_fails_in_a_drain_and_health_does_not(echod):
+    daemon = echod.start(metrics_port=0, shutdown_quiet_period=600, shutdown_timeout=600)
+    http = MetricsPort(daemon)
+    assert daemon.connect().echoes()
+    daemon.begin_drain()
+    assert (http.ask("/readyz")[0], http.ask("/healthz")[0]) == (503, 200)
+    assert http.total("connections_open") == 1
+
+
+@pytest.mark.slow
+def test_health_fails_while_a_worker_is_stuck(daemon, http):
+    with daemon.process.stalled("echod-work-0"):
+        wait_until(lambda: http.ask("/healthz")[0] == 503, "health to fail")
+    wait_until(lambda: http.ask("/healthz")[0] == 200, "health to return")
+
+
+@pytest.mark.parametrize("request_bytes, reason", [
+    (b"GET /" + b"a" * 20_000, "http_too_large"),
+    (b"GET / HTTP/1.1\r\n" + b"Name: value\r\n" * 2000, "http_too_large"),
+    (b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n", "http_too_large"),
+    (CHUNKED + b"100000\r\n", "http_too_large"),
+    (CHUNKED + b"0" * 40_000, "http_too_large"),
+    (b"hello, echod\r\n\r\n", "http_malformed"),
+    (b"GET / HTTP/1.1\r\nno colon\r\n\r\n", "http_malformed"),
+], ids=["path", "headers", "body", "chunk", "chunk-size", "text", "header"])
+def test_a_bad_request_ends_alone_and_is_counted(daemon, http, visit, request_bytes, reason):
+    client = daemon.connect()
+    assert b" 200 " not in visit(request_bytes).wait_until_dropped()
+    assert http.total(REFUSED, reason=reason) == http.total(REFUSED) == 1
+    assert client.echoes()
+
+
+def test_a_request_that_waits_for_continue_is_not_malformed(http, visit):
+    client = visit(EXPECTING)
+    assert client.receive(12) == b"HTTP/1.1 100"
+    client.send(b"hello")
+    assert b" 405 " in client.receive_until_fin()
+    assert http.total(REFUSED) == 0
+
+
+@pytest.mark.slow
+def test_a_trickling_request_is_ended(http, visit):
+    client = visit(b"GET /")
+    watch = Stopwatch()
+    with contextlib.suppress(ConnectionError):
+        while client.stays_silent(0.2):
+            assert watch.seconds < PATIENCE
+            client.send(b"a")
+    assert http.total(REFUSED, reason="http_timeout") == 1
+
+
+@pytest.mark.parametrize("start", [b"", EXPECTING], ids=["silent", "expecting"])
+def test_a_crowd_takes_few_descriptors_and_lets_a_probe_in(daemon, http, visit, start):
+    client = daemon.connect()
+    assert client.echoes()
+    before = len(daemon.process.descriptors())
+    for _ in range(3 * VISITS_MAX + 10):
+        visit(start)
+    watch = Stopwatch()
+    probe = visit(b"GET /healthz HTTP/1.1\r\n\r\n")
+    while probe.stays_silent(0.02):
+        assert len(daemon.process.descriptors()) <= before + VISITS_MAX
+        assert client.echoes()
+        # Waiting out each slow client would take 15 s.
+        assert watch.seconds < 8
+    assert probe.receive_until_fin().startswith(b"HTTP/1.1 200")
+
+
+def test_clients_that_vanish_leave_nothing_behind(daemon, http, visit):
+    before = len(daemon.process.descriptors())
+    for request in [b"", b"GET /met", b"GET /metrics HTTP/1.1\r\n\r\n", b"?\r\n", CHUNKED] * 20:
+        visit(request).reset()
+        visit(request).close()
+        assert http.ask("/healthz")[0] == 200
+    daemon.process.wait_for_descriptors(before)
+
+
+def test_open_requests_do_not_hold_up_a_stop(daemon, http, visit):
+    for _ in range(VISITS_MAX + 5):
+        visit(b"GET /met")
+    assert daemon.stop() == 0
