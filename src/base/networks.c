@@ -75,11 +75,26 @@ static int locate(const void *key, const void *block)
     return memcmp(key, network->last, NETWORK_KEY_SIZE) > 0;
 }
 
-bool networks_contain(const struct networks *networks, const struct address *address)
+static const struct network *find_block(const struct networks *networks,
+                                        const struct address *address)
 {
     if (networks->count == 0)
-        return false;
+        return NULL;
     unsigned char key[NETWORK_KEY_SIZE];
     make_key(key, address);
     return bsearch(key, networks->blocks, networks->count, sizeof *networks->blocks, locate);
+}
+
+bool networks_contain(const struct networks *networks, const struct address *address)
+{
+    return find_block(networks, address);
+}
+
+bool networks_single_out(const struct networks *networks, const struct address *address)
+{
+    const struct network *block = find_block(networks, address);
+    /* Only a block of length 0 differs in the first bit of the address. */
+    size_t first_byte =
+        NETWORK_KEY_SIZE - (address_is_ipv4(address) ? IPV4_BITS : IPV6_BITS) / CHAR_BIT;
+    return block && (block->first[first_byte] ^ block->last[first_byte]) <= SCHAR_MAX;
 }

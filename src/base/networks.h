@@ -27,3 +27,6 @@ enum network_result network_parse(struct network *, const char *text, struct add
 void networks_index(struct networks *);
 
 bool networks_contain(const struct networks *, const struct address *);
+
+/* As networks_contain, but a block that holds the whole family does not count. */
+bool networks_single_out(const struct networks *, const struct address *);

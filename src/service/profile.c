@@ -90,5 +90,7 @@ enum access profile_access(const struct profile *profile, const struct address *
         return ACCESS_DENIED;
     if (allow->count == 0)
         return ACCESS_OPEN;
-    return networks_contain(allow, client) ? ACCESS_NAMED : ACCESS_NOT_ALLOWED;
+    if (networks_single_out(allow, client))
+        return ACCESS_NAMED;
+    return networks_contain(allow, client) ? ACCESS_OPEN : ACCESS_NOT_ALLOWED;
 }

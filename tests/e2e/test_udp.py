@@ -104,6 +104,14 @@ def test_a_low_source_port_is_answered_only_if_allow_names_the_client(echod, udp
     assert client.echoes(daemon.port)
 
 
+@pytest.mark.parametrize("everyone", ["*", "0.0.0.0/0"])
+def test_allowing_everyone_names_nobody(echod, udp, everyone):
+    daemon = echod.start(protocol="udp", allow=[everyone], wrapper=own_network())
+    client = udp(port=19, beside=daemon)
+    client.send(daemon.port)
+    assert_dropped(daemon, client, "low_source_port")
+
+
 @pytest.mark.parametrize("port", [8007, 8008])
 def test_a_loop_with_any_of_its_own_ports_dies(echod, udp, port):
     daemon = echod.start(protocol="udp", listeners=[{"port": 8007}, {"port": 8008}],
