@@ -136,8 +136,12 @@ static struct bufferevent *begin_visit(struct event_base *base, void *context)
         visit++;
     struct bufferevent *stream =
         visit < http->visits + VISITS_MAX ? bufferevent_socket_new(base, -1, 0) : NULL;
-    if (!stream)
+    if (!stream) {
+        /* A door has woken from its rest too early. evhttp's own time-out covers this one. */
+        set_doors_open(http, false);
+        event_active(http->tidy, EV_TIMEOUT, 0);
         return NULL;
+    }
     *visit = (struct visit){ .http = http, .stream = stream, .began_at = clock_now() };
     evbuffer_add_cb(bufferevent_get_input(stream), count_input, visit);
     evbuffer_add_cb(bufferevent_get_output(stream), note_answer, visit);
@@ -206,6 +210,7 @@ static void set_limits(struct http *http)
                                                  EVHTTP_REQ_DELETE);
     evhttp_set_max_headers_size(http->server, REQUEST_MAX);
     evhttp_set_max_body_size(http->server, REQUEST_MAX);
+    evhttp_set_timeout(http->server, 2 * VISIT_TIMEOUT / SECOND);
     evhttp_set_bevcb(http->server, begin_visit, http);
     evhttp_set_gencb(http->server, on_request, http);
 }

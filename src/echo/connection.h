@@ -15,6 +15,8 @@ struct stage {
     void (*flushed)(struct connection *);    /* the pending bytes are gone */
     void (*expired)(struct connection *);    /* see timer_set_deadline */
     bool (*owes)(const struct connection *); /* it holds bytes that are yet to be echoed */
+    /* No more input is likely. True: it was holding bytes back for more, and has let them go. */
+    bool (*stop_waiting)(struct connection *);
     void (*leave)(struct connection *);
 };
 

@@ -68,6 +68,13 @@ static void enqueue(struct connection *connection, const char *bytes, size_t siz
     shaper->taken += size;
 }
 
+static void give_back_held(struct connection *connection)
+{
+    struct prefix *close_on = &((struct shaper *)connection->stage_state)->close_on;
+    enqueue(connection, close_on->text, close_on->held);
+    *close_on = (struct prefix){ 0 };
+}
+
 static void take(struct connection *connection, const struct input *input)
 {
     struct shaper *shaper = connection->stage_state;
@@ -78,10 +85,8 @@ static void take(struct connection *connection, const struct input *input)
         stop_taking(shaper, CLOSED_CLOSE_ON);
         return;
     }
-    if (close_on->text && (verdict == PREFIX_ABSENT || input->is_last)) {
-        enqueue(connection, close_on->text, close_on->held);
-        close_on->text = NULL;
-    }
+    if (close_on->text && (verdict == PREFIX_ABSENT || input->is_last))
+        give_back_held(connection);
     if (verdict == PREFIX_ABSENT)
         enqueue(connection, input->text, input->size);
     if (input->is_last)
@@ -154,6 +159,16 @@ static void shaped_read(struct connection *connection)
     write_what_is_due(connection);
 }
 
+static bool shaped_stop_waiting(struct connection *connection)
+{
+    const struct shaper *shaper = connection->stage_state;
+    if (shaper->close_on.held == 0)
+        return false;
+    give_back_held(connection);
+    write_what_is_due(connection);
+    return true;
+}
+
 static bool shaped_owes(const struct connection *connection)
 {
     const struct shaper *shaper = connection->stage_state;
@@ -172,6 +187,7 @@ static const struct stage shaped_stage = {
     .flushed = write_what_is_due,
     .expired = write_what_is_due,
     .owes = shaped_owes,
+    .stop_waiting = shaped_stop_waiting,
     .leave = shaped_leave,
 };
 

@@ -78,6 +78,19 @@ static void end_if_paid(struct connection *connection, nanos now)
         closing_begin(connection, CLOSED_SHUTDOWN);
 }
 
+static void end_if_silent(struct connection *connection, nanos now)
+{
+    bool is_idle = now >= idle_end(connection);
+    if (!is_idle && now < quiet_end(connection))
+        return;
+    if (connection->stage->stop_waiting && connection->stage->stop_waiting(connection))
+        return;
+    if (is_idle)
+        end_if_idle(connection, now);
+    else
+        end_if_paid(connection, now);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct connection *connection = context;
@@ -85,10 +98,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (now >= connection->timer->deadline) {
         connection->timer->deadline = NEVER;
         connection->stage->expired(connection);
-    } else if (now >= idle_end(connection)) {
-        end_if_idle(connection, now);
-    } else if (now >= quiet_end(connection)) {
-        end_if_paid(connection, now);
+    } else {
+        end_if_silent(connection, now);
     }
     if (connection->timer)
         arm(connection);

@@ -161,6 +161,18 @@ def test_close_on_gives_back_a_false_start(echod, transport):
     assert leaver.receive_to_end() == b"DISC"
 
 
+@pytest.mark.parametrize("ending", ["idle_timeout", "shutdown"])
+def test_close_on_gives_back_a_false_start_before_a_silent_client_is_closed(echod, ending):
+    daemon = echod.start(close_on="DISCONNECT", shutdown_quiet_period=0.1,
+                         idle_timeout=0.5 if ending == "idle_timeout" else 0)
+    client = daemon.connect()
+    client.send(b"DISC")
+    if ending == "shutdown":
+        daemon.begin_drain()
+    assert client.receive_to_end() == b"DISC"
+    assert daemon.wait_for_close(client)["reason"] == ending
+
+
 def test_a_delay_is_not_idleness(echod):
     assert echod.start(delay_ms=1200, idle_timeout=0.5).connect().echoes()
 
