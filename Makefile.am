@@ -1,5 +1,6 @@
 AM_CPPFLAGS = -I$(srcdir)/src -include config.h -DSYSCONFDIR='"$(sysconfdir)"' \
-	$(FORTIFY_CPPFLAGS) $(LIBEVENT_CFLAGS) $(LIBCONFIG_CFLAGS) $(OPENSSL_CFLAGS) $(SYSTEMD_CFLAGS)
+	$(FORTIFY_CPPFLAGS) $(LIBEVENT_CFLAGS) $(LIBCONFIG_CFLAGS) $(OPENSSL_CFLAGS) $(SYSTEMD_CFLAGS) \
+	$(JANSSON_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fPIE -fstack-protector-strong -fstack-clash-protection \
 	$(WARNING_CFLAGS)
 AM_LDFLAGS = -pie -Wl,-z,relro -Wl,-z,now
@@ -9,7 +10,12 @@ ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(SYSTEMD_LIBS)
 sbin_PROGRAMS = echod
 echod_SOURCES = src/main.c
 echod_LDADD = libechod.a $(ECHOD_LIBS)
-noinst_LIBRARIES = libechod.a
+noinst_LIBRARIES = libechod.a libprobe.a
+
+bin_PROGRAMS = echoprobe
+echoprobe_SOURCES = src/probe/main.c
+echoprobe_LDADD = libprobe.a libechod.a $(PROBE_LIBS)
+PROBE_LIBS = $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) -lm
 
 # The default of -c must follow when configure runs again with other paths.
 object_with_sysconfdir = src/daemon/options.$(OBJEXT)
@@ -26,7 +32,7 @@ debian_files = debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.postinst debian/echod.prerm debian/rules \
 	debian/source/format
 EXTRA_DIST = README.md bootstrap conf deploy .containerignore docs systemd \
-	$(debian_files) man/echod.8.in man/echod.conf.5.in
+	$(debian_files) man/echod.8.in man/echod.conf.5.in man/echoprobe.1.in
 CLEANFILES = $(from_templates)
 
 dist-hook:
@@ -40,7 +46,7 @@ haproxy_DATA = $(srcdir)/deploy/haproxy/*
 kubernetesdir = $(deploydir)/kubernetes
 kubernetes_DATA = $(srcdir)/deploy/kubernetes/*
 
-man_MANS = man/echod.8 man/echod.conf.5
+man_MANS = man/echod.8 man/echod.conf.5 man/echoprobe.1
 noinst_DATA = systemd/echod.service
 from_templates = $(man_MANS) $(noinst_DATA)
 
@@ -70,6 +76,8 @@ man/echod.8: man/echod.8.in Makefile
 	$(fill_template)
 man/echod.conf.5: man/echod.conf.5.in Makefile
 	$(fill_template)
+man/echoprobe.1: man/echoprobe.1.in Makefile
+	$(fill_template)
 
 # Once installed, the settings file is the admin's.
 shipped_settings = $(srcdir)/conf/echod.conf
@@ -95,5 +103,6 @@ uninstall-local:
 	fi
 
 include src/local.mk
+include bench/local.mk
 include tests/unit/local.mk
 include tests/local.mk

@@ -5,6 +5,7 @@ libechod_a_SOURCES = \
 	src/base/clock.c src/base/clock.h \
 	src/base/cpus.c src/base/cpus.h \
 	src/base/datagram.c src/base/datagram.h \
+	src/base/descriptors.c src/base/descriptors.h \
 	src/base/error.c src/base/error.h \
 	src/base/log.c src/base/log.h \
 	src/base/macros.h \
@@ -16,6 +17,7 @@ libechod_a_SOURCES = \
 	src/loop/group.c src/loop/group.h \
 	src/loop/inbox.c src/loop/inbox.h \
 	src/loop/loop.c src/loop/loop.h \
+	src/loop/polling.c src/loop/polling.h \
 	src/proto/greeting.c src/proto/greeting.h \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
 	src/proto/self_signed.c src/proto/self_signed.h \
@@ -86,3 +88,23 @@ libechod_a_SOURCES = \
 	src/daemon/status.c src/daemon/status.h \
 	src/daemon/stop.c src/daemon/stop.h \
 	src/daemon/systemd.c src/daemon/systemd.h
+
+libprobe_a_SOURCES = \
+	src/probe/commands.h \
+	src/probe/driver.c src/probe/driver.h \
+	src/probe/exchange.c \
+	src/probe/flights.c src/probe/flights.h \
+	src/probe/help.c \
+	src/probe/histogram.c src/probe/histogram.h \
+	src/probe/idle.c \
+	src/probe/link.c src/probe/link.h \
+	src/probe/link_opening.c \
+	src/probe/load.c \
+	src/probe/options.c src/probe/options.h \
+	src/probe/pattern.c src/probe/pattern.h \
+	src/probe/ping.c \
+	src/probe/problem.c src/probe/problem.h \
+	src/probe/report.c src/probe/report.h \
+	src/probe/session.c src/probe/session.h \
+	src/probe/spread.c \
+	src/probe/target.c src/probe/target.h

@@ -1,12 +1,11 @@
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "daemon/control.h"
 #include "daemon/daemon.h"
 #include "daemon/options.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sysexits.h>
-#include <unistd.h>
 
 static int act(const struct options *options)
 {
@@ -30,17 +29,9 @@ static int act(const struct options *options)
     }
 }
 
-/* Otherwise a client's socket could become descriptor 2, and receive the log. */
-static void fill_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            return;
-}
-
 int main(int argc, char **argv)
 {
-    fill_standard_descriptors();
+    descriptors_fill_standard();
     log_open();
     struct options options;
     struct error error = { 0 };

@@ -14,14 +14,6 @@ enum {
     SPARE_MIN = 4,
 };
 
-void budget_raise_limit(void)
-{
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 long budget_connections(unsigned bosses, unsigned workers, size_t sockets, struct error *error)
 {
     struct rlimit rlimit;

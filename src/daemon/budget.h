@@ -3,9 +3,6 @@
 
 #include "base/error.h"
 
-/* Lifts the soft limit to the hard one. */
-void budget_raise_limit(void);
-
 /* How many connections there is room for. Zero, with an error, if there is none. It has to be
  * asked before any loop is made, since libevent exits when it cannot make a pipe. */
 long budget_connections(unsigned bosses, unsigned workers, size_t sockets, struct error *);

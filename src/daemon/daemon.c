@@ -3,6 +3,7 @@
 #include "accept/binder.h"
 #include "accept/boss.h"
 #include "base/cpus.h"
+#include "base/descriptors.h"
 #include "daemon/budget.h"
 #include "daemon/events.h"
 #include "daemon/signals.h"
@@ -113,7 +114,7 @@ static void clear(struct daemon *daemon)
 int daemon_run(const struct settings_source *source)
 {
     signals_hold();
-    budget_raise_limit();
+    descriptors_raise_limit();
     struct daemon daemon = { .source = *source, .started_at = clock_now() };
     struct error error = { 0 };
     int status;

@@ -112,6 +112,7 @@ static void watch(struct connection *connection, short wanted)
 
 void connection_settle(struct connection *connection)
 {
+    connection->worker->work++;
     /* Not reading while bytes are pending is the back-pressure. */
     short wanted = connection->is_paused ? 0 : EV_READ;
     if (connection->pending)

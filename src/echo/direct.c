@@ -7,8 +7,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* Below this, a copy costs less than handing pages through a pipe. */
-enum { SPLICE_THRESHOLD = 16 * 1024 };
+/* Here a copy costs as much as handing pages through a pipe, so the change makes no step. */
+enum { SPLICE_THRESHOLD = 2048 };
 
 static void echo_by_copy(struct connection *);
 static void echo_by_splice(struct connection *);

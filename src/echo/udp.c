@@ -39,6 +39,7 @@ static bool echo_datagram(struct worker *worker, const struct roster_entry *entr
     ssize_t size = datagram_receive(entry->endpoint->fd, &datagram, payload, TURN_SIZE);
     if (size < 0)
         return false;
+    worker->work++;
     const struct address client = address_from_socket(&datagram.peer);
     struct tally *tally = &entry->profile->counters->tallies[loop_index(worker->loop)];
     tally_add(&tally->received_bytes, (uint64_t)size);

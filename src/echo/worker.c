@@ -63,6 +63,13 @@ static void worker_stop(void *state, enum loop_phase phase)
     worker_check_drained(worker);
 }
 
+static bool worker_turn(void *state)
+{
+    struct worker *worker = state;
+    worker->polling.span = atomic_load_explicit(&worker->service->busy_poll, memory_order_relaxed);
+    return polling_turn(&worker->polling, loop_base(worker->loop), worker->work);
+}
+
 static void worker_end(void *state)
 {
     udp_stop(state);
@@ -100,6 +107,7 @@ const struct loop_role worker_role = {
     .create = worker_create,
     .receive = worker_receive,
     .stop = worker_stop,
+    .turn = worker_turn,
     .end = worker_end,
     .destroy = worker_destroy,
 };

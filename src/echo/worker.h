@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "echo/splice_pipe.h"
 #include "loop/loop.h"
+#include "loop/polling.h"
 #include "service/roster.h"
 #include "service/service.h"
 
@@ -36,6 +37,8 @@ struct worker {
     const struct roster *roster; /* only while it has a UDP socket */
     LIST_HEAD(connection_list, connection) connections;
     struct connection_list kept; /* for the next process; the drain does not wait for these */
+    struct polling polling;
+    uint64_t work; /* callbacks for clients */
     bool is_draining;
     struct log_limit shortages;
 };

@@ -83,7 +83,8 @@ static void *run(void *context)
 {
     struct loop *loop = context;
     while (!loop->finishing)
-        if (event_base_loop(loop->base, EVLOOP_ONCE) != 0)
+        if (loop->role->turn ? !loop->role->turn(loop->state)
+                             : event_base_loop(loop->base, EVLOOP_ONCE) != 0)
             loop_fail(loop, "cannot wait for events");
     if (loop->role->end)
         loop->role->end(loop->state);

@@ -23,6 +23,8 @@ struct loop_role {
     void (*receive)(void *state, const void *record);
     /* Once for each phase that the loop sees, after its inbox is empty. Leads to loop_finish. */
     void (*stop)(void *state, enum loop_phase);
+    /* Optional. Waits for events and handles them once. False, with errno. */
+    bool (*turn)(void *state);
     /* Optional. The thread's last act, whether it finished or failed. */
     void (*end)(void *state);
     void (*destroy)(void *state);

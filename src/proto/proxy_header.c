@@ -3,6 +3,7 @@
 #include "base/macros.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -124,4 +125,28 @@ size_t proxy_header_feed(struct proxy_header *header, const char *bytes, size_t 
         header->result = header->start[0] == '\r' ? judge_v2(header) : judge_v1(header);
     }
     return taken;
+}
+
+size_t proxy_header_write(char header[static PROXY_V1_MAX + 1], int version,
+                          const struct address *source, const struct address *destination)
+{
+    bool is_ipv4 = address_is_ipv4(source);
+    if (version == 1)
+        return (size_t)snprintf(
+            header, PROXY_V1_MAX + 1, "%s%s %.39s %.39s %hu %hu\r\n", v1_signature,
+            is_ipv4 ? "TCP4" : "TCP6", IP_TEXT(&(struct address){ .ip = source->ip }),
+            IP_TEXT(&(struct address){ .ip = destination->ip }), source->port, destination->port);
+
+    size_t ip_size = is_ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+    size_t ip_start = sizeof(struct in6_addr) - ip_size;
+    const uint16_t ports[] = { htons(source->port), htons(destination->port) };
+    const char fixed[] = { V2_PROXY,
+                           (char)((is_ipv4 ? FAMILY_IPV4 : FAMILY_IPV6) << 4 | TRANSPORT_STREAM), 0,
+                           (char)(2 * ip_size + sizeof ports) };
+    char *end = mempcpy(header, v2_signature, sizeof v2_signature - 1);
+    end = mempcpy(end, fixed, sizeof fixed);
+    end = mempcpy(end, source->ip.s6_addr + ip_start, ip_size);
+    end = mempcpy(end, destination->ip.s6_addr + ip_start, ip_size);
+    end = mempcpy(end, ports, sizeof ports);
+    return (size_t)(end - header);
 }

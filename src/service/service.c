@@ -30,6 +30,7 @@ void service_configure(struct service *service, const struct settings *settings,
 {
     admission_set_limits(&service->admission, settings, capacity);
     service->chooser_kind = settings->chooser;
+    service->busy_poll = settings->busy_poll_us * MICROSECOND;
 }
 
 bool service_admit(struct service *service, struct arrival *arrival, int fd,

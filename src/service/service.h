@@ -13,6 +13,7 @@ struct service {
     unsigned worker_count;
     struct load *loads;
     atomic_int chooser_kind;
+    _Atomic nanos busy_poll;
     struct ledger ledger;
     struct log_limit handshake_failures;
     struct log_limit drops[DROP_REASON_COUNT];

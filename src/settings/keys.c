@@ -85,6 +85,7 @@ const struct key keys[] = {
     { PROCESS(chooser, choice), .initial = "round-robin", .choices = choosers },
     { PROCESS(max_connections, integer), .initial = "0", .max = INT_MAX },
     { PROCESS(max_connections_per_client, integer), .initial = "0", .max = INT_MAX },
+    { PROCESS(busy_poll_us, integer), .initial = "0", .max = SECOND / MICROSECOND },
     { PROCESS(log_level, choice), .initial = "info", .choices = log_level_names },
     { PROCESS(shutdown_delay, seconds), .initial = "0", .max = DAY },
     { PROCESS(shutdown_quiet_period, seconds), .initial = "2", .max = DAY },

@@ -102,6 +102,7 @@ struct settings {
     int chooser;
     long max_connections;
     long max_connections_per_client;
+    long busy_poll_us;
     int log_level;
     nanos shutdown_delay;
     nanos shutdown_quiet_period;

@@ -1,0 +1,1 @@
+"""echod beside other echo servers, driven by echoprobe. Run it with `make bench`."""

@@ -1,0 +1,27 @@
+#include "probe/pattern.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void pattern_init(struct pattern *pattern)
+{
+    char *bytes = pattern->bytes;
+    unsigned short seed[3] = { 862, 862, 862 };
+    for (size_t i = 0; i < PATTERN_PERIOD; i++)
+        do
+            bytes[i] = (char)(nrand48(seed) >> 16);
+        while (i > 0 &&
+               (bytes[i] == bytes[i - 1] || (i == PATTERN_PERIOD - 1 && bytes[i] == *bytes)));
+    for (size_t i = PATTERN_PERIOD; i < sizeof pattern->bytes; i++)
+        bytes[i] = bytes[i - PATTERN_PERIOD];
+}
+
+size_t first_difference(const char *a, const char *b, size_t size)
+{
+    if (memcmp(a, b, size) == 0)
+        return size;
+    size_t i = 0;
+    while (a[i] == b[i])
+        i++;
+    return i;
+}

@@ -1,0 +1,34 @@
+#include "probe/problem.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool problem_set(struct problem *problem, enum problem_kind kind, const char *format, ...)
+{
+    problem->kind = kind;
+    problem->offset = 0;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem->text, sizeof problem->text, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool problem_is_in_opening(const struct problem *problem)
+{
+    return problem->kind >= PROBLEM_CONNECT && problem->kind <= PROBLEM_GREETING;
+}
+
+void problem_keep(struct problem *kept, const struct problem *problem)
+{
+    if (kept->kind == PROBLEM_NONE ||
+        (problem->kind == PROBLEM_WRONG_BYTE && kept->kind != PROBLEM_WRONG_BYTE))
+        *kept = *problem;
+}
+
+const char *problem_name(enum problem_kind kind)
+{
+    static const char *const names[] = { "none",  "connect", "handshake", "greeting",  "fin",
+                                         "reset", "silence", "broken",    "wrong_byte" };
+    return names[kind];
+}
