@@ -4,6 +4,7 @@
 #include "echo/direct.h"
 #include "echo/greet.h"
 #include "echo/handshake.h"
+#include "echo/keep.h"
 #include "echo/plain.h"
 #include "echo/proxy.h"
 #include "echo/shaped.h"
@@ -43,6 +44,7 @@ void opening_finish(struct connection *connection)
         shaped_begin(connection);
     else
         direct_begin(connection);
+    keep_if_possible(connection);
 }
 
 void opening_expire(struct connection *connection)

@@ -43,6 +43,9 @@ static bool read_words(const struct reading *reading, struct text_list list, voi
         if (!*list.items[i] || strlen(list.items[i]) > (size_t)reading->key->max)
             return kind_refuse(reading, list.items[i], "give each item 1 to %ld bytes",
                                reading->key->max);
+    for (size_t i = 0; i < list.count; i++)
+        if (strchr(list.items[i], ','))
+            return kind_refuse(reading, list.items[i], "give each item its own quotes");
     *(struct text_list *)value = list;
     return true;
 }

@@ -1,6 +1,7 @@
 """A restart keeps listeners and plain connections, against a stand-in for systemd's store."""
 
 import os
+import signal
 import socket
 import struct
 import time
@@ -10,6 +11,7 @@ import pytest
 from harness.clients import Client, open_socket
 from harness.launcher import EXIT_FAILURE, EXIT_SETTINGS
 from harness.machine import require_descriptors
+from harness.proxy_headers import BEHIND_PROXY, v2
 from harness.streams import Streams
 
 
@@ -195,3 +197,16 @@ def test_unreadable_record_closes_only_its_connection(manager, pairs, unreadable
     assert (first.receive(1), last.receive(1)) == (b"1", b"3")
     assert first.echoes() and last.echoes()
     assert daemon.log.wait_for("cannot read the hand-over record", closed=1).level == "warning"
+
+
+def test_connection_whose_proxy_header_is_read_during_the_hand_over_is_kept(manager):
+    daemon = manager.start(worker_threads=1, **BEHIND_PROXY)
+    baseline = len(daemon.process.descriptors())
+    with daemon.process.stalled("echod-work"):
+        client = daemon.connect()
+        client.send(v2())
+        daemon.process.wait_for_descriptors(baseline + 1)
+        daemon.begin_drain(signal.SIGUSR2)
+    assert daemon.wait() == 0
+    manager.start(**daemon.settings)
+    assert client.echoes()

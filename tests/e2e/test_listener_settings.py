@@ -20,6 +20,7 @@ UDP_ONLY = {"udp_rate": 5}
 FOR_BOTH = {"port": 7, "address": "::1", "protocol": "tcp+udp", "name": "all",
             "allow": ["10.0.0.0/8", "localhost"], "deny": ["10.1.0.0/16"]}
 FOR_PROCESS = {
+    "busy_poll_us": 200,
     "boss_threads": 2, "worker_threads": 3, "chooser": "least-connections", "max_connections": 9,
     "max_connections_per_client": 4, "log_level": "error", "shutdown_delay": 1,
     "shutdown_quiet_period": 0.5, "shutdown_timeout": 6, "control_socket": "/run/control",
@@ -163,6 +164,7 @@ def test_list_of_an_entry_replaces_the_top_level_one(echod, empty):
     ('allow = "10.0.0.0/33";', "an address or a block"),
     ('allow = "example.org";', "an address or a block"),
     ("ssl = true; ssl_alpn = [ 2 ];", "a list of texts"),
+    ('ssl = true; ssl_alpn = [ "h2,http/1.1" ];', "its own quotes"),
     ("delay_ms = 200ms;", "milliseconds"),
     ('delay_ms = "200ms";', "milliseconds"),
     ('greeting = "{hostname}";', "{host}"),
