@@ -14,8 +14,10 @@ tests_unit_units_SOURCES = \
 	tests/unit/address_test.c \
 	tests/unit/chooser_test.c \
 	tests/unit/cpus_test.c \
+	tests/unit/flights_test.c \
 	tests/unit/greeting_test.c \
 	tests/unit/group_test.c \
+	tests/unit/histogram_test.c \
 	tests/unit/inbox_test.c \
 	tests/unit/log_test.c \
 	tests/unit/main.c \
@@ -32,4 +34,4 @@ tests_unit_units_SOURCES = \
 	tests/unit/suites.h \
 	tests/unit/testing.h
 tests_unit_units_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-tests_unit_units_LDADD = libechod.a $(ECHOD_LIBS) $(CHECK_LIBS)
+tests_unit_units_LDADD = libprobe.a libechod.a $(ECHOD_LIBS) $(PROBE_LIBS) $(CHECK_LIBS)

@@ -20,8 +20,10 @@ int main(void)
     SRunner *runner = srunner_create(address_suite());
     srunner_add_suite(runner, chooser_suite());
     srunner_add_suite(runner, cpus_suite());
+    srunner_add_suite(runner, flights_suite());
     srunner_add_suite(runner, greeting_suite());
     srunner_add_suite(runner, group_suite());
+    srunner_add_suite(runner, histogram_suite());
     srunner_add_suite(runner, inbox_suite());
     srunner_add_suite(runner, log_suite());
     srunner_add_suite(runner, networks_suite());

@@ -6,8 +6,10 @@
 Suite *address_suite(void);
 Suite *chooser_suite(void);
 Suite *cpus_suite(void);
+Suite *flights_suite(void);
 Suite *greeting_suite(void);
 Suite *group_suite(void);
+Suite *histogram_suite(void);
 Suite *inbox_suite(void);
 Suite *log_suite(void);
 Suite *networks_suite(void);

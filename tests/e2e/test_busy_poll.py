@@ -1,0 +1,74 @@
+"""busy_poll_us: a worker polls after work, and only then."""
+
+import contextlib
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.datagrams import UdpClient
+from harness.waiting import wait_until
+
+LONGEST = 1_000_000
+
+
+def sleeps_of_worker(daemon):
+    """Unlike CPU time, this does not depend on the machine's load."""
+    [worker] = daemon.process.threads("echod-w")
+    status = Path(f"/proc/{daemon.process.pid}/task/{worker}/status").read_text()
+    return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1])
+
+
+def polls_between(daemon, echoes, count=20):
+    before = sleeps_of_worker(daemon)
+    for _ in range(count):
+        assert echoes()
+        time.sleep(0.02)
+    return sleeps_of_worker(daemon) - before < count / 2
+
+
+@pytest.mark.parametrize("span", [0, LONGEST])
+def test_worker_stays_awake_between_messages_only_if_told(echod, transport, span):
+    daemon = echod.start(worker_threads=1, busy_poll_us=span, **transport)
+    assert polls_between(daemon, daemon.connect().echoes) == bool(span)
+
+
+@pytest.mark.parametrize("span", [0, LONGEST])
+def test_worker_stays_awake_between_datagrams_only_if_told(echod, span):
+    daemon = echod.start(worker_threads=1, busy_poll_us=span, protocol="udp")
+    with contextlib.closing(UdpClient()) as client:
+        assert polls_between(daemon, lambda: client.echoes(daemon.port)) == bool(span)
+
+
+def test_daemon_uses_no_cpu_before_work_nor_long_after(echod):
+    daemon = echod.start(worker_threads=1, busy_poll_us=LONGEST)
+    assert daemon.process.is_idle()
+    client = daemon.connect()
+    assert client.echoes()
+    daemon.process.wait_until_idle()
+    assert client.echoes()
+
+
+def test_reload_switches_polling_for_an_open_connection(echod):
+    daemon = echod.start(worker_threads=1)
+    client = daemon.connect()
+    for span in LONGEST, 0:
+        daemon.reload(busy_poll_us=span)
+        assert polls_between(daemon, client.echoes) == bool(span)
+
+
+def test_timer_fires_while_the_worker_polls(echod):
+    daemon = echod.start(worker_threads=1, busy_poll_us=LONGEST, idle_timeout=1)
+    silent, busy = daemon.connect(), daemon.connect()
+    wait_until(lambda: busy.echoes() and not silent.stays_silent(0.01), "the idle time-out")
+    assert daemon.wait_for_close(silent)["reason"] == "idle_timeout"
+
+
+def test_term_ends_a_worker_that_never_stops_polling(echod):
+    daemon = echod.start(worker_threads=1, busy_poll_us=LONGEST, shutdown_timeout=1)
+    client = daemon.connect()
+    assert client.echoes()
+    daemon.begin_drain()
+    wait_until(lambda: not client.is_served(), "the end of the drain")
+    assert daemon.wait() == 0
