@@ -32,6 +32,10 @@ def check_layout(root, sbindir, sysconfdir, unitdir):
     for page in ("man8/echod.8", "man5/echod.conf.5"):
         [path] = root.rglob(page)
         assert f".Pa {sysconfdir}/echod.conf" in path.read_text()
+    probe = program.parent.with_name("bin") / "echoprobe"
+    assert run(root, probe, "--version").split() == [
+        "echoprobe", run(root, program, "--version").split()[1]]
+    assert len(list(root.rglob("man1/echoprobe.1"))) == 1
     if unitdir != "no":
         unit = (root / unitdir.lstrip("/") / "echod.service").read_text()
         assert re.search(rf"^ExecStart={re.escape(sbindir)}/echod\b", unit, re.M)
@@ -100,6 +104,10 @@ def test_binary_is_hardened():
     check_hardening(describe(binary()))
 
 
+def test_echoprobe_is_hardened(build):
+    check_hardening(describe(build / "echoprobe"))
+
+
 @pytest.mark.slow
 def test_distribution_holds_every_file_but_those_for_git_and_ci(source):
     if not (SOURCE_ROOT / ".git").exists():
@@ -146,7 +154,8 @@ def test_debian_package_passes_lintian_and_keeps_the_settings_as_a_conffile(sour
     assert run(tmp_path, binary(), "--version") == f"echod {version}"
     assert run(tmp_path, "dpkg-deb", "--info", package, "conffiles") == "/etc/echod.conf\n"
     contents = run(tmp_path, "dpkg-deb", "--contents", package)
-    for name in ("system/echod.service", "system/echod.socket", "echod.8.gz", "echod.conf.5.gz"):
+    for name in ("system/echod.service", "system/echod.socket", "echod.8.gz", "echod.conf.5.gz",
+                 "usr/bin/echoprobe", "echoprobe.1.gz"):
         assert f"/{name}\n" in contents
 
     scripts = tmp_path / "scripts"

@@ -39,7 +39,7 @@ def entries():
                       section("echod.conf.5", "SETTINGS"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["echod.8", "echod.conf.5"])
+@pytest.mark.parametrize("page", ["echod.8", "echod.conf.5", "echoprobe.1"])
 def test_page_is_clean_mdoc(page):
     path = built(f"man/{page}")
     assert not re.search(r"@\w+@", path.read_text())
@@ -72,6 +72,16 @@ def test_manual_has_the_flags_of_the_help(echod):
                            re.M)
     assert ("c", "config") in in_help
     assert in_manual == in_help
+
+
+def test_manual_of_echoprobe_has_the_flags_of_its_help():
+    text = subprocess.check_output([built("echoprobe"), "--help"], text=True, timeout=PATIENCE)
+    in_help = set(re.findall(r"^  (?:-(\w), |    )--([\w-]+)", text, re.M))
+    in_manual = set(re.findall(r"^\.It Fl (?:(\w) , )?-([\w-]+)",
+                               section("echoprobe.1", "DESCRIPTION"), re.M))
+    assert ("c", "count") in in_help
+    # The help gives these in short or not at all.
+    assert in_manual - {("4", "ipv4"), ("h", "help")} == in_help - {("h", "help")}
 
 
 @pytest.mark.parametrize("prefix, title", [("CLOSED", "Close reasons"),

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness.clients import Client, open_socket, tls_context
-from harness.launcher import SOURCE_ROOT
+from harness.launcher import SOURCE_ROOT, binary
 from harness.machine import require_program
 from harness.waiting import PATIENCE, Stopwatch
 
@@ -53,6 +53,14 @@ def read_line(client):
     return line.decode()
 
 
+def probe_as_on_the_page(arguments, port):
+    assert f"echoprobe {arguments} localhost " in PAGE
+    program = binary().with_name("echoprobe")
+    return subprocess.run([program if program.exists() else require_program("echoprobe"),
+                           *arguments.split(), "127.0.0.1", str(port)], text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE)
+
+
 def test_page_links_each_example():
     assert re.findall(r"\(\.\./conf/examples/(\w+)\.conf\)", PAGE) == RECIPES
     # certbot.conf is a drop-in for systemd.
@@ -69,6 +77,15 @@ def test_example_passes_the_check_as_shipped(echod, certificates, name):
 def test_balancer_greets_with_the_host_first(echod):
     client = start(echod, example("balancer")).connect()
     assert read_line(client) == f"{socket.gethostname()} sees {client.name} from {client.name}\n"
+
+
+def test_echoprobe_counts_the_balancers_hosts_and_shows_the_line(echod):
+    port = start(echod, example("balancer")).port
+    spread = probe_as_on_the_page("spread", port)
+    assert spread.returncode == 0, spread.stdout
+    assert f"100.0%  {socket.gethostname()}\n" in spread.stdout
+    ping = probe_as_on_the_page("-c 1 --greeting", port)
+    assert f"{socket.gethostname()} sees 127.0.0.1:" in ping.stdout
 
 
 def test_balancer_shows_the_real_client_with_its_last_lines_switched_on(echod):
@@ -125,6 +142,13 @@ def test_ending_peers_stop_after_four_bytes(echod):
     with pytest.raises(ConnectionResetError):
         resets.receive_to_end()
     assert hangs.stays_silent(0.2)
+
+
+def test_echoprobe_notices_the_peer_that_closes(echod):
+    port = start(echod, example("faults")).listener("closes").port
+    result = probe_as_on_the_page("-c 1 --timeout 2", port)
+    assert result.returncode == 1
+    assert "closed" in result.stdout
 
 
 def test_fleet_member_still_echoes_once_it_is_not_ready(echod):
