@@ -7,6 +7,7 @@
 
 /* More than this at once would overflow a server's backlog, and measure its SYN retries. */
 enum { OPENING_MAX = 100, STREAM_WINDOW = 4, SENDS_PER_TURN = 1024 };
+enum { SPREAD_FAILURES_MAX = 100, SPREAD_TIMEOUTS_MAX = 3 };
 
 #define TICK (20 * MILLISECOND)
 /* A client that sleeps makes the server pay for waking it, and measures that too. */
@@ -131,6 +132,8 @@ static void on_heard(struct session *session, const struct news *news)
 {
     struct driver *driver = session->home->context;
     struct share *share = driver->share;
+    if (news->outcome == OUTCOME_OVERDUE && share->totals.lost + share->totals.late == 0)
+        share->totals.stalled_at = session->received;
     count_news(share, news);
     if (share->observer.heard)
         share->observer.heard(share->observer.context, news);
@@ -150,6 +153,18 @@ static void on_heard(struct session *session, const struct news *news)
     }
 }
 
+/* Where nothing has ever answered, trying on would only flood it, or take minutes. */
+static bool is_hopeless(const struct driver *driver, const struct problem *problem)
+{
+    const struct totals *totals = &driver->share->totals;
+    if (totals->returned > 0 || !problem_is_in_opening(problem))
+        return false;
+    /* Behind a balancer, the next instance may be well. */
+    return driver->options->command != COMMAND_SPREAD ||
+           totals->failed_to_open >= SPREAD_FAILURES_MAX ||
+           clock_now() - driver->started_at >= SPREAD_TIMEOUTS_MAX * driver->options->timeout;
+}
+
 static void on_ended(struct session *session, const struct problem *problem, uint64_t unanswered)
 {
     struct driver *driver = session->home->context;
@@ -165,12 +180,11 @@ static void on_ended(struct session *session, const struct problem *problem, uin
     if (!is_all_done)
         problem_keep(&totals->problem, problem);
 
-    /* Where nothing has ever answered, trying on would only flood it. */
-    bool is_hopeless = totals->returned == 0 && problem_is_in_opening(problem) &&
-                       driver->options->command != COMMAND_SPREAD;
+    if (problem->kind == PROBLEM_WRONG_BYTE)
+        driver->share->target->has_wrong_byte = true;
     if (driver->phase < COLLECTING &&
-        (driver->phase == OPENING || is_hopeless || problem->kind == PROBLEM_WRONG_BYTE ||
-         (!reconnects(driver) && driver->alive == 0)))
+        (driver->phase == OPENING || is_hopeless(driver, problem) ||
+         problem->kind == PROBLEM_WRONG_BYTE || (!reconnects(driver) && driver->alive == 0)))
         driver->phase = COLLECTING;
     free_slot(driver, session);
 }
@@ -223,7 +237,7 @@ static nanos issue_what_is_due(struct driver *driver)
         if (due > now)
             return due;
         if (reconnects(driver) ? !driver->free_slots : rate == 0)
-            return driver->ends_at;
+            return now < driver->ends_at ? driver->ends_at : NEVER;
         driver->issued++;
         if (reconnects(driver))
             open_slot(driver, due);
@@ -247,6 +261,8 @@ static void on_pacer(evutil_socket_t fd, short what, void *context)
 {
     struct driver *driver = context;
     nanos next = NEVER;
+    if (driver->phase < COLLECTING && driver->share->target->has_wrong_byte)
+        driver->phase = COLLECTING;
     if (driver->phase == OPENING)
         open_connections(driver);
     if (driver->phase == SENDING)

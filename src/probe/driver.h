@@ -11,6 +11,7 @@ struct totals {
     uint64_t late;
     uint64_t lost;
     uint64_t repeated;
+    uint64_t stalled_at; /* the stream's offset at the first time-out */
     uint64_t opened;
     uint64_t failed_to_open;
     nanos elapsed;

@@ -25,7 +25,7 @@ static bool report_wrong(struct problem *problem, uint64_t offset, char sent, ch
     problem_set(problem, PROBLEM_WRONG_BYTE,
                 "wrong byte at offset %" PRIu64 ": sent 0x%02x, got 0x%02x%s", offset,
                 (unsigned char)sent, (unsigned char)got, remark);
-    problem->offset = offset;
+    problem_place(problem, offset);
     return false;
 }
 
@@ -33,7 +33,7 @@ static bool report_extra(struct problem *problem, uint64_t offset, const char *r
 {
     problem_set(problem, PROBLEM_WRONG_BYTE,
                 "wrong byte at offset %" PRIu64 ": more came back than was sent%s", offset, remark);
-    problem->offset = offset;
+    problem_place(problem, offset);
     return false;
 }
 
@@ -72,12 +72,13 @@ static bool judge_stream(struct session *session, const char *bytes, size_t size
     if (comparable < size)
         return report_extra(problem, start + good, guess_cause(session, bytes, size));
 
-    session->received += size;
     uint64_t number = start / message_size(session);
-    uint64_t complete = session->received / message_size(session);
+    uint64_t complete = (start + size) / message_size(session);
     for (nanos now = number < complete ? clock_now() : 0; number < complete; number++)
         if (!session_note_return(session, number, now))
             return false;
+    /* Last, so that a message which proves late is placed where the wait was. */
+    session->received += size;
     return true;
 }
 
@@ -142,7 +143,7 @@ static bool judge_datagram(struct session *session, const char *bytes, size_t si
     if (good < comparable)
         return report_wrong(problem, good, expected[good], bytes[good], remark);
     problem_set(problem, PROBLEM_WRONG_BYTE, "wrong size at offset %zu%s", good, remark);
-    problem->offset = good;
+    problem_place(problem, good);
     return false;
 }
 

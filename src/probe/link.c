@@ -15,10 +15,11 @@ const struct address *link_address(const struct link *link)
     return &link->target->addresses[link->address];
 }
 
-static ssize_t explain_errno(const struct link *link, struct problem *problem)
+static ssize_t explain_errno(struct link *link, struct problem *problem)
 {
     if (errno == EAGAIN || errno == EINTR)
         return LINK_AGAIN;
+    link->was_reset |= errno == ECONNRESET;
     if (link->target->options->udp)
         problem_set(problem, link->has_heard ? PROBLEM_BROKEN : PROBLEM_CONNECT,
                     "cannot reach %s over UDP: %m", ADDRESS_TEXT(link_address(link)));
@@ -29,13 +30,16 @@ static ssize_t explain_errno(const struct link *link, struct problem *problem)
     return LINK_ENDED;
 }
 
-static ssize_t explain_end(struct problem *problem)
+static ssize_t explain_end(const struct link *link, struct problem *problem)
 {
-    problem_set(problem, PROBLEM_FIN, "the server closed the connection (FIN)");
+    if (link->was_reset)
+        problem_set(problem, PROBLEM_RESET, "the connection was reset");
+    else
+        problem_set(problem, PROBLEM_FIN, "the server closed the connection (FIN)");
     return LINK_ENDED;
 }
 
-static ssize_t explain_tls(const struct link *link, int result, struct problem *problem)
+static ssize_t explain_tls(struct link *link, int result, struct problem *problem)
 {
     int cause = errno;
     int error = SSL_get_error(link->tls, result);
@@ -43,7 +47,7 @@ static ssize_t explain_tls(const struct link *link, int result, struct problem *
     if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
         return LINK_AGAIN;
     if (error == SSL_ERROR_ZERO_RETURN)
-        return explain_end(problem);
+        return explain_end(link, problem);
     if (error == SSL_ERROR_SYSCALL) {
         ERR_clear_error();
         return explain_errno(link, problem);
@@ -67,7 +71,7 @@ ssize_t link_read(struct link *link, char *bytes, size_t capacity, struct proble
     }
     if (link->tls)
         return explain_tls(link, (int)size, problem);
-    return size == 0 ? explain_end(problem) : explain_errno(link, problem);
+    return size == 0 ? explain_end(link, problem) : explain_errno(link, problem);
 }
 
 ssize_t link_write(struct link *link, const char *bytes, size_t size, struct problem *problem)

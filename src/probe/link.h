@@ -17,6 +17,7 @@ struct link {
     size_t address;
     size_t addresses_tried;
     bool has_heard;
+    bool was_reset; /* the kernel says so once; after that, a read looks like a FIN */
     nanos began_at;
     nanos connected_at;
     nanos shook_hands_at;

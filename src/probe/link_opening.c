@@ -110,6 +110,7 @@ static enum link_need await_greeting(struct link *link, struct problem *problem)
 
 static enum link_need shake_hands(struct link *link, struct problem *problem)
 {
+    errno = 0;
     int result = SSL_do_handshake(link->tls);
     if (result == 1) {
         link->shook_hands_at = clock_now();

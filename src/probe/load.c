@@ -80,6 +80,8 @@ static void show_progress(const struct hand *hands, long count, long size)
 
 static void add_totals(struct totals *sum, const struct totals *part)
 {
+    if (sum->lost + sum->late == 0)
+        sum->stalled_at = part->stalled_at;
     sum->sent += part->sent;
     sum->returned += part->returned;
     sum->late += part->late;

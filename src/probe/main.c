@@ -15,7 +15,8 @@ static void interrupt(int number)
 static void catch_signals(void)
 {
     /* The first gives a summary. A second ends the program the usual way. */
-    const struct sigaction once = { .sa_handler = interrupt, .sa_flags = (int)SA_RESETHAND };
+    const struct sigaction once = { .sa_handler = interrupt,
+                                    .sa_flags = (int)(SA_RESETHAND | SA_RESTART) };
     sigaction(SIGINT, &once, NULL);
     sigaction(SIGTERM, &once, NULL);
     sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
@@ -27,14 +28,13 @@ static void finish_report(struct report *report, int status)
     if (problem->kind != PROBLEM_NONE)
         fprintf(stderr, "echoprobe: %s\n", problem->text);
     report_set(report, "ok", json_boolean(status == EXIT_SUCCESS));
-    report_set(report, "error",
-               problem->kind == PROBLEM_NONE
-                   ? json_null()
-                   : json_pack("{ssso*so*}", "kind", problem_name(problem->kind), "message",
-                               json_string(problem->text), "offset_bytes",
-                               problem->kind == PROBLEM_WRONG_BYTE
-                                   ? json_integer((json_int_t)problem->offset)
-                                   : NULL));
+    report_set(
+        report, "error",
+        problem->kind == PROBLEM_NONE
+            ? json_null()
+            : json_pack("{ssso*so*}", "kind", problem_name(problem->kind), "message",
+                        json_string(problem->text), "offset_bytes",
+                        problem->has_offset ? json_integer((json_int_t)problem->offset) : NULL));
     if (report->is_json) {
         json_dumpf(report->figures, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
         putchar('\n');
@@ -47,7 +47,9 @@ static int probe(struct target *target)
     static int (*const commands[COMMAND_COUNT])(
         const struct run *) = { command_ping, command_load, command_idle, command_spread };
     const struct probe_options *options = target->options;
-    struct report report = { .is_json = options->json, .figures = json_object() };
+    struct report report = { .is_json = options->json,
+                             .figures = json_object(),
+                             .is_interrupted = &is_interrupted };
     report_set(&report, "command", json_string(command_names[options->command]));
     report_set(&report, "host", json_string(options->host));
     report_count(&report, "port", (uint64_t)options->port);
@@ -82,7 +84,7 @@ int main(int argc, char **argv)
         target_free(target);
     }
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
-        fail_errno(&error, "cannot write to standard output");
+        fail(&error, "cannot write to standard output");
         status = EXIT_FAILURE;
     }
     if (error.count > 0)

@@ -58,9 +58,9 @@ static void on_heard(void *context, const struct news *news)
     bool has_time = news->outcome != OUTCOME_OVERDUE && news->time >= 0;
     if (ping->round_trips)
         json_array_append_new(ping->round_trips,
-                              json_pack("{sIssso}", "seq", (json_int_t)sequence, "result",
+                              json_pack("{sIssso*}", "seq", (json_int_t)sequence, "result",
                                         names[news->outcome], "time_ms",
-                                        has_time ? json_real(time) : json_null()));
+                                        has_time ? json_real(time) : NULL));
 }
 
 static void report_round_trips(struct report *report, const struct histogram *times)

@@ -6,12 +6,18 @@
 bool problem_set(struct problem *problem, enum problem_kind kind, const char *format, ...)
 {
     problem->kind = kind;
-    problem->offset = 0;
+    problem->has_offset = false;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(problem->text, sizeof problem->text, format, arguments);
     va_end(arguments);
     return false;
+}
+
+void problem_place(struct problem *problem, uint64_t offset)
+{
+    problem->has_offset = true;
+    problem->offset = offset;
 }
 
 bool problem_is_in_opening(const struct problem *problem)

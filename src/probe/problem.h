@@ -22,12 +22,15 @@ enum problem_kind {
 
 struct problem {
     enum problem_kind kind;
-    uint64_t offset; /* of a wrong byte */
+    bool has_offset;
+    uint64_t offset; /* of the first byte that was wrong, or did not come */
     char text[400];
 };
 
 /* Returns false. */
 bool problem_set(struct problem *, enum problem_kind, const char *format, ...) PRINTF_LIKE(3, 4);
+
+void problem_place(struct problem *, uint64_t offset);
 
 /* The connection never got as far as the echo. */
 bool problem_is_in_opening(const struct problem *);

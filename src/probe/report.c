@@ -14,7 +14,8 @@ void report_say(const struct report *report, const char *format, ...)
     va_start(arguments, format);
     vprintf(format, arguments);
     va_end(arguments);
-    fflush(stdout);
+    if (fflush(stdout) != 0)
+        *report->is_interrupted = true;
 }
 
 void report_set(struct report *report, const char *key, json_t *value)
@@ -93,6 +94,19 @@ void report_histogram(struct report *report, const struct histogram *times)
     report_set(report, "histogram", rows);
 }
 
+static void explain_loss(struct problem *problem, const struct totals *totals,
+                         const struct probe_options *options)
+{
+    char place[64] = "";
+    if (!options->udp)
+        snprintf(place, sizeof place, "; the echo stalled at offset %" PRIu64, totals->stalled_at);
+    problem_set(problem, PROBLEM_SILENCE,
+                "%" PRIu64 " of %" PRIu64 " messages timed out after %g s%s",
+                totals->lost + totals->late, totals->sent, clock_seconds(options->timeout), place);
+    if (!options->udp)
+        problem_place(problem, totals->stalled_at);
+}
+
 int report_totals(struct report *report, const struct totals *totals,
                   const struct probe_options *options)
 {
@@ -113,9 +127,11 @@ int report_totals(struct report *report, const struct totals *totals,
 
     report->problem = totals->problem;
     if (report->problem.kind == PROBLEM_NONE && loss > options->max_loss)
-        problem_set(&report->problem, PROBLEM_SILENCE,
-                    "%" PRIu64 " of %" PRIu64 " messages timed out after %g s", missed,
-                    totals->sent, clock_seconds(options->timeout));
+        explain_loss(&report->problem, totals, options);
+    if (report->problem.kind == PROBLEM_NONE && totals->sent == 0)
+        problem_set(&report->problem, totals->opened ? PROBLEM_SILENCE : PROBLEM_CONNECT,
+                    "stopped before %s",
+                    totals->opened ? "any echo came back" : "a connection was open");
     if (report->problem.kind == PROBLEM_NONE && totals->repeated > 0)
         problem_set(&report->problem, PROBLEM_BROKEN, "%" PRIu64 " datagrams came back twice",
                     totals->repeated);

@@ -7,6 +7,7 @@
 
 struct report {
     bool is_json;
+    atomic_bool *is_interrupted; /* set once nobody reads the text */
     json_t *figures;
     struct problem problem;
 };

@@ -34,10 +34,12 @@ static void end(struct session *session, const struct problem *problem)
         unanswered += flights_find(flights, number)->state == FLIGHT_AWAITED;
     struct problem placed = *problem;
     bool lacks_place = !problem_is_in_opening(problem) && problem->kind != PROBLEM_WRONG_BYTE;
-    if (lacks_place && !options_of(session)->udp)
+    if (lacks_place && !options_of(session)->udp) {
         problem_set(&placed, problem->kind,
                     "%.300s at offset %" PRIu64 ", of %" PRIu64 " bytes sent", problem->text,
                     session->received, session->sent);
+        problem_place(&placed, session->received);
+    }
     session_close(session, true);
     session->home->handlers->ended(session, &placed, unanswered);
 }

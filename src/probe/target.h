@@ -17,6 +17,7 @@ struct target {
     size_t address_count;
     atomic_size_t preferred; /* the address that answered last */
     atomic_uint_fast64_t connections_made;
+    atomic_bool has_wrong_byte; /* ends the run in every thread */
     struct address source;
     SSL_CTX *tls;
     struct pattern pattern;
