@@ -1,0 +1,66 @@
+"""Running echoprobe, which lies beside the echod under test."""
+
+import contextlib
+import json
+import re
+import subprocess
+
+from .launcher import SOURCE_ROOT, _environment, binary
+from .waiting import PATIENCE
+
+EXIT_BAD_ECHO, EXIT_NO_CONNECTION = 1, 2
+
+
+@contextlib.contextmanager
+def running(flags, port, *more, host="127.0.0.1", stderr=subprocess.PIPE):
+    """`flags` is split at spaces. Paths go in `more`."""
+    command = [binary().with_name("echoprobe"), *flags.split(), *more, host, port]
+    with subprocess.Popen(list(map(str, command)), env=_environment(None), text=True,
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def finish(child, status=0):
+    """Insists on the status, and on one complaint exactly if it is not 0. Returns both outputs."""
+    output, errors = child.communicate(timeout=PATIENCE)
+    assert child.returncode == status, (output, errors)
+    assert re.fullmatch(r"echoprobe: .+\n" if status else "", errors), errors
+    return output, errors
+
+
+def text(flags, port, *more, status=0, **options):
+    with running(flags, port, *more, **options) as child:
+        return finish(child, status)
+
+
+def _keys(value):
+    if isinstance(value, dict):
+        return set(value) | _keys(list(value.values()))
+    return set().union(*map(_keys, value)) if isinstance(value, list) else set()
+
+
+def _keys_in_manual():
+    section = (SOURCE_ROOT / "man/echoprobe.1.in").read_text().split(".Sh JSON")[1].split(".Sh")[0]
+    return set(" ".join(re.findall(r"^\.(?:It )?Li (.*)", section, re.MULTILINE)).split())
+
+
+def parse(output):
+    """Every object that a test sees is held against the manual."""
+    result = json.loads(output)
+    assert _keys(result) - _keys_in_manual() == set()
+    return result
+
+
+def figures(flags, port, *more, status=0, **options):
+    output, errors = text(flags + " --json", port, *more, status=status, **options)
+    result = parse(output)
+    assert result["ok"] == (status == 0)
+    assert errors == (f"echoprobe: {result['error']['message']}\n" if status else "")
+    return result
+
+
+def counts(result):
+    return tuple(result[key] for key in ("sent", "received", "lost", "late", "repeated"))

@@ -1,0 +1,207 @@
+"""echoprobe's commands and flags, against sound servers."""
+
+import contextlib
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from harness import probe
+from harness.faulty_servers import stream_server, swallow
+from harness.launcher import EXIT_USAGE
+from harness.machine import require_program
+from harness.probe import EXIT_BAD_ECHO, EXIT_NO_CONNECTION
+from harness.waiting import PATIENCE, wait_until
+
+
+@contextlib.contextmanager
+def socat(kind, identity, log):
+    address = {"tcp": "TCP4-LISTEN:0", "udp": "UDP4-LISTEN:0",
+               "tls": f"OPENSSL-LISTEN:0,pf=ip4,verify=0,cert={identity.certificate},"
+                      f"key={identity.key}"}[kind]
+    log.touch()
+    with subprocess.Popen([require_program("socat"), "-d", "-d", "-lf", log,
+                           address + ",bind=127.0.0.1", "PIPE"]) as child:
+        try:
+            yield wait_until(lambda: re.search(r"listening on .*:(\d+)\n", log.read_text()),
+                             "socat's port")[1]
+        finally:
+            child.kill()
+
+
+def flags_for(kind, authority):
+    return {"tcp": [], "tls": ["--ca", authority.root], "udp": ["--udp"]}[kind]
+
+
+@pytest.fixture(params=["echod-tcp", "echod-tls", "echod-udp",
+                        "socat-tcp", "socat-tls", "socat-udp"])
+def server(request, echod, identity, authority, tmp_path):
+    """The port and the flags for it. socat serves one connection."""
+    program, kind = request.param.split("-")
+    if program == "socat":
+        with socat(kind, identity, tmp_path / "socat.log") as port:
+            yield port, *flags_for(kind, authority)
+    else:
+        settings = {"tcp": {}, "tls": identity.settings, "udp": {"protocol": "udp"}}[kind]
+        yield echod.start(**settings).port, *flags_for(kind, authority)
+
+
+def test_ping_gives_each_round_trip(server):
+    result = probe.figures("ping -c 3 -i 0 -s 1000", *server)
+    assert probe.counts(result) == (3, 3, 0, 0, 0)
+    assert [trip["seq"] for trip in result["round_trips"]] == [1, 2, 3]
+    assert result["rtt_ms"]["max"] == max(trip["time_ms"] for trip in result["round_trips"])
+    assert ("handshake_ms" in result) == ("--ca" in server)
+    assert ("connect_ms" in result) == ("--udp" not in server)
+
+
+def test_load_gives_figures_that_agree(server):
+    result = probe.figures("load -C 1 -c 50", *server)
+    assert probe.counts(result) == (50, 50, 0, 0, 0)
+    assert sum(row["count"] for row in result["histogram"]) == 50
+    times = [result["latency_ms"][key] for key in ("min", "p50", "p90", "p99", "p99_9", "max")]
+    assert times == sorted(times)
+    assert result["bytes_per_second"] * result["elapsed_seconds"] == pytest.approx(50 * 64)
+
+
+def test_idle_says_when_no_silence_was_too_long(server):
+    result = probe.figures("idle -C 1 --max 0.1", *server)
+    assert (result["longest_silence_seconds"], result["ending"]) == (0.1, None)
+
+
+@pytest.mark.parametrize("mode, opened", [("ping", 5), ("stream", 5), ("connect", 41)])
+def test_load_shares_its_count_among_threads(echod, transport, mode, opened):
+    result = probe.figures(f"load --mode {mode} -C 5 --threads 2 -c 41 -s 300000",
+                           echod.start(**transport).port, *(["--insecure"] if transport else []))
+    assert (probe.counts(result), result["connections_opened"]) == ((41, 41, 0, 0, 0), opened)
+
+
+def test_spread_names_the_instance(echod, transport):
+    result = probe.figures("spread -c 6 -C 2", echod.start(greeting="blue one", **transport).port,
+                           *(["--insecure"] if transport else []))
+    assert result["instances"] == [{"name": "blue", "connections": 6, "percent": 100}]
+
+
+def test_a_greeting_is_shown_if_expected_and_else_explained(echod):
+    port = echod.start(greeting="hello there").port
+    assert probe.figures("-c 1 --greeting", port)["greeting"] == "hello there"
+    assert "add --greeting" in probe.text("-c 1", port, status=EXIT_BAD_ECHO)[1]
+
+
+def test_tls_is_verified_unless_insecure(echod, tls, authority):
+    port = echod.start(**tls).port
+    trust = ("--ca", authority.root)
+    assert "does not verify" in probe.text("--tls -c 1", port, status=EXIT_NO_CONNECTION)[1]
+    for name in ("other.example", "127.0.0.2"):
+        assert "mismatch" in probe.text(f"--sni {name} -c 1", port, *trust,
+                                        status=EXIT_NO_CONNECTION)[1]
+    probe.text("--sni localhost -c 1", port, *trust)
+    probe.text("--insecure -c 1", port)
+
+
+@pytest.mark.parametrize("version", ["1.2", "1.3"])
+def test_a_client_certificate_is_presented(echod, tls, authority, identity, version):
+    port = echod.start(ssl_client_ca=authority.root, ssl_max_version=version, **tls).port
+    refused = probe.figures("--insecure -c 1", port, status=EXIT_NO_CONNECTION)
+    assert refused["error"]["kind"] == "handshake"
+    result = probe.figures("--insecure -c 1", port, "--cert", identity.certificate,
+                           "--key", identity.key)
+    assert result["tls_version"] == f"TLSv{version}"
+
+
+@pytest.mark.parametrize("flag", ["", "--proxy-protocol", "--proxy-protocol=2"])
+def test_the_server_sees_the_source_address(echod, transport, flag):
+    proxy = {"proxy_protocol": True, "proxy_trusted": ["127.0.0.9"]} if flag else {}
+    daemon = echod.start(**proxy, **transport)
+    probe.text(f"-c 1 --source 127.0.0.9 {flag}", daemon.port,
+               *(["--insecure"] if transport else []))
+    assert daemon.log.wait_for("closed")["client"].startswith("127.0.0.9:")
+
+
+def read_until(child, word):
+    assert any(word in line for line in iter(child.stdout.readline, ""))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ping_prints_its_summary_when_interrupted(echod, number):
+    with probe.running("-i 0.2 -d 25", echod.start().port) as child:
+        read_until(child, "seq=1 time=")
+        child.send_signal(number)
+        output, _ = probe.finish(child)
+    assert int(re.search(r"(\d+) sent, \1 received, 0 lost", output)[1]) < 100
+    assert "rtt min/avg/max/mdev" in output
+
+
+@pytest.mark.parametrize("command", ["ping", "load", "idle"])
+def test_a_run_that_is_interrupted_before_any_echo_has_failed(command):
+    has_message = threading.Event()
+
+    def converse(connection, _):
+        connection.recv(1)
+        has_message.set()
+        swallow(connection)
+
+    with stream_server(converse) as port, probe.running(f"{command} --timeout 25", port) as child:
+        assert has_message.wait(PATIENCE)
+        child.send_signal(signal.SIGINT)
+        assert "before" in probe.finish(child, EXIT_BAD_ECHO)[1]
+
+
+def test_ping_ends_when_nobody_reads_its_output(echod):
+    with probe.running("-i 0.01 -d 60", echod.start().port) as child:
+        read_until(child, "seq=1 time=")
+        child.stdout.close()
+        assert child.wait(PATIENCE) == 1
+        assert "cannot write" in child.stderr.read()
+
+
+def test_load_shows_progress_only_on_a_terminal(echod):
+    port = echod.start().port
+    flags = "load -C 1 --rate 50 -d 1.2"
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb"), \
+            probe.running(flags, port, stderr=terminal) as watched:
+        output, errors = probe.text(flags, port)
+        assert "\r" not in output + errors and "p99.9" in output and "#" in output
+        assert watched.wait(PATIENCE) == 0
+        os.write(terminal, b"end")
+        assert re.search(rb"\r +[\d.]+ s +\d+ messages", shown.read(4096))
+
+
+@pytest.mark.parametrize("flags", ["ping", "load", "load --mode connect", "idle", "spread",
+                                   "ping --udp"])
+def test_a_refusal_is_named(flags):
+    is_udp = "--udp" in flags
+    with socket.socket(type=socket.SOCK_DGRAM if is_udp else socket.SOCK_STREAM) as holder:
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if is_udp:
+            # Connected to itself, it keeps the port and refuses everyone else.
+            holder.connect(("127.0.0.1", port))
+        error = probe.figures(flags, port, status=EXIT_NO_CONNECTION)["error"]
+    assert error["kind"] == "connect"
+    assert f"127.0.0.1:{port}" in error["message"] and "refused" in error["message"]
+
+
+def test_a_handshake_that_times_out_is_named():
+    with stream_server(lambda connection, _: swallow(connection)) as port:
+        _, errors = probe.text("--tls --timeout 0.5", port, status=EXIT_NO_CONNECTION)
+    assert f"TLS handshake with 127.0.0.1:{port} timed out" in errors
+
+
+@pytest.mark.parametrize("flags, words", [
+    ("-c 0", "--count"), ("-i 1s", "no unit"), ("--rate 5", "does not apply to ping"),
+    ("spread --udp", "does not apply to spread"), ("--udp --tls", "cannot go with"),
+    ("--udp -s 65508", "at most 65507"), ("load --mode fast", "ping, stream or connect"),
+    ("load -C 1 --threads 2", "--threads"), ("--key key.pem", "needs --cert"),
+    ("--ca /dev/null", "not usable"), ("--source here", "IP address"), ("pong", "unexpected")])
+def test_bad_usage_is_explained(flags, words):
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        output, errors = probe.text(flags, holder.getsockname()[1], status=EXIT_USAGE)
+    assert output == "" and words in errors
