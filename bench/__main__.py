@@ -5,6 +5,7 @@ import dataclasses
 import os
 import platform
 import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from .contenders import Contender
 from .measuring import Bench, Workload
 
 BUSY_POLL_US = 200
+SPARE_DESCRIPTORS = 100
 SPEED = [
     Workload("100 connections, 64 B", 100),
     Workload("16 streams", 16, "stream"),
@@ -26,16 +28,18 @@ GROWTH = [Workload(f"{count:,} connections, 64 B", count, stretch=stretch)
 WORKERS = [Workload("100 connections, 64 B", 100, counts_wall_time=wall) for wall in (True, False)]
 MEMORY = [Workload("Plain, 5,000 connections", 5000),
           Workload("TLS, 2,000 connections", 2000, has_tls=True)]
+PARTS = ["speed", "latency", "growth", "workers", "memory"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(), help="holds echod and echoprobe")
     parser.add_argument("--out", type=Path, default=Path("bench-results"))
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.25, help="for each server in a round")
     parser.add_argument("--peers", nargs="*", choices=contenders.PEER_BUILDERS,
                         default=list(contenders.PEER_BUILDERS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     return parser.parse_args()
 
 
@@ -46,16 +50,24 @@ def describe_machine(everyone: list[Contender]) -> str:
             f"{'; '.join(each.version for each in everyone)}.\n")
 
 
+def able_to_serve(workload: Workload, everyone: list[Contender]) -> list[Contender]:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    able = []
+    for each in everyone:
+        if workload.connections * each.descriptors_per_connection + SPARE_DESCRIPTORS > limit:
+            print(f"skipped, since the descriptor limit is too low: {each.name}, {workload.title}")
+        elif each.has_tls or not workload.has_tls:
+            able.append(each)
+    return able
+
+
 def compare_all(bench: Bench, workloads: list[Workload],
                 everyone: list[Contender]) -> drawing.Results:
     results = {}
     for workload in workloads:
-        if workload.connections + 100 > resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
-            print(f"skipped, since the descriptor limit is too low: {workload.title}")
-            continue
-        print(f"measuring: {workload.title}", flush=True)
-        results[workload] = bench.compare(
-            workload, [each for each in everyone if each.has_tls or not workload.has_tls])
+        if able := able_to_serve(workload, everyone):
+            print(f"measuring: {workload.title}", flush=True)
+            results[workload] = bench.compare(workload, able)
     return results
 
 
@@ -72,11 +84,14 @@ def memory_table(bench: Bench, everyone: list[Contender]) -> str:
     measurable = [each for each in everyone if each.name in ("echod", "Go")]
     return drawing.table(["Bytes for each connection", *(each.name for each in measurable)], [
         [workload.title, *(f"{bench.bytes_per_connection(workload, each):,.0f}"
+                           if able_to_serve(workload, [each]) else "-"
                            for each in measurable)] for workload in MEMORY])
 
 
 def main() -> None:
     arguments = parse_arguments()
+    # As an exception, so that the servers, which are stopped, are not left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
         sys.exit("the benchmark needs two CPUs: one for the server, one for the client")
@@ -94,16 +109,23 @@ def main() -> None:
                   arguments.rounds, arguments.seconds)
 
     polling = contenders.echod(binary, "echod, polling", busy_poll_us=BUSY_POLL_US)
-    speed = compare_all(bench, SPEED, everyone)
-    speed |= compare_all(bench, [LATENCY], everyone + [polling])
-    growth = compare_all(bench, GROWTH, [each for each in everyone if not each.forks])
-    text = "\n".join([describe_machine(everyone), drawing.score_table(speed),
-                      drawing.score_table(growth),
-                      drawing.score_table(compare_workers(bench, binary, cpus)),
-                      memory_table(bench, everyone)])
+    speed = compare_all(bench, SPEED, everyone) if "speed" in arguments.parts else {}
+    if "latency" in arguments.parts:
+        speed |= compare_all(bench, [LATENCY], everyone + [polling])
+    sections = [describe_machine(everyone)]
+    if speed:
+        sections.append(drawing.score_table(speed))
+        (out / "performance.svg").write_text(drawing.chart(speed))
+    if "growth" in arguments.parts:
+        unforking = [each for each in everyone if not each.forks]
+        sections.append(drawing.score_table(compare_all(bench, GROWTH, unforking)))
+    if "workers" in arguments.parts:
+        sections.append(drawing.score_table(compare_workers(bench, binary, cpus)))
+    if "memory" in arguments.parts:
+        sections.append(memory_table(bench, everyone))
+    text = "\n".join(sections)
     (out / "results.md").write_text(text)
-    (out / "performance.svg").write_text(drawing.chart(speed))
-    print(f"\n{text}\nWritten to {out}: results.md and performance.svg")
+    print(f"\n{text}\nWritten to {out}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ PEERS = Path(__file__).with_name("peers")
 JARS = [Path(f"/usr/share/java/{name}.jar") for name in (
     "netty-buffer", "netty-codec", "netty-common", "netty-handler", "netty-resolver",
     "netty-transport", "jctools-core")]
+# Compiler threads must last for their time to be left out. A client's reset is an exception,
+# whose stack trace would be charged to each connection.
+JVM_FLAGS = ["-XX:-UseDynamicNumberOfCompilerThreads", "-XX:-StackTraceInThrowable"]
 
 XINETD_SETTINGS = """service echo
 {{
@@ -20,6 +23,7 @@ XINETD_SETTINGS = """service echo
     wait = no
     bind = 127.0.0.1
     port = {port}
+    flags = NODELAY
     instances = UNLIMITED
     cps = 1000000 1
 }}
@@ -36,7 +40,8 @@ class Contender:
     command: Callable[[int, Identity], list[str]]
     has_tls: bool = True
     forks: bool = False
-    warm_up_seconds: float = 0.2
+    warm_up_seconds: tuple[float, ...] = (0.2,)
+    descriptors_per_connection: int = 1
 
 
 def output_of(*command: str | Path) -> str:
@@ -69,10 +74,11 @@ def netty(folder: Path) -> Contender | None:
     output_of("javac", "-cp", class_path, "-d", folder, PEERS / "NettyEcho.java")
     versions = [path.stem for path in Path("/usr/share/java").glob("netty-common-*.jar")]
     version = " ".join([*versions, "on", output_of("java", "--version").splitlines()[0]])
+    # Several runs, since the first close and the next open make a JVM discard compiled code.
     return Contender(
-        "Netty", version, warm_up_seconds=4,
-        command=lambda port, identity: ["java", "-cp", class_path, "NettyEcho", str(port),
-                                        *identity])
+        "Netty", version, warm_up_seconds=(0.2, 0.2, 2, 1),
+        command=lambda port, identity: ["java", *JVM_FLAGS, "-cp", class_path, "NettyEcho",
+                                        str(port), *identity])
 
 
 def go(folder: Path) -> Contender | None:
@@ -81,7 +87,8 @@ def go(folder: Path) -> Contender | None:
     binary = folder / "go-echo"
     output_of("env", "CGO_ENABLED=0", "go", "build", "-o", binary, PEERS / "echo.go")
     return Contender("Go", output_of("go", "env", "GOVERSION").strip(),
-                     lambda port, identity: [str(binary), str(port), *identity])
+                     lambda port, identity: [str(binary), str(port), *identity],
+                     descriptors_per_connection=3)  # io.Copy holds a pipe for each
 
 
 def socat(folder: Path) -> Contender | None:
@@ -108,7 +115,7 @@ def xinetd(folder: Path) -> Contender | None:
         settings.write_text(XINETD_SETTINGS.format(port=port))
         return [str(binary), "-dontfork", "-filelog", "/dev/null", "-f", str(settings)]
 
-    version = " ".join(output_of(binary, "-version").split()[:2])
+    version = "xinetd " + output_of(binary, "-version").split()[0]
     return Contender("xinetd", version, command, has_tls=False, forks=True)
 
 

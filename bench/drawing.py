@@ -7,6 +7,7 @@ from .measuring import Score, Workload
 Results = dict[Workload, dict[str, Score]]
 
 COLOURS = {"echod": "#0b62a4", "Netty": "#d9822b", "Go": "#3a9c6b", "socat": "#8e6bb8"}
+CAPTION = "Each server as a ratio to echod; longer is better"
 OTHER_COLOUR = "#8a8a8a"
 WIDTH, LABEL_WIDTH, FULL_BAR, ROW, TITLE_ROW = 720, 150, 440, 17, 30
 
@@ -31,8 +32,8 @@ def score_table(results: Results) -> str:
 
 
 def chart(results: Results) -> str:
-    shapes = []
-    top = 0
+    shapes = [f'<text x="10" y="{ROW}">{CAPTION}</text>']
+    top = ROW + 6
     for workload, scores in results.items():
         top += TITLE_ROW
         shapes.append(f'<text x="10" y="{top - 7}" font-weight="bold">'
@@ -51,5 +52,5 @@ def chart(results: Results) -> str:
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{top + 12}" '
         'font-family="sans-serif" font-size="13">',
-        "<title>Each server as a ratio to echod; longer is better</title>",
+        f"<title>{CAPTION}</title>",
         '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])

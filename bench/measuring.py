@@ -84,7 +84,8 @@ class Bench:
             for each in contenders:
                 server = stack.enter_context(
                     running(each, self._identity(workload), self.server_cpus))
-                self._drive(workload, server, f"--duration={each.warm_up_seconds}")
+                for seconds in each.warm_up_seconds:
+                    self._drive(workload, server, f"--duration={seconds}")
                 servers[each.name] = server
             names = list(servers)
             rounds = [{name: self._figure(workload, servers[name])

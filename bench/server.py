@@ -14,7 +14,7 @@ from .contenders import Contender, Identity
 
 START_PATIENCE = 30
 SETTLE_INTERVAL = 0.02
-SETTLE_TRIES = 100
+SETTLE_TRIES = 500
 
 
 def pinned(cpus: list[int], command: list[str]) -> list[str]:
@@ -34,6 +34,15 @@ class Server:
         ticks_of_ended_children = int(fields[13]) + int(fields[14])
         return time.clock_gettime(self._clock) + ticks_of_ended_children / os.sysconf("SC_CLK_TCK")
 
+    def _compiling_seconds(self) -> float:
+        """A JVM pays this once in its life, but in a short round it would outweigh the work."""
+        nanoseconds = 0
+        for task in Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if "CompilerThre" in (task / "comm").read_text():
+                    nanoseconds += int((task / "schedstat").read_text().split()[0])
+        return nanoseconds / 1e9
+
     def _has_children(self) -> bool:
         return bool(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
 
@@ -45,7 +54,9 @@ class Server:
             before, used = used, self._cpu_seconds()
             if used - before < SETTLE_INTERVAL / 10 and not self._has_children():
                 break
-        return used
+        if self._has_children():
+            raise RuntimeError("a server's children do not end, so their CPU time is unknown")
+        return used - self._compiling_seconds()
 
     def anonymous_bytes(self) -> int:
         rollup = Path(f"/proc/{self.pid}/smaps_rollup").read_text()
