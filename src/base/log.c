@@ -92,8 +92,9 @@ void log_write(enum log_level level, const char *format, ...)
 
     length = strlen(line);
     line[length++] = '\n';
-    fwrite(line, 1, length, stderr);
-    errno = saved_errno;
+    /* Not through stdio, whose lock would make every thread wait behind one that is blocked. */
+    if (write(STDERR_FILENO, line, length) < 0)
+        errno = saved_errno;
 }
 
 void log_problems(const struct error *error)

@@ -37,8 +37,8 @@ static struct token read_field(const char *name)
                 return token;
     }
     length = strcspn(name, "} ");
-    return (struct token){ MISTAKE, .text = name - 1,
-                           .length = length + 1 + (name[length] == '}') };
+    length += name[length] == '}';
+    return (struct token){ MISTAKE, 0, name - 1, length + 1, name + length };
 }
 
 /* Only a brace before a letter opens a field, so that a greeting can be JSON. */

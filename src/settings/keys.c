@@ -182,7 +182,9 @@ static int distance(const char *typed, const char *known)
             row[i] = MIN(replaced, MIN(row[i - 1], row[i]) + 1);
         }
     }
-    if (strcasestr(known, typed) || strncasecmp(known, typed, STEM) == 0)
+    if (strcasestr(known, typed))
+        return (row[length] + 1) / 2;
+    if (strncasecmp(known, typed, STEM) == 0)
         return row[length];
     return (strcasestr(typed, known) ? 2 : 3) * row[length];
 }

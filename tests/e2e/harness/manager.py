@@ -25,6 +25,7 @@ class Manager:
         self.messages = []
         self.store = {}
         self._activated = []
+        self._reserved = []
         self._path = str(path)
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.bind(self._path)
@@ -37,7 +38,7 @@ class Manager:
     def __exit__(self, *_):
         self._socket.sendto(b"", self._path)
         self._reader.join()
-        for each in [self._socket, *self._activated]:
+        for each in [self._socket, *self._activated, *self._reserved]:
             each.close()
         for descriptor in self.store.values():
             os.close(descriptor)
@@ -74,8 +75,16 @@ class Manager:
         """Binds as ListenDatagram= would. Returns the port."""
         self._activated.append(socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET,
                                              socket.SOCK_DGRAM))
-        self._activated[-1].bind((host, 0))
+        self._activated[-1].bind((host, self._reserve_tcp_port(host)))
         return self._activated[-1].getsockname()[1]
+
+    def _reserve_tcp_port(self, host):
+        """Keeps other tests' clients off it, yet lets a daemon listen there."""
+        holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+        self._reserved.append(holder)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((host, 0))
+        return holder.getsockname()[1]
 
     def launch(self, settings, env=None):
         """Starts a daemon with the activated and the stored descriptors, and does not wait."""
