@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(), help="holds echod and echoprobe")
     parser.add_argument("--out", type=Path, default=Path("bench-results"))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=0.25, help="for each server in a round")
     parser.add_argument("--peers", nargs="*", choices=contenders.PEER_BUILDERS,
                         default=list(contenders.PEER_BUILDERS))

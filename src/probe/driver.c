@@ -50,10 +50,10 @@ static void wake_at(struct driver *driver, nanos when)
     evtimer_add(driver->pacer, &span);
 }
 
-/* Later, since a session must not be opened again from within its own handler. */
+/* In the next turn: a session must not be opened from its own handler, nor starve the others. */
 static void wake_soon(struct driver *driver)
 {
-    event_active(driver->pacer, EV_TIMEOUT, 0);
+    evtimer_add(driver->pacer, &(struct timeval){ 0 });
 }
 
 static bool may_issue(struct driver *driver, nanos due)
@@ -273,7 +273,8 @@ static void on_pacer(evutil_socket_t fd, short what, void *context)
         stop_the_clock(driver);
     if (driver->phase == LINGERING && clock_now() >= driver->ends_at)
         driver->phase = DONE;
-    wake_at(driver, next);
+    if (!evtimer_pending(driver->pacer, NULL))
+        wake_at(driver, next);
 }
 
 static bool prepare(struct driver *driver)

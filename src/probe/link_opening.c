@@ -60,7 +60,12 @@ static enum link_need dial_next(struct link *link, int cause, struct problem *pr
 enum link_need link_begin(struct link *link, struct target *target, struct problem *problem)
 {
     *link = (struct link){ .target = target, .fd = -1, .address = target->preferred };
-    return dial(link, problem);
+    enum link_need need = dial(link, problem);
+    /* A server on this machine has answered by now, and watching for that costs more than asking.
+     */
+    struct address peer;
+    bool is_connected = need == LINK_NEEDS_WRITE && address_of_peer(&peer, link->fd);
+    return is_connected ? link_continue(link, problem) : need;
 }
 
 static enum link_need refuse_greeting(struct link *link, const char *cause, struct problem *problem)

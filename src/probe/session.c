@@ -81,12 +81,12 @@ static void follow_opening(struct session *session, enum link_need need,
     } else if (need != LINK_READY) {
         if (set_timer(session, session->link.began_at + options_of(session)->timeout))
             watch(session, need == LINK_NEEDS_READ ? EV_READ : EV_WRITE);
-    } else if (watch(session, EV_READ | EV_PERSIST)) {
+    } else {
         event_del(&session->timer);
         session->state = SESSION_OPEN;
         session->was_open = true;
-        if (link_has_buffered(&session->link))
-            event_active(&session->event, EV_READ, 0);
+        /* Reading comes before watching, which a connection for one quick echo then never needs. */
+        event_active(&session->event, EV_READ, 0);
         session->home->handlers->opened(session);
     }
 }
@@ -135,6 +135,8 @@ static void on_socket(evutil_socket_t fd, short what, void *context)
         read_what_came(session);
     if (what & EV_WRITE && session->state == SESSION_OPEN)
         write_what_fits(session);
+    if (session->state == SESSION_OPEN && !(event_get_events(&session->event) & EV_PERSIST))
+        watch(session, EV_READ | EV_PERSIST);
 }
 
 static bool tell(struct session *session, const struct news *news)
