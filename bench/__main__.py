@@ -15,10 +15,11 @@ from .measuring import Bench, Workload
 
 BUSY_POLL_US = 200
 SPARE_DESCRIPTORS = 100
+CHURN = Workload("Connect, echo, close", 32, "connect")
 SPEED = [
     Workload("100 connections, 64 B", 100),
     Workload("16 streams", 16, "stream"),
-    Workload("Connect, echo, close", 32, "connect"),
+    CHURN,
     Workload("TLS, 100 connections, 64 B", 100, has_tls=True),
     Workload("TLS, 16 streams", 16, "stream", has_tls=True),
 ]
@@ -28,7 +29,7 @@ GROWTH = [Workload(f"{count:,} connections, 64 B", count, stretch=stretch)
 WORKERS = [Workload("100 connections, 64 B", 100, counts_wall_time=wall) for wall in (True, False)]
 MEMORY = [Workload("Plain, 5,000 connections", 5000),
           Workload("TLS, 2,000 connections", 2000, has_tls=True)]
-PARTS = ["speed", "latency", "growth", "workers", "memory"]
+PARTS = ["speed", "latency", "growth", "workers", "lists", "memory"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,6 +80,13 @@ def compare_workers(bench: Bench, binary: Path, cpus: list[int]) -> drawing.Resu
                                          contenders.echod(binary, "2 workers", workers=2)])
 
 
+def compare_lists(bench: Bench, binary: Path, out: Path) -> drawing.Results:
+    return compare_all(bench, [CHURN], [
+        contenders.echod_with_long_lists(binary, out, "1 listener"),
+        contenders.echod_with_long_lists(binary, out, "1,000 listeners", listeners=1000),
+        contenders.echod_with_long_lists(binary, out, "10,000 blocks in allow", blocks=10_000)])
+
+
 def memory_table(bench: Bench, everyone: list[Contender]) -> str:
     # A JVM would show the sizing of its heap, and a forking server nothing.
     measurable = [each for each in everyone if each.name in ("echod", "Go")]
@@ -121,6 +129,8 @@ def main() -> None:
         sections.append(drawing.score_table(compare_all(bench, GROWTH, unforking)))
     if "workers" in arguments.parts:
         sections.append(drawing.score_table(compare_workers(bench, binary, cpus)))
+    if "lists" in arguments.parts:
+        sections.append(drawing.score_table(compare_lists(bench, binary, out)))
     if "memory" in arguments.parts:
         sections.append(memory_table(bench, everyone))
     text = "\n".join(sections)

@@ -14,6 +14,7 @@ JARS = [Path(f"/usr/share/java/{name}.jar") for name in (
 # whose stack trace would be charged to each connection.
 JVM_FLAGS = ["-XX:-UseDynamicNumberOfCompilerThreads", "-XX:-StackTraceInThrowable"]
 
+LOOPBACK_BLOCK = '"127.0.0.0/8"'
 XINETD_SETTINGS = """service echo
 {{
     type = INTERNAL UNLISTED
@@ -63,6 +64,22 @@ def echod(binary: Path, name: str = "echod", workers: int = 1, busy_poll_us: int
             settings += ["ssl=true", f"ssl_certificate={identity[0]}", f"ssl_key={identity[1]}"]
         return [str(binary), "-c", "/dev/null", "-a", "127.0.0.1", "-p", str(port),
                 *(f"--set={each}" for each in settings)]
+
+    return Contender(name, output_of(binary, "--version").strip(), command)
+
+
+def echod_with_long_lists(binary: Path, folder: Path, name: str, listeners: int = 1,
+                          blocks: int = 0) -> Contender:
+    """The client reaches one listener, and its address is in the last of the blocks."""
+    def command(port: int, identity: Identity) -> list[str]:
+        allowed = [f'"10.{n // 128}.{n % 128 * 2}.0/24"' for n in range(blocks - 1)]
+        entries = ["{ port = 0; }"] * (listeners - 1)
+        settings = folder / f"echod-{listeners}-{blocks}.conf"
+        settings.write_text(
+            'address = "127.0.0.1"; worker_threads = 1;\n'
+            f"listeners = ( {', '.join([f'{{ port = {port}; }}', *entries])} );\n"
+            + (f"allow = [ {', '.join([*allowed, LOOPBACK_BLOCK])} ];\n" if blocks else ""))
+        return [str(binary), "-c", str(settings)]
 
     return Contender(name, output_of(binary, "--version").strip(), command)
 
