@@ -1,11 +1,11 @@
 AM_CPPFLAGS = -I$(srcdir)/src -include config.h -DSYSCONFDIR='"$(sysconfdir)"' \
 	$(FORTIFY_CPPFLAGS) $(LIBEVENT_CFLAGS) $(LIBCONFIG_CFLAGS) $(OPENSSL_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(JANSSON_CFLAGS)
+	$(LIBURING_CFLAGS) $(JANSSON_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fPIE -fstack-protector-strong -fstack-clash-protection \
 	$(WARNING_CFLAGS)
 AM_LDFLAGS = -pie -Wl,-z,relro -Wl,-z,now
 ARFLAGS = cr
-ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(SYSTEMD_LIBS)
+ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(LIBURING_LIBS) $(SYSTEMD_LIBS)
 
 sbin_PROGRAMS = echod
 echod_SOURCES = src/main.c

@@ -24,6 +24,7 @@ AC_DEFUN([ECHOD_REQUIRE], [
 ECHOD_REQUIRE([LIBEVENT], [libevent >= 2.1], [libevent-dev], [libevent-devel])
 ECHOD_REQUIRE([LIBCONFIG], [libconfig >= 1.5], [libconfig-dev], [libconfig-devel])
 ECHOD_REQUIRE([OPENSSL], [openssl >= 3.0], [libssl-dev], [openssl-devel])
+ECHOD_REQUIRE([LIBURING], [liburing >= 2.1], [liburing-dev], [liburing-devel])
 ECHOD_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
 
 AC_ARG_WITH([systemd],

@@ -18,6 +18,7 @@ libechod_a_SOURCES = \
 	src/loop/inbox.c src/loop/inbox.h \
 	src/loop/loop.c src/loop/loop.h \
 	src/loop/polling.c src/loop/polling.h \
+	src/loop/ring.c src/loop/ring.h \
 	src/proto/greeting.c src/proto/greeting.h \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
 	src/proto/self_signed.c src/proto/self_signed.h \
@@ -51,6 +52,7 @@ libechod_a_SOURCES = \
 	src/accept/activated.c \
 	src/accept/binder.c src/accept/binder.h \
 	src/accept/boss.c src/accept/boss.h \
+	src/echo/batch.c src/echo/batch.h \
 	src/echo/closing.c src/echo/closing.h \
 	src/echo/connection.c src/echo/connection.h \
 	src/echo/direct.c src/echo/direct.h \

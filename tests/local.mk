@@ -14,11 +14,15 @@ check-e2e: all
 check-slow: all
 	$(run_e2e) -m slow --junitxml=tests/e2e-slow.xml
 
+check-without-io-uring: all
+	$(MAKE) $(AM_MAKEFLAGS) check \
+		PYTEST='python3 $(abs_srcdir)/tests/e2e/harness/without.py io_uring $(PYTEST)'
+
 # In turn even under -j, or the slow tests would starve the light ones.
 check-all: check
 	$(MAKE) $(AM_MAKEFLAGS) check-slow
 
-.PHONY: check-e2e check-slow check-all
+.PHONY: check-e2e check-slow check-without-io-uring check-all
 
 EXTRA_DIST += \
 	$(srcdir)/tests/*.supp \

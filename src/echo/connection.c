@@ -64,25 +64,56 @@ static void destroy(struct connection *connection)
     worker_check_drained(worker);
 }
 
-static size_t write_some(struct connection *connection, const char *bytes, size_t size)
+static size_t count_or_fail(struct connection *connection, ssize_t result)
 {
-    ssize_t sent = send(connection->arrival.fd, bytes, size, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN)
+    if (result < 0 && result != -EAGAIN) {
+        errno = (int)-result;
         connection_fail(connection);
-    return sent < 0 ? 0 : (size_t)sent;
+    }
+    return result < 0 ? 0 : (size_t)result;
 }
 
-static void flush(struct connection *connection)
+static ssize_t send_some(const struct connection *connection, const char *bytes, size_t size)
+{
+    ssize_t sent = send(connection->arrival.fd, bytes, size, MSG_NOSIGNAL);
+    return sent < 0 ? -errno : sent;
+}
+
+static ssize_t receive_some(const struct connection *connection, size_t capacity, int flags)
+{
+    char *room = connection->worker->scratch->received;
+    const struct transfer *fed = connection->worker->fed;
+    size_t held = 0;
+    if (fed) {
+        held = fed->result < 0 ? 0 : (size_t)fed->result;
+        memcpy(room, fed->bytes, held);
+        /* A full transfer may have cut a message, whose rest should not wait for a turn. */
+        if (held < fed->size)
+            return fed->result;
+    }
+    ssize_t size = recv(connection->arrival.fd, room + held, capacity - held, flags);
+    if (size < 0)
+        return held > 0 ? (ssize_t)held : -errno;
+    return (ssize_t)held + size;
+}
+
+void connection_note_sent(struct connection *connection, ssize_t result)
 {
     struct pending *pending = connection->pending;
-    pending->sent +=
-        write_some(connection, pending->bytes + pending->sent, pending->size - pending->sent);
+    pending->sent += count_or_fail(connection, result);
     if (pending->sent < pending->size)
         return;
     free(pending);
     connection->pending = NULL;
     if (connection->stage->flushed)
         connection->stage->flushed(connection);
+}
+
+static void flush(struct connection *connection)
+{
+    const struct pending *pending = connection->pending;
+    connection_note_sent(connection, send_some(connection, pending->bytes + pending->sent,
+                                               pending->size - pending->sent));
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *context)
@@ -92,7 +123,8 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
         timer_note_activity(connection);
     if (connection->pending)
         flush(connection);
-    else
+    else if (!connection->stage->reads_in_batches ||
+             !batch_add(&connection->worker->batch, connection))
         connection->stage->read(connection);
     connection_settle(connection);
 }
@@ -125,6 +157,8 @@ void connection_settle(struct connection *connection)
 
 void connection_enter(struct connection *connection, const struct stage *stage, void *state)
 {
+    if (connection->is_batched)
+        batch_remove(&connection->worker->batch, connection);
     if (connection->stage && connection->stage->leave)
         connection->stage->leave(connection);
     connection->stage = stage;
@@ -144,13 +178,17 @@ bool connection_holds_bytes(const struct connection *connection)
 
 size_t connection_read(struct connection *connection, size_t capacity, int flags)
 {
-    ssize_t size =
-        recv(connection->arrival.fd, connection->worker->scratch->received, capacity, flags);
-    if (size == 0)
+    ssize_t result = receive_some(connection, capacity, flags);
+    if (result == 0)
         connection->peer_has_ended = true;
-    else if (size < 0 && errno != EAGAIN)
-        connection_fail(connection);
-    return size < 0 ? 0 : (size_t)size;
+    return count_or_fail(connection, result);
+}
+
+void connection_feed(struct connection *connection, const struct transfer *transfer)
+{
+    connection->worker->fed = transfer;
+    connection->stage->read(connection);
+    connection->worker->fed = NULL;
 }
 
 char *connection_reserve(struct connection *connection, size_t size)
@@ -172,8 +210,8 @@ char *connection_reserve(struct connection *connection, size_t size)
 
 void connection_write(struct connection *connection, const char *bytes, size_t size)
 {
-    bool must_wait = connection->pending || connection->is_closed;
-    size_t sent = must_wait ? 0 : write_some(connection, bytes, size);
+    bool must_wait = connection->pending || connection->is_closed || connection->worker->fed;
+    size_t sent = must_wait ? 0 : count_or_fail(connection, send_some(connection, bytes, size));
     char *room = sent < size ? connection_reserve(connection, size - sent) : NULL;
     if (room)
         memcpy(room, bytes + sent, size - sent);

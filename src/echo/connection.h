@@ -18,6 +18,7 @@ struct stage {
     /* No more input is likely. True: it was holding bytes back for more, and has let them go. */
     bool (*stop_waiting)(struct connection *);
     void (*leave)(struct connection *);
+    bool reads_in_batches; /* its `read` calls connection_receive once, and expects little */
 };
 
 /* Lies in the worker's scratch space. */
@@ -51,6 +52,7 @@ struct connection {
     uint64_t echoed;
     short watched;
     bool is_paused; /* the stage wants no input for now */
+    bool is_batched;
     bool peer_has_ended;
     bool is_finishing;
     bool is_closed;
@@ -90,6 +92,12 @@ void connection_write(struct connection *, const char *bytes, size_t size);
 
 /* Room at the end of the pending bytes, for the caller to fill. NULL: the connection is closed. */
 char *connection_reserve(struct connection *, size_t size);
+
+/* For a batch: the stage reads what the transfer received, and all that it writes stays pending. */
+void connection_feed(struct connection *, const struct transfer *);
+
+/* The result of sending the pending bytes: a count, or -errno. */
+void connection_note_sent(struct connection *, ssize_t result);
 
 /* Through the transport. */
 struct input connection_receive(struct connection *);

@@ -7,20 +7,25 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* Here a copy costs as much as handing pages through a pipe, so the change makes no step. */
+/* Here a copy costs as much as handing pages through a pipe, so the change makes no step.
+ * Copies are cheaper in a batch, so with a ring that point is BATCH_MESSAGE_SIZE. */
 enum { SPLICE_THRESHOLD = 2048 };
 
 static void echo_by_copy(struct connection *);
 static void echo_by_splice(struct connection *);
 
+static const struct stage batching_stage = { .read = echo_by_copy, .reads_in_batches = true };
 static const struct stage copying_stage = { .read = echo_by_copy };
 static const struct stage splicing_stage = { .read = echo_by_splice };
 
 static void choose_stage(struct connection *connection, size_t last_read)
 {
-    bool splices = last_read >= SPLICE_THRESHOLD && connection->transport == &plain_transport &&
-                   connection->worker->pipe.is_usable;
-    connection->stage = splices ? &splicing_stage : &copying_stage;
+    const struct worker *worker = connection->worker;
+    bool can_splice = connection->transport == &plain_transport && worker->pipe.is_usable;
+    if (last_read < (worker->batch.ring ? BATCH_MESSAGE_SIZE : SPLICE_THRESHOLD))
+        connection->stage = &batching_stage;
+    else
+        connection->stage = can_splice ? &splicing_stage : &copying_stage;
 }
 
 static void echo_by_copy(struct connection *connection)
@@ -73,11 +78,11 @@ static void echo_by_splice(struct connection *connection)
 
 void direct_begin(struct connection *connection)
 {
-    connection_enter(connection, &copying_stage, NULL);
+    connection_enter(connection, &batching_stage, NULL);
     timer_set_deadline(connection, NEVER);
 }
 
 bool direct_is_echoing(const struct connection *connection)
 {
-    return connection->stage == &copying_stage || connection->stage == &splicing_stage;
+    return connection->stage->read == echo_by_copy || connection->stage->read == echo_by_splice;
 }

@@ -67,7 +67,9 @@ static bool worker_turn(void *state)
 {
     struct worker *worker = state;
     worker->polling.span = atomic_load_explicit(&worker->service->busy_poll, memory_order_relaxed);
-    return polling_turn(&worker->polling, loop_base(worker->loop), worker->work);
+    bool has_turned = polling_turn(&worker->polling, loop_base(worker->loop), worker->work);
+    batch_run(&worker->batch);
+    return has_turned;
 }
 
 static void worker_end(void *state)
@@ -80,6 +82,7 @@ static void worker_destroy(void *state)
     struct worker *worker = state;
     for_each_connection(&worker->connections, connection_abort);
     for_each_connection(&worker->kept, let_go);
+    batch_close(&worker->batch);
     splice_pipe_close(&worker->pipe);
     free(worker->scratch);
     free(worker);
@@ -94,8 +97,10 @@ static void *worker_create(struct loop *loop, void *service, struct error *error
     }
     *worker = (struct worker){ .loop = loop, .service = service };
     worker->scratch = malloc(sizeof *worker->scratch);
-    if (splice_pipe_open(&worker->pipe) && worker->scratch)
+    if (splice_pipe_open(&worker->pipe) && worker->scratch) {
+        batch_open(&worker->batch);
         return worker;
+    }
     fail_errno(error, "cannot make the buffers of worker %u", loop_index(loop));
     worker_destroy(worker);
     return NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "echo/batch.h"
 #include "echo/splice_pipe.h"
 #include "loop/loop.h"
 #include "loop/polling.h"
@@ -14,7 +15,7 @@
 extern const struct loop_role worker_role;
 
 enum {
-    WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + 2,
+    WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + 3, /* the splice pipe and the ring */
     /* The most that a connection reads in one turn, so that a fire hose cannot starve a ping. */
     TURN_SIZE = 128 * 1024,
     /* A turn, with room for a TLS record that an earlier turn began and for record headers. */
@@ -34,6 +35,8 @@ struct worker {
     struct service *service;
     struct scratch *scratch;
     struct splice_pipe pipe;
+    struct batch batch;
+    const struct transfer *fed;  /* only during connection_feed */
     const struct roster *roster; /* only while it has a UDP socket */
     LIST_HEAD(connection_list, connection) connections;
     struct connection_list kept; /* for the next process; the drain does not wait for these */

@@ -76,7 +76,7 @@ def test_thread_that_cannot_start_ends_the_others_and_exits_1(echod):
         pytest.skip("a sanitizer cannot run with its address space limited")
     require_descriptors(10_000)
     little_memory = [require_program("prlimit"), f"--as={200 * 1024 * 1024}"]
-    message = echod.refusal("-c", echod.config(worker_threads=1024), status=EXIT_FAILURE,
-                            wrapper=little_memory)
+    message = echod.refusal("-c", echod.config(worker_threads=1024, log_level="info"),
+                            status=EXIT_FAILURE, wrapper=little_memory)
     assert len(message.splitlines()) == 1
     assert "echod-work-" in message or "memory" in message

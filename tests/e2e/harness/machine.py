@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from . import no_ipv6
+from . import without
 from .waiting import PATIENCE
 
 
@@ -62,6 +62,6 @@ def network_of(daemon):
             "--preserve-credentials"]
 
 
-def kernel_without_ipv6():
-    """A wrapper."""
-    return _checked([sys.executable, no_ipv6.__file__], "a seccomp filter")
+def kernel_without(feature):
+    """A wrapper. The feature is ipv6 or io_uring."""
+    return _checked([sys.executable, without.__file__, feature], "a seccomp filter")

@@ -110,13 +110,18 @@ class Process:
                 copy.close()
         raise LookupError("the daemon has no such socket")
 
+    def _borrow_other_end(self, client):
+        return self._borrow_socket(lambda copy: not _is_listening(copy)
+                                   and copy.getpeername() == client.socket.getsockname())
+
     def socket_option(self, client, level, option):
         """An option of the daemon's end of this client's connection."""
-        def is_other_end(copy):
-            return not _is_listening(copy) and copy.getpeername() == client.socket.getsockname()
-
-        with self._borrow_socket(is_other_end) as copy:
+        with self._borrow_other_end(client) as copy:
             return copy.getsockopt(level, option)
+
+    def shrink_send_buffer(self, client):
+        with self._borrow_other_end(client) as copy:
+            copy.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
 
     def borrow_listener(self):
         """A copy of the first listening socket, for the caller to close."""

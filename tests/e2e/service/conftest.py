@@ -11,7 +11,8 @@ from .package import build_package
 from .unit import Service
 
 PACKAGES = """systemd systemd-sysv dbus netcat-openbsd gcc libc6-dev make autoconf automake
-    pkg-config libevent-dev libconfig-dev libssl-dev libjansson-dev libsystemd-dev""".split()
+    pkg-config libevent-dev libconfig-dev libssl-dev liburing-dev libjansson-dev
+    libsystemd-dev""".split()
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,25 @@
+/* Many receives, or many sends, for the price of one system call, through io_uring.
+ * No transfer waits for its socket, and none is under way once a call has returned. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+enum { RING_CAPACITY = 32 };
+
+struct transfer {
+    int fd;
+    char *bytes;
+    size_t size;
+    ssize_t result; /* as from recv or send, but a failure is -errno */
+};
+
+struct ring;
+
+/* NULL, with errno set, also where the kernel is too old or a sandbox forbids io_uring. */
+struct ring *ring_open(void);
+void ring_close(struct ring *);
+
+/* False: the ring has failed and must be closed. The transfers that it did not try say -EAGAIN. */
+bool ring_receive(struct ring *, struct transfer *, unsigned count);
+bool ring_send(struct ring *, struct transfer *, unsigned count);
