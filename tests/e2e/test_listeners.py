@@ -42,7 +42,7 @@ def test_listener_serves_only_its_address(echod, address, served, refused):
 
 
 @pytest.mark.parametrize("address", ["*", "localhost"])
-def test_starts_on_a_kernel_without(echod, address):
+def test_starts_on_a_kernel_without_ipv6(echod, address):
     daemon = echod.start(address=address, wrapper=machine.kernel_without("ipv6"))
     assert "[" not in daemon.log.wait_for("listening")["address"]
     assert daemon.connect(host="127.0.0.1").echoes()
