@@ -105,4 +105,6 @@ uninstall-local:
 include src/local.mk
 include bench/local.mk
 include tests/unit/local.mk
+include tests/failing/local.mk
+include tests/fuzz/local.mk
 include tests/local.mk

@@ -3,9 +3,6 @@ PYTHON = python3
 bench: all
 	PYTHONPATH='$(abs_srcdir)' PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m bench $(BENCH_FLAGS)
 
-clean-local:
-	rm -rf bench-results
-
 .PHONY: bench
 
 EXTRA_DIST += $(srcdir)/bench/*.py bench/peers

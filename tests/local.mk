@@ -22,13 +22,29 @@ check-without-io-uring: all
 check-all: check
 	$(MAKE) $(AM_MAKEFLAGS) check-slow
 
-.PHONY: check-e2e check-slow check-without-io-uring check-all
+SOAK_SECONDS = 1200
+
+soak: all
+	export SOAK_SECONDS='$(SOAK_SECONDS)' && $(run_e2e) -n 0 -s -k test_soak.py
+
+# In a copy of the sources, so that this build stays as it is.
+coverage: distdir
+	rm -rf coverage-results && mv $(distdir) coverage-results
+	cd coverage-results && ./configure --quiet CFLAGS='-O0 -g --coverage -fprofile-update=atomic'
+	$(MAKE) $(AM_MAKEFLAGS) -C coverage-results check
+	cd coverage-results && gcovr --filter src/ --fail-under-line 90 --html-details lines.html --txt -
+
+clean-local:
+	rm -rf bench-results coverage-results fuzz-results
+
+.PHONY: check-e2e check-slow check-without-io-uring check-all soak coverage
 
 EXTRA_DIST += \
 	$(srcdir)/tests/*.supp \
 	$(srcdir)/tests/e2e/*.py \
 	$(srcdir)/tests/e2e/deploy/*.py \
 	$(srcdir)/tests/e2e/harness/*.py \
+	$(srcdir)/tests/e2e/partners/*.* \
 	$(srcdir)/tests/e2e/service/*.py \
 	tests/e2e/service/init.sh \
 	tests/e2e/pytest.ini

@@ -131,6 +131,8 @@ static bool report(const struct binder *binder, int cause, struct error *error)
         remedy = "use an address of this machine, or \"*\"";
     } else if (cause == EMFILE) {
         remedy = "raise the descriptor limit, or use fewer listeners";
+    } else if (error_is_shortage(cause)) {
+        remedy = "give echod more of the machine, or use fewer listeners";
     }
     return fail(error, "%s: cannot listen on %s%s: %s; %s",
                 PLACE_OF(binder->profile->settings, key), ADDRESS_TEXT(&binder->tried),

@@ -31,13 +31,6 @@ static struct watch *watch_of(const struct boss *boss, size_t index)
                                                      : NULL;
 }
 
-static void watch_listeners(struct boss *boss)
-{
-    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
-        if (watch_of(boss, i) && event_add(&watch_of(boss, i)->event, NULL) < 0)
-            loop_fail(boss->loop, "cannot watch a listener");
-}
-
 static void ignore_listeners(struct boss *boss)
 {
     for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
@@ -52,6 +45,23 @@ static void rest(struct boss *boss, nanos span)
     const struct timeval timeout = clock_timeval(span);
     if (evtimer_add(&boss->rest_timer, &timeout) < 0)
         loop_fail(boss->loop, "cannot set a timer");
+}
+
+static void rest_for_resources(struct boss *boss, const struct roster_entry *entry)
+{
+    log_limited(&boss->accept_failures, 1, "cannot accept listener=%s cause=\"%m\"",
+                QUOTED(entry->profile->name));
+    rest(boss, REST_FOR_RESOURCES);
+}
+
+static void watch_listeners(struct boss *boss)
+{
+    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
+        if (watch_of(boss, i) && event_add(&watch_of(boss, i)->event, NULL) < 0) {
+            rest_for_resources(boss, &boss->roster->entries[i]);
+            return;
+        }
+    }
 }
 
 static bool place_held(struct boss *boss)
@@ -87,9 +97,7 @@ static bool recover_from_accept(struct boss *boss, const struct roster_entry *en
     case EPROTO:
         return true;
     default:
-        log_limited(&boss->accept_failures, 1, "cannot accept listener=%s cause=\"%m\"",
-                    QUOTED(entry->profile->name));
-        rest(boss, REST_FOR_RESOURCES);
+        rest_for_resources(boss, entry);
         return false;
     }
 }

@@ -1,30 +1,40 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <limits.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* An interface, by its name or its index. 0: neither. */
+static uint32_t parse_zone(const char *zone)
+{
+    bool is_number = zone[strspn(zone, "0123456789")] == '\0';
+    unsigned long index = is_number ? strtoul(zone, NULL, 10) : if_nametoindex(zone);
+    return index <= INT_MAX ? (uint32_t)index : 0;
+}
 
 static bool parse_ipv6(union socket_address *parsed, const char *text)
 {
-    char bare[ADDRESS_TEXT_SIZE];
-    size_t length = strlen(text);
-    if (length > 2 && length < sizeof bare && text[0] == '[' && text[length - 1] == ']') {
-        snprintf(bare, sizeof bare, "%.*s", (int)length - 2, text + 1);
-        text = bare;
-    }
-    struct addrinfo hints = { .ai_family = AF_INET6, .ai_flags = AI_NUMERICHOST };
-    struct addrinfo *found;
-    if (getaddrinfo(text, NULL, &hints, &found) != 0)
+    int length = (int)strnlen(text, ADDRESS_TEXT_SIZE);
+    if (length == ADDRESS_TEXT_SIZE)
         return false;
-    memcpy(parsed, found->ai_addr, sizeof parsed->ipv6);
-    freeaddrinfo(found);
-    return true;
+    int brackets = length > 2 && text[0] == '[' && text[length - 1] == ']';
+    char ip[ADDRESS_TEXT_SIZE];
+    snprintf(ip, sizeof ip, "%.*s", length - 2 * brackets, text + brackets);
+    char *zone = ip;
+    strsep(&zone, "%");
+    parsed->ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+                                          .sin6_scope_id = zone ? parse_zone(zone) : 0 };
+    return inet_pton(AF_INET6, ip, &parsed->ipv6.sin6_addr) == 1 &&
+           (!zone ||
+            (parsed->ipv6.sin6_scope_id && IN6_IS_ADDR_LINKLOCAL(&parsed->ipv6.sin6_addr)));
 }
 
 bool address_parse(struct address *address, const char *text)
 {
-    /* getaddrinfo would read 127.1 and 010.0.0.1 as addresses that nobody meant. */
+    /* getaddrinfo can run out of memory, and reads 127.1 and 010.0.0.1 as nobody meant them. */
     union socket_address parsed = { .ipv4 = { .sin_family = AF_INET } };
     if (inet_pton(AF_INET, text, &parsed.ipv4.sin_addr) != 1 && !parse_ipv6(&parsed, text))
         return false;

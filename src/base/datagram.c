@@ -23,8 +23,7 @@ static void read_destination(struct datagram *datagram, const struct cmsghdr *he
         memcpy(&info, CMSG_DATA(header), sizeof info);
         datagram->asked = address_from_socket(&(union socket_address){
             .ipv4 = { .sin_family = AF_INET, .sin_addr = info.ipi_addr } });
-        /* Only this shows a subnet's broadcast. It is 0 in what queued before the option was set.
-         */
+        /* Only this shows a subnet's broadcast. It is 0 in what queued before IP_PKTINFO. */
         datagram->is_for_many |=
             info.ipi_spec_dst.s_addr && info.ipi_spec_dst.s_addr != info.ipi_addr.s_addr;
     } else if (header->cmsg_level == IPPROTO_IPV6 && header->cmsg_type == IPV6_PKTINFO) {

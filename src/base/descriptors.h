@@ -1,7 +1,6 @@
 #pragma once
 
-/* Opens /dev/null where 0, 1 or 2 is closed, or a socket would take its place and get the output.
- */
+/* Opens /dev/null where 0, 1 or 2 is closed, or a socket would get the output. */
 void descriptors_fill_standard(void);
 
 /* Lifts the soft limit to the hard one. */

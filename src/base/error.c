@@ -22,6 +22,11 @@ static void append(struct error *error, const char *line)
     error->length += strlen(line);
 }
 
+bool error_is_shortage(int cause)
+{
+    return cause == ENOMEM || cause == ENOBUFS || cause == EMFILE || cause == ENFILE;
+}
+
 bool fail(struct error *error, const char *format, ...)
 {
     char line[ERROR_LINE_SIZE];
@@ -51,8 +56,7 @@ bool fail_errno(struct error *error, const char *format, ...)
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
 
-    if (cause == ENOMEM || cause == EMFILE || cause == ENFILE)
-        error->out_of_resources = true;
+    error->out_of_resources |= error_is_shortage(cause);
     errno = cause;
     return fail(error, "%s: %m", what);
 }

@@ -16,6 +16,9 @@ struct error {
     char text[16 * ERROR_LINE_SIZE];
 };
 
+/* Memory or descriptors have run out, so no advice about the input applies. */
+bool error_is_shortage(int cause);
+
 /* All of these return false, so that a caller can fail in one statement. */
 bool fail(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -33,6 +33,13 @@ void socket_keep_alive(int fd, nanos idle)
     socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+void socket_abandon(int fd)
+{
+    int cause = errno;
+    close(fd);
+    errno = cause;
+}
+
 void socket_reset_on_close(int fd)
 {
     const struct linger at_once = { .l_onoff = 1 };
@@ -85,8 +92,6 @@ int socket_connect_unix(const char *path, nanos patience)
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     if (connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
         return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    socket_abandon(fd);
     return -1;
 }

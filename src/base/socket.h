@@ -10,6 +10,9 @@ bool socket_set(int fd, int level, int option, int value);
 int socket_get(int fd, int level, int option); /* -1 on failure */
 void socket_keep_alive(int fd, nanos idle);
 
+/* Closes it after a failure, and leaves errno as it was. */
+void socket_abandon(int fd);
+
 /* Makes the coming close a reset. */
 void socket_reset_on_close(int fd);
 

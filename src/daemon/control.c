@@ -21,7 +21,7 @@ struct control {
     char *path;
     int fd;
     struct event *door;
-    struct event *rest;
+    struct event *rest_timer;
     struct caller callers[CALLERS_MAX];
     control_handler *handler;
     void *context;
@@ -58,9 +58,10 @@ static void answer(struct caller *caller, const char *request)
 static void on_request(struct bufferevent *stream, void *caller)
 {
     struct evbuffer *input = bufferevent_get_input(stream);
-    char *request = evbuffer_readln(input, NULL, EVBUFFER_EOL_CRLF);
+    size_t length;
+    char *request = evbuffer_readln(input, &length, EVBUFFER_EOL_CRLF);
     if (request || evbuffer_get_length(input) > REQUEST_MAX)
-        answer(caller, request ? request : "");
+        answer(caller, request && strlen(request) == length ? request : "");
     free(request);
 }
 
@@ -76,7 +77,7 @@ static bool is_trusted(struct control *control, int fd)
     return false;
 }
 
-static void greet(struct caller *caller, int fd)
+static void await_request(struct caller *caller, int fd)
 {
     struct event_base *base = event_get_base(caller->control->door);
     caller->stream = is_trusted(caller->control, fd)
@@ -93,10 +94,18 @@ static void greet(struct caller *caller, int fd)
         hang_up(caller->stream, caller);
 }
 
+static void rest(const struct control *control)
+{
+    const struct timeval span = clock_timeval(50 * MILLISECOND);
+    if (evtimer_add(control->rest_timer, &span) == 0)
+        event_del(control->door);
+}
+
 static void on_rested(evutil_socket_t fd, short what, void *context)
 {
     const struct control *control = context;
-    event_add(control->door, NULL);
+    if (event_add(control->door, NULL) < 0)
+        rest(control);
 }
 
 static void on_door(evutil_socket_t door, short what, void *context)
@@ -110,13 +119,11 @@ static void on_door(evutil_socket_t door, short what, void *context)
                  : -1;
     if (fd >= 0) {
         caller->control = control;
-        greet(caller, fd);
+        await_request(caller, fd);
         return;
     }
     /* With no place or no descriptor for it, the caller waits in the backlog. */
-    const struct timeval rest = clock_timeval(50 * MILLISECOND);
-    if (evtimer_add(control->rest, &rest) == 0)
-        event_del(control->door);
+    rest(control);
 }
 
 /* A daemon that was killed leaves its socket file behind. */
@@ -137,9 +144,9 @@ static bool bind_path(struct control *control, const char *path)
     remove_if_stale(path);
     const struct sockaddr_un address = socket_unix_address(path);
     control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    char *copy = control->fd >= 0 ? strdup(path) : NULL;
     /* The file takes its mode from the socket, so there is no moment when it is wider. */
-    char *copy = strdup(path);
-    if (copy && control->fd >= 0 && fchmod(control->fd, S_IRUSR | S_IWUSR) == 0 &&
+    if (copy && fchmod(control->fd, S_IRUSR | S_IWUSR) == 0 &&
         bind(control->fd, (const struct sockaddr *)&address, sizeof address) == 0)
         control->path = copy;
     else
@@ -158,13 +165,17 @@ struct control *control_open(struct event_base *base, const char *path, control_
     *control = (struct control){ .handler = handler, .context = context };
     if (bind_path(control, path)) {
         control->door = event_new(base, control->fd, EV_READ | EV_PERSIST, on_door, control);
-        control->rest = evtimer_new(base, on_rested, control);
-        if (control->door && control->rest && event_add(control->door, NULL) == 0)
+        control->rest_timer = evtimer_new(base, on_rested, control);
+        if (control->door && control->rest_timer && event_add(control->door, NULL) == 0)
             return control;
     }
-    fail(error, "cannot open control_socket %s: %m; %s", path,
-         errno == EADDRINUSE ? "another echod uses it, or it is not a socket; choose another path"
-                             : "choose a path in a folder that echod can write to");
+    if (error_is_shortage(errno))
+        fail_errno(error, "cannot open control_socket %s", path);
+    else
+        fail(error, "cannot open control_socket %s: %m; %s", path,
+             errno == EADDRINUSE
+                 ? "another echod uses it, or it is not a socket; choose another path"
+                 : "choose a path in a folder that echod can write to");
     control_close(control);
     return NULL;
 }
@@ -179,8 +190,8 @@ void control_close(struct control *control)
             hang_up(caller->stream, caller);
     if (control->door)
         event_free(control->door);
-    if (control->rest)
-        event_free(control->rest);
+    if (control->rest_timer)
+        event_free(control->rest_timer);
     if (control->path)
         unlink(control->path);
     if (control->fd >= 0)

@@ -122,11 +122,15 @@ void events_close(struct daemon *daemon)
 
 bool events_wait(struct daemon *daemon, nanos deadline)
 {
+    int flags = EVLOOP_ONCE;
     if (deadline != NEVER) {
         nanos left = deadline - clock_now();
-        const struct timeval timeout = clock_timeval(left);
-        if (left <= 0 || evtimer_add(daemon->alarm, &timeout) < 0)
+        if (left <= 0)
             return false;
+        /* Without an alarm, only the caller's next try keeps the deadline. */
+        const struct timeval timeout = clock_timeval(left);
+        if (evtimer_add(daemon->alarm, &timeout) < 0)
+            flags |= EVLOOP_NONBLOCK;
     }
-    return event_base_loop(daemon->base, EVLOOP_ONCE) == 0;
+    return event_base_loop(daemon->base, flags) == 0;
 }

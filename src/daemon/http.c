@@ -229,8 +229,9 @@ struct http *http_open(struct event_base *base, const struct settings *settings,
         fail_memory(error);
     } else if (!binder_each_host(&settings->metrics_address, open_door, http)) {
         int cause = errno;
-        fail(error, "%s: cannot listen on %s: %s; check metrics_address and metrics_port",
-             PLACE_OF(&settings->top, "metrics_port"), ADDRESS_TEXT(&http->tried), strerror(cause));
+        fail(error, "%s: cannot listen on %s: %s%s", PLACE_OF(&settings->top, "metrics_port"),
+             ADDRESS_TEXT(&http->tried), strerror(cause),
+             error_is_shortage(cause) ? "" : "; check metrics_address and metrics_port");
     } else {
         set_limits(http);
         return http;

@@ -107,6 +107,16 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
     }
 }
 
+/* The daemon reloads from its own command line. This one only says where to find it. */
+static bool check_reload(const struct settings_source *source, struct error *error)
+{
+    for (size_t i = 0; i < source->override_count; i++)
+        if (strncasecmp(source->overrides[i], "control", strlen("control")) != 0)
+            return fail(error, "echod: --reload cannot pass on %s; put it in the settings file",
+                        source->overrides[i]);
+    return true;
+}
+
 bool options_parse(struct options *options, int argc, char **argv, struct error *error)
 {
     *options =
@@ -125,9 +135,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         if (!take_flag(&parser, flag, word))
             return false;
     }
-    return optind >= argc ||
-           fail(error, "echod: unexpected argument %s; give a port with -p, a file with -c",
-                argv[optind]);
+    if (optind < argc)
+        return fail(error, "echod: unexpected argument %s; give a port with -p, a file with -c",
+                    argv[optind]);
+    return options->action != ACTION_RELOAD || check_reload(&options->source, error);
 }
 
 void options_clear(struct options *options)

@@ -7,6 +7,8 @@
 /* Bounded, so that a flood cannot starve the worker's connections. */
 enum { DATAGRAM_BATCH = 32 };
 
+#define REST_FOR_RESOURCES (100 * MILLISECOND)
+
 /* A service on such a port may answer the answer, for ever. */
 static enum drop_reason judge_source_port(const struct roster *roster, uint16_t port)
 {
@@ -79,10 +81,28 @@ static bool is_ours(const struct worker *worker, const struct roster_entry *entr
 
 void udp_stop(struct worker *worker)
 {
-    for (size_t i = 0; worker->roster && i < worker->roster->entry_count; i++)
+    if (!worker->roster)
+        return;
+    for (size_t i = 0; i < worker->roster->entry_count; i++)
         if (is_ours(worker, &worker->roster->entries[i]))
             event_del(&worker->roster->entries[i].watches->event);
+    event_del(&worker->udp_retry);
     worker->roster = NULL;
+}
+
+static void watch_sockets(evutil_socket_t fd, short what, void *context)
+{
+    struct worker *worker = context;
+    for (size_t i = 0; i < worker->roster->entry_count; i++) {
+        const struct roster_entry *entry = &worker->roster->entries[i];
+        if (!is_ours(worker, entry) || event_add(&entry->watches->event, NULL) == 0)
+            continue;
+        log_limited(&worker->shortages, 1, "cannot accept listener=%s cause=\"%m\"",
+                    QUOTED(entry->profile->name));
+        const struct timeval rest = clock_timeval(REST_FOR_RESOURCES);
+        if (evtimer_add(&worker->udp_retry, &rest) < 0)
+            loop_fail(worker->loop, "cannot set a timer");
+    }
 }
 
 static void follow(void *state, void *roster)
@@ -90,14 +110,16 @@ static void follow(void *state, void *roster)
     struct worker *worker = state;
     udp_stop(worker);
     worker->roster = roster;
-    for (size_t i = 0; worker->roster && i < worker->roster->entry_count; i++) {
+    if (!roster)
+        return;
+    struct event_base *base = loop_base(worker->loop);
+    for (size_t i = 0; i < worker->roster->entry_count; i++) {
         const struct roster_entry *entry = &worker->roster->entries[i];
-        if (!is_ours(worker, entry))
-            continue;
-        watch_assign(entry->watches, entry, loop_base(worker->loop), on_datagrams, worker);
-        if (event_add(&entry->watches->event, NULL) < 0)
-            loop_fail(worker->loop, "cannot watch a listener");
+        if (is_ours(worker, entry))
+            watch_assign(entry->watches, entry, base, on_datagrams, worker);
     }
+    evtimer_assign(&worker->udp_retry, base, watch_sockets, worker);
+    watch_sockets(-1, 0, worker);
 }
 
 void udp_follow(struct group *workers, const struct roster *before, struct roster *roster)

@@ -38,6 +38,7 @@ struct worker {
     struct batch batch;
     const struct transfer *fed;  /* only during connection_feed */
     const struct roster *roster; /* only while it has a UDP socket */
+    struct event udp_retry;
     LIST_HEAD(connection_list, connection) connections;
     struct connection_list kept; /* for the next process; the drain does not wait for these */
     struct polling polling;

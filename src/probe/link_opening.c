@@ -61,8 +61,7 @@ enum link_need link_begin(struct link *link, struct target *target, struct probl
 {
     *link = (struct link){ .target = target, .fd = -1, .address = target->preferred };
     enum link_need need = dial(link, problem);
-    /* A server on this machine has answered by now, and watching for that costs more than asking.
-     */
+    /* A server on this machine has answered by now, and asking is cheaper than watching. */
     struct address peer;
     bool is_connected = need == LINK_NEEDS_WRITE && address_of_peer(&peer, link->fd);
     return is_connected ? link_continue(link, problem) : need;

@@ -26,7 +26,6 @@ struct proxy_header {
 /* Returns how many of the bytes belong to the header. */
 size_t proxy_header_feed(struct proxy_header *, const char *bytes, size_t size);
 
-/* For a client: the header of a connection between two addresses of one family. Returns its size.
- */
+/* For a client. The two addresses must be of one family. Returns the size. */
 size_t proxy_header_write(char header[static PROXY_V1_MAX + 1], int version,
                           const struct address *source, const struct address *destination);

@@ -3,6 +3,7 @@
 #include "proto/tls_builder.h"
 #include "proto/tls_error.h"
 #include "proto/tls_evidence.h"
+#include "proto/tls_session.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -132,9 +133,9 @@ SSL_CTX *tls_context_new(const struct tls_options *options, struct self_signed *
 {
     struct tls_builder builder = { .options = options, .culprit = "ssl", .error = error };
     ERR_clear_error();
-    if (open_context(&builder) && use_ciphers(&builder) &&
-        tls_use_identity(&builder, self_signed) && check_keys_serve_ciphers(&builder) &&
-        tls_use_client_ca(&builder)) {
+    if ((tls_sessions_prepare() || fail_memory(error)) && open_context(&builder) &&
+        use_ciphers(&builder) && tls_use_identity(&builder, self_signed) &&
+        check_keys_serve_ciphers(&builder) && tls_use_client_ca(&builder)) {
         set_callbacks(&builder);
         return builder.context;
     }

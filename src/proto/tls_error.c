@@ -1,5 +1,6 @@
 #include "proto/tls_error.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,8 +15,21 @@ const char *tls_error_take(void)
     return code && reason ? reason : "unknown error";
 }
 
+static int cause_as_errno(unsigned long code)
+{
+    if (ERR_SYSTEM_ERROR(code))
+        return ERR_GET_REASON(code);
+    return ERR_GET_REASON(code) == ERR_R_MALLOC_FAILURE ? ENOMEM : 0;
+}
+
 bool fail_tls(struct error *error, const char *format, ...)
 {
+    int cause = cause_as_errno(ERR_peek_error());
+    if (error_is_shortage(cause)) {
+        ERR_clear_error();
+        errno = cause;
+        return fail_errno(error, "cannot set up TLS");
+    }
     char what[ERROR_LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);

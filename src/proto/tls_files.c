@@ -47,8 +47,11 @@ static EVP_PKEY *read_key(struct tls_builder *builder, const char *setting, cons
 {
     bool is_encrypted = false;
     BIO *file = BIO_new_file(path, "r");
-    EVP_PKEY *key =
-        file ? PEM_read_bio_PrivateKey(file, NULL, refuse_passphrase, &is_encrypted) : NULL;
+    if (!file) {
+        fail_tls(builder->error, "cannot read %s %s", setting, path);
+        return NULL;
+    }
+    EVP_PKEY *key = PEM_read_bio_PrivateKey(file, NULL, refuse_passphrase, &is_encrypted);
     BIO_free(file);
     ERR_clear_error();
     if (!key && is_encrypted)

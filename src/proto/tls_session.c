@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -37,22 +36,19 @@ static long wire_control(BIO *bio, int command, long number, void *pointer)
 /* OpenSSL has no way to declare a method as constant data. */
 static BIO_METHOD *wire_method;
 
-static void define_wire_method(void)
+bool tls_sessions_prepare(void)
 {
+    if (wire_method)
+        return true;
     wire_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "wire");
-    if (!wire_method)
-        return;
-    BIO_meth_set_read_ex(wire_method, wire_read);
-    BIO_meth_set_write_ex(wire_method, wire_write);
-    BIO_meth_set_ctrl(wire_method, wire_control);
+    return wire_method && BIO_meth_set_read_ex(wire_method, wire_read) &&
+           BIO_meth_set_write_ex(wire_method, wire_write) &&
+           BIO_meth_set_ctrl(wire_method, wire_control);
 }
 
 SSL *tls_session_accept(SSL_CTX *context)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, define_wire_method);
-
-    SSL *session = wire_method ? SSL_new(context) : NULL;
+    SSL *session = SSL_new(context);
     BIO *bio = session ? BIO_new(wire_method) : NULL;
     if (!bio) {
         SSL_free(session);

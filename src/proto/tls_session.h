@@ -23,6 +23,9 @@ enum tls_result {
     TLS_FAILED,      /* see tls_error_take; the session can only be freed */
 };
 
+/* On the main thread, before the first session. False without memory. */
+bool tls_sessions_prepare(void);
+
 /* Free the result with SSL_free. */
 SSL *tls_session_accept(SSL_CTX *);
 

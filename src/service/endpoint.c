@@ -14,9 +14,7 @@ enum { UDP_BUFFER_SIZE = 4 * 1024 * 1024 };
 
 static struct endpoint *give_up(int fd)
 {
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    socket_abandon(fd);
     return NULL;
 }
 

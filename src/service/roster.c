@@ -101,8 +101,10 @@ struct profile *roster_unlisted(struct roster *roster, struct ledger *ledger)
     if (!profile)
         return NULL;
     profile->counters = ledger_use(ledger, UNLISTED_NAME);
-    if (!profile->counters)
+    if (!profile->counters) {
+        profile_release(roster->profiles[--roster->profile_count]);
         return NULL;
+    }
     snprintf(profile->name, sizeof profile->name, UNLISTED_NAME);
     return profile;
 }

@@ -16,8 +16,7 @@ static bool are_both_written(const struct listener_settings *listener, const cha
     return is_written(key_find(a), listener) && is_written(key_find(b), listener);
 }
 
-/* A key for the other protocol is not inherited. At the top level its default may be spelled out.
- */
+/* A key for the other protocol is not inherited. The top level may spell out its default. */
 static void apply_protocol(struct listener_settings *listener,
                            const struct listener_settings *defaults, struct error *error)
 {

@@ -34,12 +34,15 @@ const char *settings_place(char place[static PLACE_SIZE], const struct listener_
 
 enum { VALUE_SIZE = 512 };
 
+/* NULL without memory. */
 static const char *show_value(char text[static VALUE_SIZE], const struct key *key,
                               const struct settings *settings)
 {
-    FILE *file = key_has_value(key, &settings->top) ? fmemopen(text, VALUE_SIZE, "w") : NULL;
-    if (!file)
+    if (!key_has_value(key, &settings->top))
         return "none";
+    FILE *file = fmemopen(text, VALUE_SIZE, "w");
+    if (!file)
+        return NULL;
     key->kind->write(key, key_value(key, &settings->top), file);
     fclose(file);
     return text;
@@ -54,6 +57,8 @@ bool settings_check_reload(const struct settings *running, const struct settings
             continue;
         const char *before = show_value((char[VALUE_SIZE]){ 0 }, key, running);
         const char *after = show_value((char[VALUE_SIZE]){ 0 }, key, wanted);
+        if (!before || !after)
+            return fail_memory(error);
         if (strcmp(before, after) != 0)
             can_reload = fail(error, "%s: %s changed from %s to %s, which needs a restart",
                               PLACE_OF(&wanted->top, key->name), key->name, before, after);

@@ -9,7 +9,7 @@ import stat
 import pytest
 
 from harness.daemon import RELOAD_FAILED
-from harness.launcher import EXIT_FAILURE
+from harness.launcher import EXIT_FAILURE, EXIT_USAGE
 from harness.waiting import PATIENCE
 
 NOBODY = 65534
@@ -51,6 +51,21 @@ def test_reload_returns_once_the_settings_apply(echod, control):
     result = command(echod, daemon, "--reload")
     assert (result.returncode, result.stdout, result.stderr) == (0, "reloaded\n", "")
     assert daemon.process.accept_queue() == (0, 17)
+
+
+def test_reload_refuses_settings_that_it_cannot_pass_on(echod, control):
+    daemon = echod.start(control_socket=control)
+    message = echod.refusal("--reload", "-o", f"control_socket={control}", "-p", "9000",
+                            status=EXIT_USAGE)
+    assert "port=9000" in message and "settings file" in message
+    assert not daemon.log.find("reloaded")
+
+
+def test_request_with_a_nul_in_it_is_unknown(echod, control):
+    echod.start(control_socket=control)
+    with call(control) as caller:
+        caller.sendall(b"status\0x\n")
+        assert "unknown request" in caller.makefile().read()
 
 
 @pytest.mark.parametrize("line", ["backlog = = 1;", "backlog = 0;", "boss_threads = 2;"])

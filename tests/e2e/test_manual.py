@@ -7,19 +7,13 @@ from collections import namedtuple
 import pytest
 
 from harness.clients import Client, open_socket
-from harness.launcher import SOURCE_ROOT, binary
+from harness.launcher import SOURCE_ROOT, built
 from harness.machine import require_program
 from harness.waiting import PATIENCE
 
 Key = namedtuple("Key", "name default range scope applied_by")
 
 SAMPLE = (SOURCE_ROOT / "conf/echod.conf").read_text()
-
-
-def built(path):
-    if not (binary().parent / "config.status").exists():
-        pytest.skip("ECHOD is not in a build directory")
-    return binary().parent / path
 
 
 def section(page, title):

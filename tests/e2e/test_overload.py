@@ -57,11 +57,11 @@ def test_max_connections_counts_all_listeners_together(echod):
     assert not daemon.connect("b").is_served()
 
 
-def test_max_connections_holds_after_a_pause_in_accepting(echod):
-    daemon = echod.start(max_connections=10, boss_threads=2)
+def test_max_connections_holds_after_a_pause_in_accepting(echod, transport):
+    daemon = echod.start(max_connections=10, boss_threads=2, **transport)
     with daemon.process.stalled("echod-boss"):
-        clients = [daemon.connect() for _ in range(100)]
-    assert sum(client.is_served() for client in clients) == 10
+        clients = [daemon.connect_tcp() for _ in range(100)]
+    assert sum(map(daemon.serves, clients)) == 10
 
 
 def test_failed_handshakes_give_their_places_back(echod, tls):
@@ -116,15 +116,15 @@ def test_running_out_of_descriptors_pauses_accepting_without_a_spin(echod, trans
     assert daemon.connect().echoes()
 
 
-def test_1000_connects_at_once_need_no_syn_retransmit(echod):
+def test_1000_connects_at_once_need_no_syn_retransmit(echod, transport):
     require_descriptors(2048)
     require_backlog(1000)
-    daemon = echod.start()
+    daemon = echod.start(handshake_timeout=600 if transport else None, **transport)
     with daemon.process.stalled("echod-boss"):
-        clients = [daemon.connect(wait=False) for _ in range(1000)]
+        clients = [daemon.connect_tcp(wait=False) for _ in range(1000)]
         wait_until(lambda: all(map(is_connected, clients)), "every connect to finish")
     assert sum(map(retransmissions, clients)) == 0
-    assert all(client.echoes() for client in clients)
+    assert all(map(daemon.serves, clients))
 
 
 def test_full_inbox_loses_no_connection(echod):
@@ -151,19 +151,19 @@ def test_full_inbox_sends_connections_to_the_next_worker(echod):
 
 
 @pytest.mark.parametrize("bosses", [1, 2])
-def test_20000_quick_connects_against_stalled_workers_leak_nothing(echod, bosses):
-    daemon = echod.start(boss_threads=bosses, log_level="info")
+def test_20000_quick_connects_against_stalled_workers_leak_nothing(echod, transport, bosses):
+    daemon = echod.start(boss_threads=bosses, log_level="info", **transport)
     baseline = len(daemon.process.descriptors())
     stayers = []
     with daemon.process.stalled("echod-work"):
         for count in range(20_000):
             if count % 200 == 0:
-                stayers.append(daemon.connect(wait=False))
+                stayers.append(daemon.connect_tcp(wait=False))
             else:
                 # A reset leaves no TIME_WAIT behind to use up the machine's ports.
                 Client(open_socket("127.0.0.1", daemon.port, wait=False)).reset()
     # One that is neither served nor closed times out here.
-    assert sum(client.is_served() for client in stayers) > 0
+    assert sum(map(daemon.serves, stayers)) > 0
     for client in stayers:
         client.close()
     daemon.process.wait_for_descriptors(baseline)

@@ -1,17 +1,22 @@
 """The clients that people reach for."""
 
 import hashlib
+import json
 import os
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.launcher import skip_memory_bound_if_sanitized
+from harness.clients import tls_context
+from harness.launcher import SOURCE_ROOT, skip_memory_bound_if_sanitized
 from harness.machine import require_program
 from harness.partners import converse
+from harness.waiting import PATIENCE
 
 MIB = 1024 * 1024
+PARTNERS = SOURCE_ROOT / "tests/e2e/partners"
 
 
 def test_nc_gets_its_echo(echod):
@@ -35,6 +40,56 @@ def test_gnutls_cli_gets_its_echo_from_the_ssl_flag_alone(echod, version):
 def test_gnutls_cli_verifies_a_pem_chain(echod, tls, authority):
     assert converse([require_program("gnutls-cli"), "--x509cafile", authority.root,
                      "--port", echod.start(**tls).port, "127.0.0.1"])
+
+
+def test_python_ssl_socket_verifies_and_closes_properly(echod, tls, authority):
+    plain = socket.create_connection(("127.0.0.1", echod.start(**tls).port), PATIENCE)
+    with tls_context(authority.root).wrap_socket(plain, server_hostname="localhost") as client:
+        client.sendall(b"hello")
+        assert client.recv(5) == b"hello"
+        assert client.unwrap().recv(1) == b""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--ssl"]], ids=["plain", "tls"])
+def test_ncat_gets_its_echo(echod, flags):
+    assert converse([require_program("ncat"), *flags, "127.0.0.1", echod.start(*flags).port])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["TLSv1.2", "TLSv1.3"])
+def test_java_gets_its_echo(echod, tls, authority, version):
+    require_program("javac")
+    assert converse([require_program("java"), PARTNERS / "JavaClient.java",
+                     echod.start(**tls).port, authority.root, version])
+
+
+@pytest.mark.slow
+def test_mbedtls_gets_its_echo_from_a_pem_chain_and_from_the_ssl_flag_alone(
+        echod, tls, authority, tmp_path):
+    if not os.path.exists("/usr/include/mbedtls/ssl.h"):
+        pytest.skip("the headers of mbedTLS are not installed")
+    client = tmp_path / "client"
+    subprocess.run([require_program("cc"), "-o", client, PARTNERS / "mbedtls_client.c",
+                    "-lmbedtls", "-lmbedx509", "-lmbedcrypto"], check=True)
+    assert converse([client, echod.start(**tls).port, authority.root])
+    assert converse([client, echod.start("--ssl").port])
+
+
+@pytest.mark.slow
+def test_testssl_finds_nothing_but_the_self_signed_certificate(echod, tmp_path):
+    report = tmp_path / "report.json"
+    subprocess.run([require_program("testssl"), "--quiet", "--nodns", "none", "--warnings", "batch",
+                    "--protocols", "--std", "--fs", "--server-defaults", "--server-preference",
+                    "--vulnerable", "--jsonfile", report,
+                    f"127.0.0.1:{echod.start('--ssl', log_level='error').port}"],
+                   stdin=subprocess.DEVNULL, timeout=900)
+    verdicts = json.loads(report.read_text())
+    assert {"TLS1_3", "heartbleed", "cert_chain_of_trust"} <= {
+        each["id"].split()[0] for each in verdicts}
+    findings = {each["id"].split()[0]: each["finding"] for each in verdicts
+                if each["severity"] not in ("OK", "INFO")}
+    assert set(findings) == {"cert_chain_of_trust"}, findings
 
 
 def feed_random(pipe, mebibytes):

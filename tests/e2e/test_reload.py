@@ -219,13 +219,13 @@ def test_log_level_changes(echod):
     assert daemon.log.wait_for("opened", client=daemon.connect().name)
 
 
-def test_cap_counts_earlier_connections_and_evicts_none(echod):
-    daemon = echod.start(max_connections=2)
+def test_cap_counts_earlier_connections_and_evicts_none(echod, transport):
+    daemon = echod.start(max_connections=2, **transport)
     clients = [daemon.connect(), daemon.connect()]
     assert all(client.echoes() for client in clients)
     for cap in (2, 1):
         daemon.reload(max_connections=cap)
-        assert not daemon.connect().is_served()
+        assert not daemon.serves(daemon.connect_tcp())
         assert all(client.echoes() for client in clients)
     daemon.reload(max_connections=3)
-    assert daemon.connect().is_served() and not daemon.connect().is_served()
+    assert daemon.serves(daemon.connect_tcp()) and not daemon.serves(daemon.connect_tcp())

@@ -35,8 +35,8 @@ def terminate_while_starting(daemon, delay):
     return daemon.wait()
 
 
-def test_term_straight_after_start_exits_0_200_times(echod):
-    config = echod.config(worker_threads=4)
+def test_term_straight_after_start_exits_0_200_times(echod, transport):
+    config = echod.config(worker_threads=4, **transport)
     for run in range(200):
         assert terminate_while_starting(echod.spawn("-c", config), run % 20 * 0.0002) == 0
 

@@ -56,8 +56,23 @@ START_TEST(an_address_survives_the_trip_through_a_sockaddr)
 END_TEST
 
 static const char *const not_addresses[] = {
-    "",           "localhost", "127.1", "010.0.0.1", "256.0.0.1", "2130706433", "127.0.0.1:80",
-    "127.0.0.1 ", "[::1]:80",  "[::1",  "[]",        "1::2::3",   "10.0.0.0/8",
+    "",
+    "localhost",
+    "127.1",
+    "010.0.0.1",
+    "256.0.0.1",
+    "2130706433",
+    "127.0.0.1:80",
+    "127.0.0.1 ",
+    "[::1]:80",
+    "[::1",
+    "[]",
+    "1::2::3",
+    "10.0.0.0/8",
+    "fe80::1%",
+    "fe80::1%no-such-link",
+    "fe80::1%4294967297",
+    "::1%lo",
 };
 
 START_TEST(anything_but_a_plain_numeric_address_is_refused)

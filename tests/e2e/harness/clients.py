@@ -114,6 +114,11 @@ class Client:
         self.queue(data)
         self._run_until(lambda: not self._unsent, read=False)
 
+    def send_while_reading(self, data):
+        """What comes back is kept for a later call. Gives up once the daemon has sent its FIN."""
+        self.queue(data)
+        self._run_until(lambda: not self._unsent or self.saw_fin)
+
     def receive(self, size):
         self._run_until(lambda: len(self._received) >= size)
         return self._take(size)

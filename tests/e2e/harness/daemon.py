@@ -24,6 +24,20 @@ class Listener:
         self.is_tls = event.get("ssl") == "true"
 
 
+class Sockets:
+    """Keeps the clients' sockets open until the daemon stops, and forgets the closed ones."""
+
+    def __init__(self):
+        self._by_descriptor = {}
+
+    def add(self, connection):
+        self._by_descriptor[connection.fileno()] = connection
+
+    def close(self):
+        for connection in self._by_descriptor.values():
+            connection.close()
+
+
 class Daemon:
     def __init__(self, command, log_path, **popen_options):
         with log_path.open("wb") as output:
@@ -35,7 +49,7 @@ class Daemon:
         self.expected_status = 0
         self.config_path = None
         self.settings = {}
-        self._clients = []
+        self._sockets = Sockets()
         self._context = tls_context()
 
     def wait_until_ready(self):
@@ -55,16 +69,27 @@ class Daemon:
         """A plain client, even to a TLS listener."""
         listener = self.listener(name)
         client = Client(open_socket(host or listener.host, listener.port, **socket_options))
-        self._clients.append(client)
+        self._sockets.add(client.socket)
         return client
 
     def connect(self, name=None, host=None, context=None, session=None, **socket_options):
         """A client of the listener's transport, past any handshake."""
-        client = self.connect_tcp(name, host, **socket_options)
+        return self.begin_session(self.connect_tcp(name, host, **socket_options), name, context,
+                                  session)
+
+    def begin_session(self, client, name=None, context=None, session=None):
+        """Takes a client from `connect_tcp` past any handshake."""
         if self.listener(name).is_tls:
             client = TlsClient(client.socket, context or self._context, session=session)
             client.handshake()
         return client
+
+    def serves(self, client):
+        """For a client from `connect_tcp`. False if the daemon closes it instead."""
+        try:
+            return self.begin_session(client).is_served()
+        except (EOFError, ConnectionError):
+            return False
 
     def wait_for_close(self, client):
         """The connection's closing line. Needs log_level debug."""
@@ -81,8 +106,8 @@ class Daemon:
         self.settings |= changes
         self.config_path.write_text(settings_file.render(self.settings))
 
-    def _hang_up(self):
-        """Sends HUP. Returns the verdict, and the listeners announced on the way."""
+    def try_reload(self):
+        """Sends HUP. Returns the reasons for a refusal, or none after a reload."""
         seen = len(self.log.events)
         self.send_signal(signal.SIGHUP)
 
@@ -92,23 +117,27 @@ class Daemon:
                          if event.message in ("reloaded", RELOAD_FAILED)), None)
 
         verdict = wait_until(find_verdict, "the reload's verdict")
-        return verdict, [Listener(event) for event in self.log.events[seen:]
-                         if event.message == "listening"]
+        announced = [Listener(event) for event in self.log.events[seen:]
+                     if event.message == "listening"]
+        if verdict.message == "reloaded":
+            self.listeners = announced
+            return []
+        assert (verdict.level, announced) == ("error", []) and int(verdict["problems"]) > 0
+        return self.log.take_other_lines(int(verdict["problems"]))
 
     def reload(self, **changes):
         """Edits the file, sends HUP, and insists on success."""
         if changes:
             self.edit(**changes)
-        verdict, self.listeners = self._hang_up()
-        assert verdict.message == "reloaded", self.log.other_lines
+        assert self.try_reload() == []
 
     def refused_reload(self, **changes):
         """Edits the file, sends HUP, and insists on failure. Returns the reasons."""
         if changes:
             self.edit(**changes)
-        verdict, announced = self._hang_up()
-        assert (verdict.level, verdict.message, announced) == ("error", RELOAD_FAILED, [])
-        return "\n".join(self.log.take_other_lines(int(verdict["problems"])))
+        reasons = self.try_reload()
+        assert reasons, "the reload was applied"
+        return "\n".join(reasons)
 
     def begin_drain(self, number=signal.SIGTERM):
         self.send_signal(number)
@@ -120,8 +149,7 @@ class Daemon:
 
     def stop(self):
         """Closes the clients, so that nothing is left to drain, and returns the exit status."""
-        for client in self._clients:
-            client.close()
+        self._sockets.close()
         self.send_signal(signal.SIGTERM)
         try:
             return self.wait()

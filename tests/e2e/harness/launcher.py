@@ -32,6 +32,13 @@ def binary():
     return Path(os.environ["ECHOD"]).resolve()
 
 
+def built(path):
+    """Another product of the build that made the binary."""
+    if not (binary().parent / "config.status").exists():
+        pytest.skip("ECHOD is not in a build directory")
+    return binary().parent / path
+
+
 @functools.cache
 def is_sanitized():
     image = binary().read_bytes()
@@ -58,6 +65,7 @@ class Launcher(contextlib.ExitStack):
     def __init__(self, directory):
         super().__init__()
         self.directory = directory
+        self.program = binary()
         self._serial = itertools.count()
 
     def write(self, content):
@@ -72,7 +80,7 @@ class Launcher(contextlib.ExitStack):
 
     def spawn(self, *arguments, wrapper=(), env=None, pass_fds=()):
         """Starts a daemon with exactly these arguments, and does not wait for it."""
-        daemon = Daemon([*wrapper, binary(), *map(str, arguments)],
+        daemon = Daemon([*wrapper, self.program, *map(str, arguments)],
                         self.directory / f"echod-{next(self._serial)}.log", env=_environment(env),
                         pass_fds=pass_fds)
         self.callback(daemon.check_clean_exit)

@@ -66,6 +66,12 @@ class Manager:
         wait_until(lambda: len(self.find(key)) >= count, f"{count} of {key}")
         return self.find(key)[count - 1]
 
+    def catch_up(self):
+        """Returns once all that was sent so far has been acted on."""
+        count = len(self.find("CAUGHT_UP"))
+        self._socket.sendto(b"CAUGHT_UP=1", self._path)
+        self.wait_for("CAUGHT_UP", count + 1)
+
     def activate(self, host="127.0.0.1"):
         """Listens as echod.socket would. Returns the port."""
         self._activated.append(socket.create_server((host, 0)))

@@ -9,7 +9,7 @@ def _render_value(value):
         return "{ " + render(value, " ") + "}"
     if isinstance(value, list):
         return "( " + ", ".join(map(_render_value, value)) + " )"
-    return json.dumps(value, default=str)
+    return json.dumps(value, default=str, ensure_ascii=False)
 
 
 def render(settings, separator="\n"):
@@ -20,5 +20,5 @@ def render(settings, separator="\n"):
 
 def values(text, key):
     """Every value that printed settings give this key, at any depth."""
-    found = re.findall(rf'\b{key} = ("(?:[^"\\]|\\.)*"|[^;\s]+)', text)
+    found = re.findall(rf'^ *{key} = (.*);$', text, re.M)
     return [json.loads(value) for value in found]

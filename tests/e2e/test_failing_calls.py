@@ -1,0 +1,246 @@
+"""Each allocation, and each call for a descriptor, a base or a thread, fails in turn.
+
+The fixtures insist on a clean exit of every daemon, so under ASan a leak fails these too.
+"""
+
+import os
+import re
+import signal
+import socket
+
+import pytest
+
+from harness import proxy_headers
+from harness.clients import TlsClient, tls_context
+from harness.datagrams import UdpClient
+from harness.fuse import Fuse
+from harness.launcher import EXIT_FAILURE
+from harness.metrics_port import MetricsPort
+from harness.waiting import PATIENCE, wait_until
+
+BLOCK = os.urandom(256 * 1024)
+NAMES_THE_SHORTAGE = re.compile(
+    "out of memory|Cannot allocate memory|Too many open files|temporarily unavailable")
+
+
+@pytest.fixture
+def fuse(tmp_path, echod):
+    made = Fuse(tmp_path)
+    echod.program = made.program
+    return made
+
+
+@pytest.fixture
+def everything(tls, authority, socket_directory):
+    """Settings that use each feature which takes anything from the machine."""
+    return {
+        "boss_threads": 2, "max_connections_per_client": 10, "metrics_port": 0,
+        "control_socket": socket_directory / "control", "deny": ["10.0.0.0/8", "2001:db8::/32"],
+        "listeners": [{"name": "plain", "protocol": "tcp+udp"},
+                      {"name": "tls", **tls, "ssl_alpn": ["echo"], "ssl_client_ca": authority.root,
+                       "ssl_client_auth": "optional"},
+                      {"greeting": "hello", "deny": "::2, ::4"}]}
+
+
+def assert_serves_everything(daemon):
+    assert daemon.connect("plain").echoes()
+    assert daemon.connect("tls").echoes()
+    client = UdpClient()
+    assert client.echoes(daemon.listener("plain").port)
+    client.close()
+
+
+def has_started(daemon):
+    """Otherwise it must exit 1, and say why."""
+    wait_until(lambda: daemon.log.find("ready") or not daemon.is_running(), "the start's verdict")
+    if daemon.log.find("ready"):
+        daemon.wait_until_ready()
+        return True
+    reasons = daemon.log.take_other_lines(len(daemon.log.other_lines))
+    assert reasons and all(map(NAMES_THE_SHORTAGE.search, reasons)), reasons
+    daemon.expected_status = EXIT_FAILURE
+    return False
+
+
+def test_start_serves_or_exits_1_naming_the_shortage(echod, fuse, everything):
+    for _ in fuse.each_call():
+        fuse.light()
+        daemon = echod.launch(everything, "-o", "backlog=100", env=fuse.env)
+        is_ready = has_started(daemon)
+        fuse.put_out()
+        if is_ready:
+            assert_serves_everything(daemon)
+        echod.close()
+        assert not everything["control_socket"].exists()
+    assert fuse.failed_calls >= {"calloc", "aligned_alloc", "socket", "pipe2", "signalfd",
+                                 "event_base_new", "pthread_create", "SSL_CTX_new", "evhttp_new"}
+
+
+def talk(daemon, settings):
+    """True if the whole stream came back. False if the connection ended before that."""
+    client = daemon.connect_tcp(receive_buffer=4096)
+    expected = (b"hi\n" if "greeting" in settings else b"") + BLOCK[:settings.get("close_after")]
+    try:
+        if "proxy_protocol" in settings:
+            client.send(proxy_headers.v2())
+        if daemon.listener().is_tls:
+            client = TlsClient(client.socket, tls_context())
+            client.handshake()
+    except (EOFError, ConnectionError):
+        client.close()
+        return False
+    client.queue(BLOCK)
+    client.half_close()
+    received = client.wait_until_dropped()
+    client.close()
+    assert expected.startswith(received)
+    return received == expected
+
+
+@pytest.mark.parametrize("settings", [
+    {},
+    {"idle_timeout": 60, "max_connections_per_client": 5},
+    {"greeting": "hi", **proxy_headers.BEHIND_PROXY},
+    {"delay_ms": 1, "close_after": 100_000},
+    {"close_after": 100_000, "close_with": "reset"},
+], ids=lambda settings: "+".join(settings) or "direct")
+def test_accepting_loses_one_connection_at_most(echod, fuse, transport, settings):
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, worker_threads=1, **settings, **transport)
+        baseline = len(daemon.process.descriptors())
+        fuse.light()
+        is_whole = talk(daemon, settings)
+        daemon.process.wait_for_descriptors(baseline)
+        fuse.put_out()
+        assert is_whole or fuse.failed_call
+        assert talk(daemon, settings)
+        echod.close()
+    assert fuse.failed_calls >= {"accept4", "malloc", "event_add",
+                                 *(["SSL_new", "BIO_new"] if transport else [])}
+
+
+def test_failure_to_hold_back_bytes_gives_none_of_them_to_another_client(echod, fuse, transport):
+    """The worker's pipe and buffers are shared."""
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, worker_threads=1, **transport)
+        blocked, bystander = daemon.connect(receive_buffer=4096), daemon.connect()
+        assert blocked.echoes(BLOCK[:4096]) and bystander.echoes()
+        fuse.light()
+        try:
+            blocked.fill(BLOCK)
+        except ConnectionError:
+            assert fuse.failed_call
+        fuse.put_out()
+        assert bystander.echoes(os.urandom(len(BLOCK)))
+        echod.close()
+    assert "realloc" in fuse.failed_calls
+
+
+def test_reload_is_applied_whole_or_not_at_all(echod, fuse, everything):
+    more = [*everything["listeners"], {"name": "new", "protocol": "tcp+udp"}]
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, **everything)
+        baseline = len(daemon.process.descriptors())
+        held = daemon.connect("tls")
+        assert held.echoes()
+        daemon.edit(listeners=more)
+        fuse.light()
+        reasons = daemon.try_reload()
+        fuse.put_out()
+        assert all(map(NAMES_THE_SHORTAGE.search, reasons)), reasons
+        assert held.echoes()
+        daemon.process.wait_for_descriptors(baseline + (1 if reasons else 3))
+        assert_serves_everything(daemon)
+        if not reasons:
+            assert daemon.connect("new").echoes()
+        echod.close()
+    assert fuse.failed_calls >= {"calloc", "reallocarray", "fopen", "socket", "SSL_CTX_new"}
+
+
+def ask_status(path):
+    with socket.socket(socket.AF_UNIX) as caller:
+        caller.settimeout(PATIENCE)
+        caller.connect(str(path))
+        try:
+            caller.sendall(b"status\n")
+            return caller.makefile().read()
+        except ConnectionError:
+            return ""
+
+
+def test_control_socket_and_metrics_lose_one_request_at_most(echod, fuse, everything):
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, **everything)
+        baseline = len(daemon.process.descriptors())
+        fuse.light()
+        status = ask_status(everything["control_socket"])
+        assert MetricsPort(daemon).total("connections_accepted_total") == 0
+        fuse.put_out()
+        assert status.startswith("ok\nechod ") or (status == "" and fuse.failed_call)
+        assert ask_status(everything["control_socket"]).startswith("ok\nechod ")
+        assert MetricsPort(daemon).ask("/healthz") == (200, "ok\n")
+        daemon.process.wait_for_descriptors(baseline)
+        echod.close()
+    assert fuse.failed_calls >= {"accept4", "bufferevent_socket_new", "evbuffer_new"}
+
+
+def count_survivors(clients):
+    """Each client has bytes on their way, and gets those back or an ending."""
+    survivors = 0
+    for number, client in enumerate(clients):
+        try:
+            assert client.receive(len(BLOCK)) == BLOCK[number:] + BLOCK[:number]
+            survivors += client.is_served()
+        except (EOFError, ConnectionError):
+            assert (BLOCK[number:] + BLOCK[:number]).startswith(client.wait_until_dropped())
+    return survivors
+
+
+def start_with_clients(manager, fuse):
+    manager.launcher.program = fuse.program
+    daemon = manager.start(fuse.env, listeners=[{"name": "stays"}, {"name": "goes"}])
+    clients = [daemon.connect(name) for name in ("stays", "stays", "goes", "goes")]
+    for number, client in enumerate(clients):
+        assert client.echoes()
+        client.queue(BLOCK[number:] + BLOCK[:number])
+    return daemon, clients
+
+
+def test_leaving_process_hands_over_what_it_can_and_logs_the_rest(manager, fuse):
+    for _ in fuse.each_call():
+        daemon, clients = start_with_clients(manager, fuse)
+        fuse.light()
+        daemon.send_signal(signal.SIGUSR2)
+        assert daemon.wait() == 0
+        fuse.put_out()
+        successor = manager.start(fuse.env, **daemon.settings)
+        lost = sum(int(event["lost"])
+                   for event in daemon.log.find("cannot hand over", what="connections"))
+        assert count_survivors(clients) == len(clients) - lost
+        assert successor.connect().echoes()
+        manager.launcher.close()
+    assert fuse.failed_calls >= {"memfd_create", "fdopen", "socketpair"}
+
+
+def test_successor_takes_what_it_can_and_logs_the_rest(manager, fuse):
+    settings = {"listeners": [{"name": "stays"}]}
+    for _ in fuse.each_call():
+        daemon, clients = start_with_clients(manager, fuse)
+        manager.hand_over(daemon)
+        fuse.light()
+        successor = manager.launch(settings, fuse.env)
+        if is_ready := has_started(successor):
+            wait_until(lambda: not manager.store, "the store to be emptied")
+            # One for each worker, whose pipe then holds no inherited connection any more.
+            served = [successor.connect().is_served() for _ in range(2)]
+        fuse.put_out()
+        if not is_ready:
+            manager.catch_up()
+            successor, served = manager.start(fuse.env, **settings), []
+        lost = len(clients) - count_survivors(clients) + served.count(False)
+        unread = successor.log.find("cannot read the hand-over record", what="connections")
+        assert lost <= (len(clients) if unread else 1)
+        assert lost == 0 or successor.log.at_least("warning")
+        assert successor.connect().echoes()
+        manager.launcher.close()
+    assert fuse.failed_calls >= {"mmap", "malloc", "aligned_alloc", "pthread_create"}

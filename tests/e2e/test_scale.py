@@ -1,0 +1,59 @@
+"""Many connections, listeners and blocks. bench/ shows what they cost."""
+
+import pytest
+
+from harness.machine import require_descriptors
+from harness.waiting import Stopwatch
+
+LISTENERS_MAX = 4096
+# Between one pass and a pass for each item, which would take minutes.
+QUICK = 10
+
+
+def blocks(count):
+    """With gaps, so that no two can be joined."""
+    return [f"127.{1 + number // 128}.{number % 128 * 2}.0/24" for number in range(count)]
+
+
+@pytest.mark.slow
+def test_15000_connections_are_served_at_once(echod, transport):
+    require_descriptors(15_200)
+    daemon = echod.start(log_level="info", **transport)
+    baseline = len(daemon.process.descriptors())
+    clients = [daemon.connect() for _ in range(15_000)]
+    for client in clients:
+        client.send(client.name.encode())
+    assert all(client.receive(len(client.name)).decode() == client.name for client in clients)
+    assert len(daemon.process.descriptors()) == baseline + len(clients)
+    for client in clients:
+        client.reset()
+    daemon.process.wait_for_descriptors(baseline)
+    assert daemon.log.at_least("warning") == []
+
+
+def test_1000_listeners_that_share_10000_blocks_start_reload_and_serve(echod, transport):
+    require_descriptors(1200)
+    stopwatch = Stopwatch()
+    daemon = echod.start(listeners=[{}] * 1000, allow=blocks(10_000), log_level="info", **transport)
+    ports = [each.port for each in daemon.listeners]
+    daemon.reload()
+    assert stopwatch.seconds < QUICK
+    assert [each.port for each in daemon.listeners] == ports and len(set(ports)) == 1000
+    for listener in daemon.listeners[::37]:
+        assert daemon.connect(listener.name, source="127.79.30.1").echoes()
+        assert not daemon.connect_tcp(listener.name, source="127.79.29.1").is_served()
+
+
+def test_listeners_past_the_limit_are_refused_at_once_naming_it(echod):
+    def config(count):
+        return echod.config(listeners=[{"port": 1 + number} for number in range(count)])
+
+    stopwatch = Stopwatch()
+    assert echod.run("-t", "-c", config(LISTENERS_MAX)).returncode == 0
+    for count in LISTENERS_MAX + 1, 50_000:
+        assert f"has {count} entries; the limit is 4096" in echod.refusal("-c", config(count))
+    assert stopwatch.seconds < QUICK
+
+
+def test_blocks_past_the_size_of_a_file_are_refused_naming_the_limit(echod):
+    assert "limit of 1 MiB" in echod.refusal("-c", echod.config(allow=blocks(60_000)))

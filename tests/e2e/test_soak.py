@@ -1,0 +1,146 @@
+"""Every kind of client at once, beside a reload each second. `make soak` runs it for longer."""
+
+import contextlib
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import proxy_headers
+from harness.datagrams import UdpClient
+from harness.launcher import skip_memory_bound_if_sanitized
+from harness.metrics_port import MetricsPort
+
+SECONDS = float(os.environ.get("SOAK_SECONDS", 4))
+NOISE = random.Random(0).randbytes(4 * 1024 * 1024)
+# What malloc keeps of its peaks. Sixteen bytes lost for each connection pass it within minutes.
+MEMORY_SLACK = 2 * 1024 * 1024
+
+
+def some_noise(rng, most):
+    size = int(most ** rng.random())
+    start = rng.randrange(len(NOISE) - size)
+    return NOISE[start:start + size]
+
+
+# Each kind of client holds one conversation, and returns the bytes that it compared.
+
+def chatty(client, rng):
+    messages = [some_noise(rng, 20_000) for _ in range(rng.randint(0, 50))]
+    assert all(map(client.echoes, messages))
+    return sum(map(len, messages))
+
+
+def bulk(client, rng):
+    data = NOISE[rng.randrange(len(NOISE)):]
+    client.queue(data)
+    client.half_close()
+    is_exact = client.receive_to_end() == data
+    assert is_exact
+    return len(data)
+
+
+def slow(client, rng):
+    data = some_noise(rng, 500_000)
+    client.queue(data)
+    client.half_close()
+    is_exact = client.receive_to_end(pause=0.005) == data
+    assert is_exact
+    return len(data)
+
+
+def resetting(client, rng):
+    data = some_noise(rng, 2_000_000)
+    client.queue(data)
+    wanted = rng.randint(0, len(data))
+    is_exact = client.receive(wanted) == data[:wanted]
+    assert is_exact
+    client.reset()
+    return wanted
+
+
+def never_reading(client, rng):
+    data = client.fill(NOISE[rng.randrange(1000):1024 * 1024])
+    if rng.random() < 0.5:
+        return 0
+    is_exact = client.receive(len(data)) == data
+    assert is_exact
+    return len(data)
+
+
+def converse(daemon, kind, rng):
+    name = rng.choice(["plain", "tls", "proxied"] + ["faults"] * (kind is not never_reading))
+    with contextlib.closing(daemon.connect(name)) as client:
+        if name == "proxied":
+            client.send(proxy_headers.v2(f"192.0.2.{rng.randrange(256)}"))
+            assert client.receive_line() == "hello proxied\n"
+        return kind(client, rng)
+
+
+def send_datagrams(daemon, rng):
+    with contextlib.closing(UdpClient()) as client:
+        port = daemon.listener("plain").port
+        datagrams = [some_noise(rng, 65_507) for _ in range(20)]
+        assert all(client.echoes(port, each) for each in datagrams)
+    return sum(map(len, datagrams))
+
+
+def keep_going(daemon, kind, stop):
+    rng = random.Random(kind.__name__)
+    rounds = compared = 0
+    try:
+        while not stop.is_set() or not rounds:
+            compared += kind(daemon, rng) if kind is send_datagrams else converse(daemon, kind, rng)
+            rounds += 1
+    finally:
+        stop.set()
+    return rounds, compared
+
+
+def reload_each_second(daemon, listeners, seconds, stop):
+    metrics = MetricsPort(daemon)
+    for turn in range(max(2, round(seconds))):
+        began = time.monotonic()
+        if turn % 5 == 1:
+            assert "backlog" in daemon.refused_reload(backlog=0)
+        else:
+            daemon.reload(backlog=1000 + turn,
+                          listeners=listeners + [{"name": "extra"}] * (turn % 2))
+        assert metrics.total("connections_open") >= 0
+        if stop.wait(1 - (time.monotonic() - began)):
+            break
+    daemon.reload(backlog=None, listeners=listeners)
+
+
+def soak(daemon, listeners, seconds):
+    kinds = [chatty, bulk, slow, resetting, never_reading, send_datagrams]
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(kinds)) as pool:
+        runs = [pool.submit(keep_going, daemon, kind, stop) for kind in kinds]
+        try:
+            reload_each_second(daemon, listeners, seconds, stop)
+        finally:
+            stop.set()
+    for kind, run in zip(kinds, runs):
+        print("{}: {:,} conversations, {:,} bytes compared".format(kind.__name__, *run.result()))
+
+
+def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood(echod, tls):
+    listeners = [{"name": "plain", "protocol": "tcp+udp", "udp_rate": 0}, {"name": "tls", **tls},
+                 {"name": "faults", "delay_ms": 1, "jitter_ms": 2, "fragment_size": 8000},
+                 {"name": "proxied", "greeting": "hello {listener}", **proxy_headers.BEHIND_PROXY}]
+    daemon = echod.start(listeners=listeners, boss_threads=2, worker_threads=3, metrics_port=0,
+                         max_connections_per_client=1000, idle_timeout=600, log_level="info")
+    descriptors = len(daemon.process.descriptors())
+
+    memory = []
+    for title, seconds in ("warm-up", SECONDS / 10), ("soak", SECONDS):
+        soak(daemon, listeners, seconds)
+        daemon.process.wait_for_descriptors(descriptors)
+        memory.append(daemon.process.memory())
+        print(f"after the {title}: {descriptors} descriptors, {memory[-1]:,} bytes of memory\n")
+    assert {event.message for event in daemon.log.at_least("warning")} == {
+        "reload failed; the old settings stay"}
+    skip_memory_bound_if_sanitized()
+    assert memory[1] - memory[0] < MEMORY_SLACK

@@ -1,0 +1,44 @@
+/* A template that passes the check gives one line, whatever the fields hold. The input is the
+ * template, a NUL, and the bytes of every field. */
+#include "proto/greeting.h"
+
+#include "fuzz.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+struct field {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static size_t get_field(void *context, enum greeting_field which,
+                        char value[static GREETING_VALUE_SIZE])
+{
+    const struct field *field = context;
+    memcpy(value, field->bytes, field->size);
+    return field->size;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *template = strndup((const char *)data, size);
+    size_t length = strlen(template);
+    size_t start = MIN(length + 1, size);
+    struct field field = { data + start, MIN(size - start, GREETING_VALUE_SIZE) };
+
+    char advice[GREETING_ADVICE_SIZE];
+    const char *remedy = greeting_check(template, advice);
+    assert(!remedy || strlen(remedy) < sizeof advice);
+    if (!remedy && length <= GREETING_TEMPLATE_MAX) {
+        static char line[GREETING_MAX];
+        size_t line_size = greeting_render(template, get_field, &field, line);
+        assert(memchr(line, '\n', line_size) == line + line_size - 1);
+        assert(!memchr(line, '\0', line_size));
+        const char *carriage_return = memchr(line, '\r', line_size);
+        assert(!carriage_return || carriage_return == line + line_size - 2);
+    }
+    free(template);
+    return 0;
+}
