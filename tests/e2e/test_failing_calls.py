@@ -62,6 +62,16 @@ def has_started(daemon):
     return False
 
 
+def gets(client, expected):
+    """False if the connection ends first. What came before that must be right."""
+    try:
+        assert client.receive(len(expected)) == expected
+    except (EOFError, ConnectionError):
+        assert expected.startswith(client.wait_until_dropped())
+        return False
+    return True
+
+
 def test_start_serves_or_exits_1_naming_the_shortage(echod, fuse, everything):
     for _ in fuse.each_call():
         fuse.light()
@@ -74,6 +84,17 @@ def test_start_serves_or_exits_1_naming_the_shortage(echod, fuse, everything):
         assert not everything["control_socket"].exists()
     assert fuse.failed_calls >= {"calloc", "aligned_alloc", "socket", "pipe2", "signalfd",
                                  "event_base_new", "pthread_create", "SSL_CTX_new", "evhttp_new"}
+
+
+def test_making_a_certificate_fails_cleanly(echod, fuse):
+    # The keys take too long to make for a start for each of the other calls too.
+    for _ in fuse.each_call(only={"BN_new", "X509_new"}):
+        fuse.light()
+        is_ready = has_started(echod.launch({"ssl": True}, env=fuse.env))
+        fuse.put_out()
+        assert is_ready == (not fuse.failed_call)
+        echod.close()
+    assert fuse.failed_calls == {"BN_new", "X509_new"}
 
 
 def talk(daemon, settings):
@@ -136,6 +157,25 @@ def test_failure_to_hold_back_bytes_gives_none_of_them_to_another_client(echod, 
     assert "realloc" in fuse.failed_calls
 
 
+def test_a_batch_loses_one_connection_at_most_and_outlives_its_ring(echod, fuse, transport):
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, worker_threads=1, **transport)
+        if daemon.log.find("io_uring unused"):
+            pytest.skip("this machine gives no io_uring")
+        clients = [daemon.connect() for _ in range(3)]
+        assert all(client.echoes() for client in clients)
+        with daemon.process.stalled("echod-work"):
+            for client in clients:
+                client.send(client.name.encode())
+            fuse.light()
+        survivors = [client for client in clients if gets(client, client.name.encode())]
+        fuse.put_out()
+        assert len(survivors) == len(clients) - (fuse.failed_call == "realloc")
+        assert all(client.echoes() for client in survivors)
+        echod.close()
+    assert fuse.failed_calls >= {"io_uring_submit", "realloc"}
+
+
 def test_reload_is_applied_whole_or_not_at_all(echod, fuse, everything):
     more = [*everything["listeners"], {"name": "new", "protocol": "tcp+udp"}]
     for _ in fuse.each_call():
@@ -188,11 +228,8 @@ def count_survivors(clients):
     """Each client has bytes on their way, and gets those back or an ending."""
     survivors = 0
     for number, client in enumerate(clients):
-        try:
-            assert client.receive(len(BLOCK)) == BLOCK[number:] + BLOCK[:number]
-            survivors += client.is_served()
-        except (EOFError, ConnectionError):
-            assert (BLOCK[number:] + BLOCK[:number]).startswith(client.wait_until_dropped())
+        survivors += gets(client, BLOCK[number:] + BLOCK[:number]) and client.is_served()
+        client.close()
     return survivors
 
 

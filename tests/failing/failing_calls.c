@@ -23,8 +23,9 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
 
 static struct fuse {
-    atomic_int calls_left; /* the call that takes this to 0 fails */
-    char failed_call[60];
+    atomic_int function; /* counted from the first WRAP */
+    atomic_int turn;     /* which of its calls fails; 0: none */
+    atomic_int calls[64];
 } * fuse;
 
 void *__real_mmap(void *, size_t, int, int, int, off_t);
@@ -39,22 +40,21 @@ __attribute__((constructor)) static void map_fuse(void)
     close(file);
 }
 
-static bool blows(const char *call, int cause)
+static bool blows(int function, int cause)
 {
-    if (atomic_fetch_sub(&fuse->calls_left, 1) != 1)
+    if (++fuse->calls[function] != fuse->turn || function != fuse->function)
         return false;
-    snprintf(fuse->failed_call, sizeof fuse->failed_call, "%s", call);
     errno = cause;
     return true;
 }
 
-/* tests/failing/local.mk reads the names from the lines that start with this macro. */
+/* local.mk and the test read the names from the lines that start with this macro. */
 #define WRAP(name, type, failure, cause, parameters, arguments)                                    \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters;                                                                 \
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
-        return blows(#name, cause) ? failure : __real_##name arguments;                            \
+        return blows(__COUNTER__, cause) ? failure : __real_##name arguments;                      \
     }
 
 static void *openssl_null(void)
@@ -113,6 +113,7 @@ WRAP(SSL_new, SSL *, openssl_null(), ENOMEM, (SSL_CTX *a), (a))
 WRAP(BIO_meth_new, BIO_METHOD *, openssl_null(), ENOMEM, (int a, const char *b), (a, b))
 WRAP(BIO_new, BIO *, openssl_null(), ENOMEM, (const BIO_METHOD *a), (a))
 WRAP(BIO_new_file, BIO *, openssl_null(), EMFILE, (const char *a, const char *b), (a, b))
+WRAP(BN_new, BIGNUM *, openssl_null(), ENOMEM, (void), ())
 WRAP(X509_new, X509 *, openssl_null(), ENOMEM, (void), ())
 /* clang-format on */
 

@@ -71,7 +71,10 @@ class Client:
             del self._unsent[:self.socket.send(self._unsent)]
         if self._owes_fin and not self._unsent:
             self._owes_fin = False
-            self.socket.shutdown(socket.SHUT_WR)
+            try:
+                self.socket.shutdown(socket.SHUT_WR)
+            except OSError as error:
+                raise ConnectionResetError(f"{self.name} was reset before its FIN") from error
 
     def _read(self):
         wire = self.socket.recv(CHUNK)
