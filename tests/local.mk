@@ -40,7 +40,6 @@ clean-local:
 .PHONY: check-e2e check-slow check-without-io-uring check-all soak coverage
 
 EXTRA_DIST += \
-	$(srcdir)/tests/*.supp \
 	$(srcdir)/tests/e2e/*.py \
 	$(srcdir)/tests/e2e/deploy/*.py \
 	$(srcdir)/tests/e2e/harness/*.py \

@@ -1,6 +1,7 @@
 #include "accept/binder.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/socket.h"
 
 #include <errno.h>
@@ -41,7 +42,7 @@ static struct endpoint *find_held(const struct binder *binder, const struct addr
 {
     for (size_t i = 0; i < binder->held->entry_count; i++) {
         struct endpoint *endpoint = binder->held->entries[i].endpoint;
-        if (endpoint_is_last_use(endpoint) && overlaps(binder, endpoint, address) &&
+        if (endpoint_is_spare(endpoint) && overlaps(binder, endpoint, address) &&
             address_same_ip(&endpoint->address, address))
             return endpoint_retain(endpoint);
     }
@@ -53,7 +54,7 @@ static bool share_held(const struct binder *binder, const struct address *addres
     bool any_overlaps = false;
     for (size_t i = 0; i < binder->held->entry_count; i++) {
         const struct endpoint *endpoint = binder->held->entries[i].endpoint;
-        if (endpoint_is_last_use(endpoint) && overlaps(binder, endpoint, address)) {
+        if (endpoint_is_spare(endpoint) && overlaps(binder, endpoint, address)) {
             endpoint_share_port(endpoint, shares);
             any_overlaps = true;
         }
@@ -153,7 +154,7 @@ static uint16_t find_former_port(const struct binder *binder)
     const char *name = binder->profile->settings->name;
     for (size_t i = 0; i < binder->held->entry_count; i++) {
         const struct roster_entry *entry = &binder->held->entries[i];
-        if (entry->has_any_port && endpoint_is_last_use(entry->endpoint) &&
+        if (entry->has_any_port && endpoint_is_spare(entry->endpoint) &&
             strcmp(entry->given_name, name ? name : "") == 0 &&
             !is_port_wanted(binder->roster, entry->endpoint->address.port))
             return entry->endpoint->address.port;
@@ -195,7 +196,7 @@ static void retire_unused(const struct roster *held)
     for (size_t i = 0; i < held->entry_count; i++) {
         const struct endpoint *endpoint = held->entries[i].endpoint;
         /* No device has this index, so new clients go to an overlapping socket or are refused. */
-        if (endpoint_is_last_use(endpoint))
+        if (endpoint_is_spare(endpoint))
             any_retires |= socket_set(endpoint->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);
     }
     if (any_retires)
@@ -208,7 +209,8 @@ void binder_commit(const struct roster *roster, const struct roster *held)
         const struct endpoint *endpoint = roster->entries[i].endpoint;
         const struct binder binder = { .held = held, .protocol = endpoint->protocol };
         endpoint_share_port(endpoint, share_held(&binder, &endpoint->address, true));
-        endpoint_set_backlog(endpoint, (int)roster->entries[i].profile->settings->backlog);
+        if (!endpoint_listen(endpoint, (int)roster->entries[i].profile->settings->backlog))
+            log_error("cannot listen address=%s cause=\"%m\"", ADDRESS_TEXT(&endpoint->address));
         endpoint_share_port(endpoint, false);
         share_held(&binder, &endpoint->address, false);
     }

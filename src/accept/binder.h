@@ -1,5 +1,5 @@
 /* Gives each listener of a roster its sockets: those already held where they fit, else new ones.
- * Neither call changes what the held sockets do, so a failure needs no undoing. */
+ * Only binder_commit changes what the held sockets do, so a failure needs no undoing. */
 #pragma once
 
 #include "service/roster.h"

@@ -129,7 +129,7 @@ static void leave_roster(struct boss *boss)
 {
     for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
         const struct roster_entry *entry = &boss->roster->entries[i];
-        if (watch_of(boss, i) && endpoint_is_last_use(entry->endpoint) &&
+        if (watch_of(boss, i) && endpoint_is_spare(entry->endpoint) &&
             !boss->service->is_handing_over)
             accept_up_to(boss, entry, entry->profile->settings->backlog + 1);
     }

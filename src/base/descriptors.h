@@ -3,5 +3,8 @@
 /* Opens /dev/null where 0, 1 or 2 is closed, or a socket would get the output. */
 void descriptors_fill_standard(void);
 
+/* The soft limit. */
+long descriptors_limit(void);
+
 /* Lifts the soft limit to the hard one. */
 void descriptors_raise_limit(void);

@@ -1,10 +1,9 @@
 #include "daemon/budget.h"
 
+#include "base/descriptors.h"
 #include "echo/worker.h"
 
-#include <limits.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 enum {
     /* The standard streams, a base, the signals, the loops' eventfd and the control socket. */
@@ -16,9 +15,7 @@ enum {
 
 long budget_connections(unsigned bosses, unsigned workers, size_t sockets, struct error *error)
 {
-    struct rlimit rlimit;
-    getrlimit(RLIMIT_NOFILE, &rlimit);
-    long limit = (long)MIN(rlimit.rlim_cur, INT_MAX);
+    long limit = descriptors_limit();
     long needed = MAIN_DESCRIPTORS + (long)bosses * LOOP_DESCRIPTORS +
                   (long)workers * WORKER_DESCRIPTORS + (long)sockets;
     long spare = limit - needed;

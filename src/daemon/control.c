@@ -46,6 +46,8 @@ static void answer(struct caller *caller, const char *request)
     struct evbuffer *text = evbuffer_new();
     bool is_granted = text && control->handler(control->context, request, text);
     const char *verdict = is_granted ? CONTROL_OK : CONTROL_REFUSED;
+    /* Or the time that a slow reload took would count against the caller's patience. */
+    event_base_update_cache_time(event_get_base(control->door));
     bufferevent_disable(caller->stream, EV_READ);
     bufferevent_setcb(caller->stream, NULL, hang_up, on_trouble, caller);
     if (!text || bufferevent_write(caller->stream, verdict, strlen(verdict)) < 0 ||

@@ -25,11 +25,12 @@ static int report(const struct error *error, int status)
 /* Everything that can show the settings to be bad. */
 static bool load(struct daemon *daemon, struct error *error)
 {
-    daemon->settings = settings_load(&daemon->source, error);
-    if (!daemon->settings)
+    struct settings *settings = settings_load(&daemon->source, error);
+    if (!settings)
         return false;
-    log_set_level(daemon->settings->log_level);
-    daemon->roster = roster_new(daemon->settings, &daemon->self_signed, error);
+    log_set_level(settings->log_level);
+    daemon->roster = roster_new(settings, &daemon->self_signed, error);
+    settings_release(settings);
     return daemon->roster && handover_take_sockets(&daemon->inheritance, error) &&
            binder_claim_activated(daemon->roster, daemon->inheritance.sockets, error);
 }
@@ -45,8 +46,8 @@ static unsigned count_workers(const struct settings *settings)
 static bool start(struct daemon *daemon, struct error *error)
 {
     struct service *service = &daemon->service;
-    unsigned bosses = (unsigned)daemon->settings->boss_threads;
-    unsigned workers = count_workers(daemon->settings);
+    unsigned bosses = (unsigned)daemon->roster->settings->boss_threads;
+    unsigned workers = count_workers(daemon->roster->settings);
     if (!service_init(service, workers, error) ||
         !binder_bind(daemon->roster, daemon->inheritance.sockets, error) ||
         !roster_finish(daemon->roster, &service->ledger, error))
@@ -54,7 +55,7 @@ static bool start(struct daemon *daemon, struct error *error)
     long capacity = budget_connections(bosses, workers, daemon->roster->entry_count, error);
     if (!capacity || !events_open(daemon, error))
         return false;
-    service_configure(service, daemon->settings, capacity);
+    service_configure(service, daemon->roster->settings, capacity);
     service->workers = group_start(&worker_role, workers, service, daemon->ended_fd, error);
     if (service->workers)
         daemon->bosses = group_start(&boss_role, bosses, service, daemon->ended_fd, error);
@@ -73,7 +74,7 @@ static void open_doors(struct daemon *daemon)
     status_log_listeners(daemon);
     if (daemon->http)
         http_log_addresses(daemon->http);
-    log_info("ready bosses=%ld workers=%u backend=%s", daemon->settings->boss_threads,
+    log_info("ready bosses=%ld workers=%u backend=%s", daemon->roster->settings->boss_threads,
              daemon->service.worker_count, event_base_get_method(daemon->base));
     status_notify(daemon, "READY=1");
 }
@@ -108,7 +109,6 @@ static void clear(struct daemon *daemon)
     roster_free(daemon->roster);
     service_clear(&daemon->service);
     self_signed_clear(&daemon->self_signed);
-    settings_release(daemon->settings);
 }
 
 int daemon_run(const struct settings_source *source)
@@ -137,13 +137,14 @@ int daemon_check(const struct settings_source *source)
     /* The fingerprints of certificates that will never be served would only mislead. */
     log_set_level(LEVEL_WARNING);
     struct error error = { 0 };
-    struct daemon daemon = { .settings = settings_load(source, &error) };
-    if (daemon.settings)
-        daemon.roster = roster_new(daemon.settings, &daemon.self_signed, &error);
-    if (daemon.roster)
-        printf("%s: settings are valid\n",
-               daemon.settings->path ? daemon.settings->path : "no settings file");
-    clear(&daemon);
+    struct self_signed self_signed = { 0 };
+    struct settings *settings = settings_load(source, &error);
+    struct roster *roster = settings ? roster_new(settings, &self_signed, &error) : NULL;
+    if (roster)
+        printf("%s: settings are valid\n", settings->path ? settings->path : "no settings file");
+    roster_free(roster);
+    self_signed_clear(&self_signed);
+    settings_release(settings);
     return error.count ? report(&error, EX_CONFIG) : EXIT_SUCCESS;
 }
 

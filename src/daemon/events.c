@@ -95,16 +95,17 @@ bool events_open(struct daemon *daemon, struct error *error)
         !start_heartbeat(daemon))
         return fail_errno(error, "cannot set up the main thread's events");
 
-    if (daemon->settings->metrics_port != NO_NUMBER) {
-        daemon->http = http_open(daemon->base, daemon->settings, routes_answer, daemon, error);
+    if (daemon->roster->settings->metrics_port != NO_NUMBER) {
+        daemon->http =
+            http_open(daemon->base, daemon->roster->settings, routes_answer, daemon, error);
         if (!daemon->http)
             return false;
     }
-    const char *path = daemon->settings->control_socket;
+    const char *path = daemon->roster->settings->control_socket;
     struct error cause = { 0 };
     daemon->control = path ? control_open(daemon->base, path, on_request, daemon, &cause) : NULL;
     return !cause.count ||
-           fail_at(error, PLACE_OF(&daemon->settings->top, "control_socket"), &cause);
+           fail_at(error, PLACE_OF(&daemon->roster->settings->top, "control_socket"), &cause);
 }
 
 void events_close(struct daemon *daemon)

@@ -140,7 +140,7 @@ void handover_take_connections(struct inheritance *inheritance, struct roster *r
     struct adoption adoption = { roster, service, .deadline = clock_now() + PLACING_PATIENCE };
     unpack_each(inheritance, STORED_CONNECTIONS, take_connection, &adoption);
     for (size_t i = 0; i < inheritance->sockets->entry_count; i++)
-        if (endpoint_is_last_use(inheritance->sockets->entries[i].endpoint))
+        if (endpoint_is_spare(inheritance->sockets->entries[i].endpoint))
             take_backlog(&adoption, inheritance->sockets->entries[i].endpoint);
     if (adoption.adopted + adoption.refused > 0)
         log_at(adoption.refused ? LEVEL_WARNING : LEVEL_INFO,

@@ -55,8 +55,7 @@ static void put_sums_by_reason(const struct page *page, size_t offset, const cha
                                size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (names[i])
-            put_sums(page, offset + i * sizeof(counter), "reason", names[i]);
+        put_sums(page, offset + i * sizeof(counter), "reason", names[i]);
 }
 
 static uint64_t count_accepted(const struct tally *tally)

@@ -28,14 +28,12 @@ static void commit(struct daemon *daemon, struct roster *roster, long capacity)
     udp_follow(daemon->service.workers, daemon->roster, roster);
     roster_free(daemon->roster);
     daemon->roster = roster;
-    settings_release(daemon->settings);
-    daemon->settings = settings_retain(roster->settings);
     status_log_listeners(daemon);
 }
 
 static bool apply(struct daemon *daemon, struct settings *settings, struct error *error)
 {
-    if (!settings_check_reload(daemon->settings, settings, error))
+    if (!settings_check_reload(daemon->roster->settings, settings, error))
         return false;
     struct roster *roster = roster_new(settings, &daemon->self_signed, error);
     long capacity = 0;
@@ -59,7 +57,7 @@ bool reload(struct daemon *daemon, struct error *error)
     }
     systemd_notify("RELOADING=1");
     /* A file that has gone is an accident, not a wish for the defaults. */
-    if (daemon->settings->path)
+    if (daemon->roster->settings->path)
         daemon->source.may_be_missing = false;
     struct settings *settings =
         check_source(&daemon->source, error) ? settings_load(&daemon->source, error) : NULL;

@@ -1,4 +1,4 @@
-/* Signals reach the main thread as events on a descriptor. No other thread sees one. */
+/* Once the daemon runs, TERM, INT, HUP and USR2 reach the main thread as events on a descriptor. */
 #pragma once
 
 #include "base/clock.h"

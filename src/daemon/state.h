@@ -9,7 +9,6 @@
 
 struct daemon {
     struct settings_source source;
-    struct settings *settings;
     struct self_signed self_signed;
     struct roster *roster;
     struct service service;

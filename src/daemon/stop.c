@@ -28,7 +28,7 @@ struct plan {
 
 static struct plan make_plan(const struct daemon *daemon)
 {
-    const struct settings *settings = daemon->settings;
+    const struct settings *settings = daemon->roster->settings;
     if (daemon->stop_signal == SIGUSR2 && systemd_is_listening())
         return (struct plan){ 0, MIN(settings->shutdown_quiet_period, HAND_OVER_QUIET_PERIOD),
                               HAND_OVER_TIMEOUT, true };

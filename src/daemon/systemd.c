@@ -12,14 +12,6 @@
 
 enum { MESSAGE_SIZE = 1024 };
 
-static int with_errno(int result)
-{
-    if (result >= 0)
-        return result;
-    errno = -result;
-    return -1;
-}
-
 bool systemd_is_listening(void)
 {
     return getenv("NOTIFY_SOCKET");
@@ -44,7 +36,11 @@ nanos systemd_watchdog_timeout(void)
 int systemd_passed_descriptors(char ***names)
 {
     *names = NULL;
-    return with_errno(sd_listen_fds_with_names(false, names));
+    int count = sd_listen_fds_with_names(false, names);
+    if (count >= 0)
+        return count;
+    errno = -count;
+    return -1;
 }
 
 bool systemd_store(int fd, const char *name)
@@ -52,8 +48,12 @@ bool systemd_store(int fd, const char *name)
     /* Without FDPOLL=0, systemd drops a socket whose other end has closed. */
     char message[MESSAGE_SIZE];
     snprintf(message, sizeof message, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
-    if (with_errno(sd_pid_notify_with_fds(0, false, message, &fd, 1)) <= 0)
+    int result = sd_pid_notify_with_fds(0, false, message, &fd, 1);
+    if (result <= 0) {
+        errno = result < 0 ? -result : ENOTCONN;
         return false;
+    }
+    /* systemd ignores a message whose sender has gone. If the wait fails, it may still be read. */
     sd_notify_barrier(false, STORE_PATIENCE / MICROSECOND);
     return true;
 }

@@ -103,7 +103,7 @@ void connection_note_sent(struct connection *, ssize_t result);
 struct input connection_receive(struct connection *);
 void connection_echo(struct connection *, const char *text, size_t size);
 
-/* Marks the connection; it stays valid until it settles. The first reason given stands. */
+/* Marks the connection; it stays valid until it settles. */
 void connection_close(struct connection *, enum close_reason);
 
 /* Closes it for the cause in errno. */

@@ -97,7 +97,7 @@ static void watch_sockets(evutil_socket_t fd, short what, void *context)
         const struct roster_entry *entry = &worker->roster->entries[i];
         if (!is_ours(worker, entry) || event_add(&entry->watches->event, NULL) == 0)
             continue;
-        log_limited(&worker->shortages, 1, "cannot accept listener=%s cause=\"%m\"",
+        log_limited(&worker->shortages, 1, "cannot receive listener=%s cause=\"%m\"",
                     QUOTED(entry->profile->name));
         const struct timeval rest = clock_timeval(REST_FOR_RESOURCES);
         if (evtimer_add(&worker->udp_retry, &rest) < 0)

@@ -45,10 +45,18 @@ static bool carry_out(struct ring *ring, int operation, unsigned flags, struct t
         each->result = -EAGAIN;
     }
     int submitted = io_uring_submit(&ring->queues);
+    /* One that was submitted and gets no answer may have happened, so it must not be repeated. */
+    for (int i = 0; i < submitted; i++)
+        transfers[i].result = -EIO;
     for (int i = 0; i < submitted; i++) {
         struct io_uring_cqe *answer;
-        while (io_uring_wait_cqe(&ring->queues, &answer) < 0)
+        int result;
+        while ((result = io_uring_wait_cqe(&ring->queues, &answer)) == -EINTR)
             continue;
+        if (result < 0) {
+            errno = -result;
+            return false;
+        }
         struct transfer *transfer = io_uring_cqe_get_data(answer);
         transfer->result = answer->res;
         io_uring_cqe_seen(&ring->queues, answer);

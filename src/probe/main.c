@@ -42,6 +42,19 @@ static void finish_report(struct report *report, int status)
     json_decref(report->figures);
 }
 
+/* Asked first, since libevent exits when a thread's base cannot get its descriptors. */
+static bool check_descriptors(const struct probe_options *options, struct problem *problem)
+{
+    enum { STANDARD_STREAMS = 3, FOR_EACH_THREAD = 4 };
+    descriptors_raise_limit();
+    long needed = STANDARD_STREAMS + FOR_EACH_THREAD * options->threads + options->connections;
+    return needed <= descriptors_limit() ||
+           problem_set(problem, PROBLEM_CONNECT,
+                       "%ld connections need %ld descriptors, but the limit is %ld; use fewer, or "
+                       "raise the limit (ulimit -n)",
+                       options->connections, needed, descriptors_limit());
+}
+
 static int probe(struct target *target)
 {
     static int (*const commands[COMMAND_COUNT])(
@@ -57,8 +70,7 @@ static int probe(struct target *target)
     report_count(&report, "size_bytes", (uint64_t)options->size);
 
     int status = EXIT_NO_CONNECTION;
-    if (target_resolve(target, &report.problem)) {
-        descriptors_raise_limit();
+    if (check_descriptors(options, &report.problem) && target_resolve(target, &report.problem)) {
         catch_signals();
         status = commands[options->command](&(struct run){ target, &is_interrupted, &report });
     }

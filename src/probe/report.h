@@ -15,7 +15,7 @@ struct report {
 /* Only without --json. */
 void report_say(const struct report *, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Takes the value. Setting a key of NULL, after a lack of memory, is safe. */
+/* Takes the value. One that is NULL, for lack of memory, is left out. */
 void report_set(struct report *, const char *key, json_t *value);
 void report_count(struct report *, const char *key, uint64_t);
 void report_number(struct report *, const char *key, double);

@@ -74,13 +74,14 @@ struct endpoint *endpoint_open(const struct address *address, enum protocol prot
 
 void endpoint_share_port(const struct endpoint *endpoint, bool shares)
 {
-    socket_set(endpoint->fd, SOL_SOCKET, SO_REUSEPORT, shares);
+    /* There, the option is ReusePort= of the socket unit. */
+    if (!endpoint->is_activated)
+        socket_set(endpoint->fd, SOL_SOCKET, SO_REUSEPORT, shares);
 }
 
-void endpoint_set_backlog(const struct endpoint *endpoint, int backlog)
+bool endpoint_listen(const struct endpoint *endpoint, int backlog)
 {
-    if (endpoint->protocol == PROTOCOL_TCP)
-        listen(endpoint->fd, backlog);
+    return endpoint->protocol != PROTOCOL_TCP || listen(endpoint->fd, backlog) == 0;
 }
 
 int endpoint_accept(const struct endpoint *endpoint, struct address *client)
@@ -95,7 +96,7 @@ int endpoint_accept(const struct endpoint *endpoint, struct address *client)
     return fd;
 }
 
-bool endpoint_is_last_use(const struct endpoint *endpoint)
+bool endpoint_is_spare(const struct endpoint *endpoint)
 {
     return endpoint->references == 1 && !endpoint->is_activated;
 }

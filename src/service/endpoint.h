@@ -24,13 +24,14 @@ struct endpoint *endpoint_adopt(int fd);
 /* While set, a socket whose address overlaps this one's can be bound beside it. */
 void endpoint_share_port(const struct endpoint *, bool);
 
-void endpoint_set_backlog(const struct endpoint *, int backlog);
+/* Also changes the backlog of a socket that listens already. False, with errno. */
+bool endpoint_listen(const struct endpoint *, int backlog);
 
 /* Any thread. A non-blocking descriptor, or -1 with errno. */
 int endpoint_accept(const struct endpoint *, struct address *client);
 
-/* Releasing it would close the socket for good. */
-bool endpoint_is_last_use(const struct endpoint *);
+/* No other roster has claimed it, and releasing it would close the socket for good. */
+bool endpoint_is_spare(const struct endpoint *);
 
 /* Frees the port while the endpoint is still referred to. */
 void endpoint_close(struct endpoint *);

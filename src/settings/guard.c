@@ -117,10 +117,15 @@ static bool scan_string(struct scanner *scanner)
     if (!text_is_utf8(scanner->in, length))
         return refuse(scanner, "the text is not UTF-8; save the file as UTF-8");
     char bracket = scanner->levels[scanner->depth].bracket;
-    if (follows(scanner, '"') && (bracket == '[' || bracket == '('))
+    bool is_in_list = bracket == '[' || bracket == '(';
+    if (follows(scanner, '"') && is_in_list)
         return refuse(scanner, "put a comma between the items of a list");
     if (follows(scanner, '"') && scanner->line == scanner->last_token_line)
         return refuse(scanner, "two strings in a row would be joined; give one value");
+    /* libconfig leaks a string that it did not expect. */
+    bool is_item = is_in_list && (follows(scanner, ',') || follows(scanner, bracket));
+    if (!is_item && !awaits_value(scanner) && !follows(scanner, '"'))
+        return refuse(scanner, NULL);
     return copy_token(scanner, length);
 }
 
@@ -128,7 +133,7 @@ static bool scan_number(struct scanner *scanner)
 {
     const char *start = scanner->in + (strchr("+-", *scanner->in) != NULL);
     const char *end = start + strspn(start, DIGITS LETTERS "+-._:/");
-    const char *comment = memmem(start, (size_t)(end + 1 - start), "/", 1);
+    const char *comment = memchr(start, '/', (size_t)(end - start));
     if (comment && (comment[1] == '/' || comment[1] == '*'))
         end = comment;
     size_t length = (size_t)(end - scanner->in);

@@ -83,7 +83,7 @@ struct listener_settings {
     const char *greeting;
     long udp_rate;
 
-    nanos delay_ms;
+    nanos delay_ms; /* each field is named after its key, whatever its unit */
     nanos jitter_ms;
     long rate_limit;
     long fragment_size;

@@ -1,10 +1,12 @@
 """The control socket, and --reload and --status, which use it."""
 
+import fcntl
 import os
 import re
 import signal
 import socket
 import stat
+import time
 
 import pytest
 
@@ -51,6 +53,19 @@ def test_reload_returns_once_the_settings_apply(echod, control):
     result = command(echod, daemon, "--reload")
     assert (result.returncode, result.stdout, result.stderr) == (0, "reloaded\n", "")
     assert daemon.process.accept_queue() == (0, 17)
+
+
+def test_reload_that_outlasts_the_patience_for_callers_is_answered(echod, control):
+    daemon = echod.start(control_socket=control)
+    # Opening a file waits for its lease, as it might for a slow disk.
+    with open(daemon.config_path) as file, call(control) as caller:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        caller.sendall(b"reload\n")
+        time.sleep(5.5)
+        assert not daemon.log.find("reloaded")
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        assert caller.makefile().read().endswith("reloaded\n")
 
 
 def test_reload_refuses_settings_that_it_cannot_pass_on(echod, control):

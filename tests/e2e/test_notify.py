@@ -1,5 +1,6 @@
 """Notifications, the watchdog and socket activation, against a stand-in for systemd."""
 
+import socket
 import time
 
 import pytest
@@ -80,6 +81,13 @@ def test_activated_socket_takes_the_settings_of_its_listener(manager, tls):
     daemon = manager.start(listeners=[{"name": "own"}, {"name": "passed", "port": port} | tls])
     assert (daemon.listener("passed").port, daemon.listener("passed").is_tls) == (port, True)
     assert daemon.connect("passed").echoes() and daemon.connect("own").echoes()
+
+
+def test_activated_socket_keeps_its_reuse_port(manager):
+    port = manager.activate(reuse_port=True)
+    manager.start(port=port).reload()
+    with socket.create_server(("127.0.0.1", port), reuse_port=True) as beside:
+        assert beside.getsockname()[1] == port
 
 
 def test_activated_socket_wider_than_address_is_refused(manager):

@@ -14,7 +14,7 @@ import pytest
 from harness import probe
 from harness.faulty_servers import stream_server, swallow
 from harness.launcher import EXIT_USAGE
-from harness.machine import require_program
+from harness.machine import descriptor_limit, require_program
 from harness.probe import EXIT_BAD_ECHO, EXIT_NO_CONNECTION
 from harness.waiting import PATIENCE, wait_until
 
@@ -205,3 +205,9 @@ def test_bad_usage_is_explained(flags, words):
         holder.bind(("127.0.0.1", 0))
         output, errors = probe.text(flags, holder.getsockname()[1], status=EXIT_USAGE)
     assert output == "" and words in errors
+
+
+def test_too_few_descriptors_are_refused_at_once_with_the_limit(echod):
+    result = probe.figures("load -C 32 --threads 16", echod.start().port,
+                           wrapper=descriptor_limit(64, 64), status=EXIT_NO_CONNECTION)
+    assert "the limit is 64" in result["error"]["message"]

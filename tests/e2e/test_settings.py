@@ -185,6 +185,8 @@ def test_printed_settings_leave_out_keys_that_do_not_apply(echod):
     ("port = 1;\nssl =\n# the end\n", 2, "has no value"),
     ("port = 1;\nlisteners = (\n{ port = 2; }\n\n", 2, "unclosed"),
     ('address = "127.0.0.1" "1";', 1, "two strings"),
+    ('port = 1;\naddress "::1";', 2, 'address "::1"'),
+    ('port = 1, "2";', 1, 'port = 1, "2"'),
     ('address = "224.0.0.1";', 1, "multicast"),
     ("max_connections = 10_000;", 1, "without separators"),
     ("port = 8007, 8008;", 1, "listeners = ("),

@@ -16,7 +16,6 @@ from .waiting import PATIENCE
 SOURCE_ROOT = Path(__file__).resolve().parents[3]
 DEFAULTS = {"address": "127.0.0.1", "port": 0, "worker_threads": 2, "log_level": "debug"}
 SANITIZER_OPTIONS = {
-    "LSAN_OPTIONS": f"suppressions='{SOURCE_ROOT}/tests/lsan.supp':print_suppressions=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "atexit_sleep_ms=0",
 }

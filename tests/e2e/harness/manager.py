@@ -72,9 +72,9 @@ class Manager:
         self._socket.sendto(b"CAUGHT_UP=1", self._path)
         self.wait_for("CAUGHT_UP", count + 1)
 
-    def activate(self, host="127.0.0.1"):
+    def activate(self, host="127.0.0.1", reuse_port=False):
         """Listens as echod.socket would. Returns the port."""
-        self._activated.append(socket.create_server((host, 0)))
+        self._activated.append(socket.create_server((host, 0), reuse_port=reuse_port))
         return self._activated[-1].getsockname()[1]
 
     def activate_udp(self, host="127.0.0.1"):

@@ -12,9 +12,9 @@ EXIT_BAD_ECHO, EXIT_NO_CONNECTION = 1, 2
 
 
 @contextlib.contextmanager
-def running(flags, port, *more, host="127.0.0.1", stderr=subprocess.PIPE):
+def running(flags, port, *more, host="127.0.0.1", stderr=subprocess.PIPE, wrapper=()):
     """`flags` is split at spaces. Paths go in `more`."""
-    command = [binary().with_name("echoprobe"), *flags.split(), *more, host, port]
+    command = [*wrapper, binary().with_name("echoprobe"), *flags.split(), *more, host, port]
     with subprocess.Popen(list(map(str, command)), env=_environment(None), text=True,
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as child:
         try:
