@@ -97,7 +97,7 @@ void report_histogram(struct report *report, const struct histogram *times)
 static void explain_loss(struct problem *problem, const struct totals *totals,
                          const struct probe_options *options)
 {
-    char place[64] = "";
+    char place[64] = "; a server may limit the rate, as echod's udp_rate does";
     if (!options->udp)
         snprintf(place, sizeof place, "; the echo stalled at offset %" PRIu64, totals->stalled_at);
     problem_set(problem, PROBLEM_SILENCE,

@@ -84,17 +84,19 @@ def test_endings_in_a_crowd_leave_their_neighbours_alone(start):
         assert client.echoes()
 
 
-def test_answers_that_a_crowd_does_not_read_wait_in_order(start):
+@pytest.mark.parametrize("size", [500, 1000, 3000])
+def test_answers_that_a_crowd_does_not_read_wait_in_order(start, size):
+    """The sizes differ in whether the last send finds some room or none."""
     daemon = start()
     clients = gather_crowd(daemon, 4, receive_buffer=2048)
     for client in clients:
         daemon.process.shrink_send_buffer(client)
     chance = random.Random(2)
     sent = {client: b"" for client in clients}
-    for _ in range(12):
+    for _ in range(36_000 // size):
         with one_turn(daemon):
             for client in clients:
-                message = chance.randbytes(3000)
+                message = chance.randbytes(size)
                 client.send(message)
                 sent[client] += message
     assert daemon.connect().echoes()

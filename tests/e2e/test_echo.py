@@ -11,6 +11,7 @@ from harness.streams import Streams
 from harness.waiting import Stopwatch
 
 MIB = 1024 * 1024
+TURN_SIZE = 128 * 1024
 
 
 def test_all_byte_values_come_back_without_a_newline(echod, transport):
@@ -143,6 +144,19 @@ def test_two_small_writes_do_not_wait_for_a_delayed_ack(echod, transport):
     assert stalls < 50
     # The stall needs a race to go one way, so check its cure as well.
     assert daemon.process.socket_option(client, socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_a_backlog_is_read_one_turn_at_a_time_with_a_ping_between(echod, transport):
+    daemon = echod.start(worker_threads=1, log_level="trace", **transport)
+    hose, pinger = daemon.connect(), daemon.connect()
+    assert pinger.echoes() and hose.echoes(bytes(16_000))
+    backlog = os.urandom(2 * TURN_SIZE + 16_000)
+    with daemon.process.stalled("echod-work"):
+        hose.send(backlog)
+        pinger.send(b"between")
+    assert pinger.receive(7) == b"between" and hose.receive(len(backlog)) == backlog
+    texts = [row["text"] for row in daemon.log.find("received")]
+    assert len(texts) - texts.index("between") > TURN_SIZE // 16
 
 
 def test_pings_are_answered_beside_eight_fire_hoses_on_one_worker(echod, transport):

@@ -83,9 +83,10 @@ def test_a_malformed_header_ends_that_connection_alone(echod):
     assert daemon.log.at_least("warning") == []
 
 
-def test_a_header_that_trickles_for_ever_is_cut_at_handshake_timeout(echod):
-    daemon = echod.start(**BEHIND_PROXY, handshake_timeout=0.3)
-    client = connect(daemon, v2(extra=bytes(1000))[:30])
+def test_a_header_that_trickles_for_ever_is_cut_at_handshake_timeout(echod, transport):
+    daemon = echod.start(**BEHIND_PROXY, **transport, handshake_timeout=0.3)
+    client = daemon.connect_tcp()
+    client.send(v2(extra=bytes(1000))[:30])
     with pytest.raises((ConnectionError, EOFError)):
         for _ in range(500):
             client.send(b"\0")

@@ -130,10 +130,14 @@ def test_client_that_never_reads_is_cut_off_at_shutdown_timeout(echod, transport
     assert daemon.wait_for_close(client)["reason"] == "shutdown_timeout"
 
 
-def test_cut_that_drops_bytes_is_a_reset_and_not_an_end(echod):
-    daemon = echod.start(shutdown_timeout=0.3)
-    client = daemon.connect()
-    client.fill(os.urandom(100_003))
+def test_cut_that_drops_bytes_is_a_reset_and_not_an_end(echod, transport):
+    daemon = echod.start(shutdown_timeout=0.3, **transport)
+    client = daemon.connect(receive_buffer=2048)
+    assert client.echoes()
+    daemon.process.shrink_send_buffer(client)
+    # All in one read, since unread input would make the kernel reset it anyway.
+    with daemon.process.stalled("echod-work"):
+        client.send(os.urandom(8000))
     daemon.begin_drain()
     assert daemon.wait() == 0
     with pytest.raises(ConnectionError):

@@ -69,8 +69,11 @@ class Process:
 
     def threads(self, prefix):
         """Names by thread id."""
-        names = {int(task.name): (task / "comm").read_text().strip()
-                 for task in (self._root / "task").iterdir()}
+        names = {}
+        for task in (self._root / "task").iterdir():
+            # A thread may end after it was listed.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                names[int(task.name)] = (task / "comm").read_text().strip()
         return {thread: name for thread, name in names.items() if name.startswith(prefix)}
 
     @contextlib.contextmanager
