@@ -42,7 +42,8 @@ __attribute__((constructor)) static void map_fuse(void)
 
 static bool blows(int function, int cause)
 {
-    if (++fuse->calls[function] != fuse->turn || function != fuse->function)
+    /* A sanitizer that is linked statically makes wrapped calls before any constructor runs. */
+    if (!fuse || ++fuse->calls[function] != fuse->turn || function != fuse->function)
         return false;
     errno = cause;
     return true;
