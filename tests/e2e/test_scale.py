@@ -16,9 +16,10 @@ def blocks(count):
 
 
 @pytest.mark.slow
-def test_15000_connections_are_served_at_once(echod, transport):
+def test_15000_connections_are_served_at_once(echod):
+    """Plain only: so many handshakes would take minutes."""
     require_descriptors(15_200)
-    daemon = echod.start(log_level="info", **transport)
+    daemon = echod.start(log_level="info")
     baseline = len(daemon.process.descriptors())
     clients = [daemon.connect() for _ in range(15_000)]
     for client in clients:
