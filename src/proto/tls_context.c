@@ -10,12 +10,18 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Forward secrecy and no CBC. AES-128 comes first, since it is the fastest. */
+#define DEFAULT_CIPHERS "ECDHE+AESGCM+AES128:ECDHE+AESGCM:ECDHE+CHACHA20"
+#define DEFAULT_SUITES "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
+
 static bool open_context(struct tls_builder *builder)
 {
     static const unsigned char application[] = "echod";
     const struct tls_options *options = builder->options;
     SSL_CTX *context = builder->context = SSL_CTX_new(TLS_server_method());
-    if (!context) {
+    /* The versions before 1.2 have none of the default ciphers, and keep OpenSSL's. */
+    if (!context || !SSL_CTX_set_ciphersuites(context, DEFAULT_SUITES) ||
+        (options->min_version >= TLS_1_2 && !SSL_CTX_set_cipher_list(context, DEFAULT_CIPHERS))) {
         builder->error->out_of_resources = true;
         return fail_tls(builder->error, "cannot set up TLS");
     }
@@ -24,6 +30,8 @@ static bool open_context(struct tls_builder *builder)
     /* The old versions sign with SHA-1, which every higher level forbids. */
     if (options->min_version < TLS_1_2)
         SSL_CTX_set_security_level(context, 0);
+    /* A client that lists ChaCha20 first probably has no AES in hardware. */
+    SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
     /* An idle connection keeps no record buffers; the clients' CA is no part of our chain. */
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
     /* Without it, a session that had a client certificate cannot resume. */

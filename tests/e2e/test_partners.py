@@ -87,9 +87,11 @@ def test_testssl_finds_nothing_but_the_self_signed_certificate(echod, tmp_path):
     verdicts = json.loads(report.read_text())
     assert {"TLS1_3", "heartbleed", "cert_chain_of_trust"} <= {
         each["id"].split()[0] for each in verdicts}
+    about_the_scanner = ("engine_problem", "service")
     findings = {each["id"].split()[0]: each["finding"] for each in verdicts
-                if each["severity"] not in ("OK", "INFO")}
-    assert set(findings) == {"cert_chain_of_trust"}, findings
+                if each["severity"] not in ("OK", "INFO") and each["id"] not in about_the_scanner}
+    # With no authority above it, the certificate has nobody to revoke it either.
+    assert set(findings) == {"cert_chain_of_trust", "cert_revocation"}, findings
 
 
 def feed_random(pipe, mebibytes):

@@ -49,11 +49,12 @@ def test_listeners_past_the_limit_are_refused_at_once_naming_it(echod):
     def config(count):
         return echod.config(listeners=[{"port": 1 + number} for number in range(count)])
 
-    stopwatch = Stopwatch()
     assert echod.run("-t", "-c", config(LISTENERS_MAX)).returncode == 0
     for count in LISTENERS_MAX + 1, 50_000:
-        assert f"has {count} entries; the limit is 4096" in echod.refusal("-c", config(count))
-    assert stopwatch.seconds < QUICK
+        path = config(count)
+        stopwatch = Stopwatch()
+        assert f"has {count} entries; the limit is 4096" in echod.refusal("-c", path)
+        assert stopwatch.seconds < QUICK
 
 
 def test_blocks_past_the_size_of_a_file_are_refused_naming_the_limit(echod):

@@ -108,3 +108,25 @@ def test_failures_are_logged_at_a_limited_rate(echod, tls):
         client.send(b"not a handshake\n")
         client.wait_until_dropped()
     assert 0 < len(daemon.log.find(FAILED)) < 50
+
+
+@pytest.mark.parametrize("cipher", ["ECDHE-RSA-AES128-SHA256", "AES128-GCM-SHA256"])
+def test_cbc_and_rsa_key_exchange_are_served_only_on_request(echod, cipher):
+    old = tls_context(version=TLS_1_2, ciphers=cipher)
+    daemon = echod.start(ssl=True)
+    with pytest.raises(ssl.SSLError):
+        daemon.connect(context=old)
+    assert daemon.log.wait_for("tls handshake failed")["reason"] == "no shared cipher"
+    daemon.reload(ssl_ciphers="DEFAULT")
+    assert daemon.connect(context=old).echoes()
+
+
+@pytest.mark.parametrize("version, offered, chosen", [
+    (TLS_1_3, None, "TLS_AES_128_GCM_SHA256"),
+    (TLS_1_2, "AES256+AESGCM:CHACHA20:AESGCM", "ECDHE-ECDSA-AES128-GCM-SHA256"),
+    (TLS_1_2, "CHACHA20:AESGCM", "ECDHE-ECDSA-CHACHA20-POLY1305"),
+])
+def test_server_prefers_aes_128_unless_the_client_puts_chacha_first(echod, tls, version, offered,
+                                                                    chosen):
+    client = echod.start(**tls).connect(context=tls_context(version=version, ciphers=offered))
+    assert client.tls.cipher()[0] == chosen
