@@ -40,6 +40,12 @@ __attribute__((constructor)) static void map_fuse(void)
     close(file);
 }
 
+/* A coverage build writes its counts at exit, with calls that must not fail. */
+__attribute__((destructor)) static void drop_fuse(void)
+{
+    fuse = NULL;
+}
+
 static bool blows(int function, int cause)
 {
     /* A sanitizer that is linked statically makes wrapped calls before any constructor runs. */
