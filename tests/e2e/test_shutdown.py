@@ -162,7 +162,8 @@ def test_log_that_nobody_reads_cannot_keep_the_daemon_alive(echod):
     config = echod.config(log_level="trace", shutdown_timeout=0.1)
     with subprocess.Popen([binary(), "-c", config], stderr=subprocess.PIPE, text=True) as child:
         try:
-            port = int(child.stderr.readline().rpartition(":")[2])
+            listening = next(line for line in child.stderr if " listening " in line)
+            port = int(listening.rpartition(":")[2])
             with socket.create_connection(("127.0.0.1", port)) as client:
                 # Its hex dump is far more than a pipe holds.
                 client.sendall(bytes(60_000))
