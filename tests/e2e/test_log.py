@@ -19,6 +19,8 @@ def test_each_level_shows_itself_and_the_graver_ones(echod, level):
     daemon = echod.launch({"log_level": level, "port": 8007, "max_connections": 1},
                           wrapper=own_network())
     wait_until(lambda: daemon.process.threads("echod-boss"), "the daemon to start")
+    if level not in ("error", "warning"):
+        daemon.wait_until_ready()
     assert converse([*network_of(daemon), require_program("nc"), "-N", "127.0.0.1", 8007])
     daemon.config_path.write_text("port = ;")
     daemon.refused_reload()
