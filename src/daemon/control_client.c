@@ -53,15 +53,16 @@ int control_ask(const struct settings_source *source, const char *request)
 {
     /* Whether the settings are good is the daemon's verdict; here they only lead to it. */
     struct error problems = { 0 };
+    struct error error = { 0 };
     struct settings *settings = settings_load(source, &problems);
     if (!settings)
-        settings = settings_salvage(source, "control");
+        settings = settings_salvage(source, "control", &error);
     const char *path = settings ? settings->control_socket : NULL;
 
-    /* A named file that cannot be read may be another daemon's than the one at the default path. */
-    struct error error = { 0 };
+    /* A flag or a named file that cannot be read may have meant another daemon than the default. */
     bool is_lost = !path && problems.count > 0 && !source->may_be_missing;
-    bool is_granted = !is_lost && ask(path ? path : DEFAULT_CONTROL_SOCKET, request, &error);
+    bool is_granted =
+        !is_lost && error.count == 0 && ask(path ? path : DEFAULT_CONTROL_SOCKET, request, &error);
     log_problems(is_lost ? &problems : &error);
     settings_release(settings);
     return is_granted ? EXIT_SUCCESS : EXIT_FAILURE;

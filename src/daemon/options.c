@@ -1,5 +1,7 @@
 #include "daemon/options.h"
 
+#include "settings/keys.h"
+
 #include <getopt.h>
 #include <string.h>
 
@@ -107,12 +109,21 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
     }
 }
 
+static bool sets_control_socket(const char *override)
+{
+    char name[32] = "";
+    sscanf(override, " %31[^= \t]", name);
+    return key_names_match(name, "control_socket");
+}
+
 /* The daemon reloads from its own command line. This one only says where to find it. */
 static bool check_reload(const struct settings_source *source, struct error *error)
 {
     for (size_t i = 0; i < source->override_count; i++)
-        if (strncasecmp(source->overrides[i], "control", strlen("control")) != 0)
-            return fail(error, "echod: --reload cannot pass on %s; put it in the settings file",
+        if (!sets_control_socket(source->overrides[i]))
+            return fail(error,
+                        "echod: --reload cannot pass on %s; it takes only control_socket, so put "
+                        "other keys in the settings file",
                         source->overrides[i]);
     return true;
 }

@@ -271,10 +271,12 @@ static void read_layers(struct layer *layers, struct settings *settings,
                         struct error *error)
 {
     struct layer *with_listeners = NULL;
+    struct error ignored = { 0 };
     for (size_t i = 0; i <= source->override_count; i++) {
         struct layer *layer = &layers[i];
-        *layer =
-            (struct layer){ .settings = settings, .salvaged_word = salvaged_word, .error = error };
+        *layer = (struct layer){ .settings = settings,
+                                 .salvaged_word = salvaged_word,
+                                 .error = salvaged_word && i == 0 ? &ignored : error };
         config_init(&layer->tree);
         if (!getcwd(layer->folder, sizeof layer->folder))
             layer->folder[0] = '.';
@@ -314,9 +316,10 @@ static struct settings *read_settings(const struct settings_source *source,
     return settings;
 }
 
-struct settings *settings_salvage(const struct settings_source *source, const char *word)
+struct settings *settings_salvage(const struct settings_source *source, const char *word,
+                                  struct error *error)
 {
-    return read_settings(source, word, &(struct error){ 0 });
+    return read_settings(source, word, error);
 }
 
 struct settings *settings_load(const struct settings_source *source, struct error *error)

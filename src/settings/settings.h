@@ -133,8 +133,8 @@ struct settings_source {
 struct settings *settings_load(const struct settings_source *, struct error *);
 
 /* For a broken file: the defaults, the overrides, and those lines with `word` that can be read
- * alone. Only the process's own keys are of any use. */
-struct settings *settings_salvage(const struct settings_source *, const char *word);
+ * alone. Only the process's own keys are of any use. Reports the problems outside the file. */
+struct settings *settings_salvage(const struct settings_source *, const char *word, struct error *);
 
 /* Fails for each key that has changed but needs a restart. */
 bool settings_check_reload(const struct settings *running, const struct settings *wanted,

@@ -76,6 +76,20 @@ def test_reload_refuses_settings_that_it_cannot_pass_on(echod, control):
     assert not daemon.log.find("reloaded")
 
 
+@pytest.mark.parametrize("flag", ["--reload", "--status"])
+@pytest.mark.parametrize("override, cause", [
+    ("control_sockt=/elsewhere", "control_sockt"),
+    ("control_socket", "has no value"),
+    ("control_socket=/" + "x" * 200, "control_socket"),
+], ids=["misspelt", "no value", "too long"])
+def test_bad_flag_does_not_lead_to_another_daemon(echod, control, flag, override, cause):
+    daemon = echod.start(control_socket=control)
+    result = echod.run("-c", daemon.config_path, "-o", override, flag)
+    assert result.returncode in (EXIT_FAILURE, EXIT_USAGE) and result.stdout == ""
+    assert cause in result.stderr
+    assert not daemon.log.find("reloaded")
+
+
 def test_request_with_a_nul_in_it_is_unknown(echod, control):
     echod.start(control_socket=control)
     with call(control) as caller:
