@@ -10,7 +10,6 @@
 enum { ACCEPT_BATCH = 64 };
 
 #define REST_FOR_WORKERS (2 * MILLISECOND)
-#define REST_FOR_RESOURCES (100 * MILLISECOND)
 
 struct boss {
     struct loop *loop;
@@ -42,9 +41,7 @@ static void ignore_listeners(struct boss *boss)
 static void rest(struct boss *boss, nanos span)
 {
     ignore_listeners(boss);
-    const struct timeval timeout = clock_timeval(span);
-    if (evtimer_add(&boss->rest_timer, &timeout) < 0)
-        loop_fail(boss->loop, "cannot set a timer");
+    loop_set_timer(boss->loop, &boss->rest_timer, span);
 }
 
 static void rest_for_resources(struct boss *boss, const struct roster_entry *entry)

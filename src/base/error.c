@@ -47,18 +47,38 @@ bool fail(struct error *error, const char *format, ...)
     return false;
 }
 
-bool fail_errno(struct error *error, const char *format, ...)
+PRINTF_LIKE(3, 0)
+static void add_errno(struct error *error, const char *remedy, const char *format,
+                      va_list arguments)
 {
     int cause = errno;
     char what[ERROR_LINE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
-    va_end(arguments);
 
     error->out_of_resources |= error_is_shortage(cause);
     errno = cause;
-    return fail(error, "%s: %m", what);
+    if (remedy && !error_is_shortage(cause))
+        fail(error, "%s: %m; %s", what, remedy);
+    else
+        fail(error, "%s: %m", what);
+}
+
+bool fail_errno(struct error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_errno(error, NULL, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool fail_with_remedy(struct error *error, const char *remedy, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_errno(error, remedy, format, arguments);
+    va_end(arguments);
+    return false;
 }
 
 bool fail_memory(struct error *error)

@@ -25,6 +25,10 @@ bool fail(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Appends the text of errno. */
 bool fail_errno(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Appends the text of errno, and the remedy unless that is a shortage. */
+bool fail_with_remedy(struct error *, const char *remedy, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
 bool fail_memory(struct error *);
 
 /* Passes on each problem of cause with the place where it arose in front. */

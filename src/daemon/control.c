@@ -171,13 +171,10 @@ struct control *control_open(struct event_base *base, const char *path, control_
         if (control->door && control->rest_timer && event_add(control->door, NULL) == 0)
             return control;
     }
-    if (error_is_shortage(errno))
-        fail_errno(error, "cannot open control_socket %s", path);
-    else
-        fail(error, "cannot open control_socket %s: %m; %s", path,
-             errno == EADDRINUSE
-                 ? "another echod uses it, or it is not a socket; choose another path"
-                 : "choose a path in a folder that echod can write to");
+    const char *remedy = errno == EADDRINUSE
+                             ? "another echod uses it, or it is not a socket; choose another path"
+                             : "choose a path in a folder that echod can write to";
+    fail_with_remedy(error, remedy, "cannot open control_socket %s", path);
     control_close(control);
     return NULL;
 }

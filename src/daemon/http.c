@@ -228,10 +228,8 @@ struct http *http_open(struct event_base *base, const struct settings *settings,
     if (!http || !http->server || !http->tidy) {
         fail_memory(error);
     } else if (!binder_each_host(&settings->metrics_address, open_door, http)) {
-        int cause = errno;
-        fail(error, "%s: cannot listen on %s: %s%s", PLACE_OF(&settings->top, "metrics_port"),
-             ADDRESS_TEXT(&http->tried), strerror(cause),
-             error_is_shortage(cause) ? "" : "; check metrics_address and metrics_port");
+        fail_with_remedy(error, "check metrics_address and metrics_port", "%s: cannot listen on %s",
+                         PLACE_OF(&settings->top, "metrics_port"), ADDRESS_TEXT(&http->tried));
     } else {
         set_limits(http);
         return http;

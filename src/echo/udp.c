@@ -7,8 +7,6 @@
 /* Bounded, so that a flood cannot starve the worker's connections. */
 enum { DATAGRAM_BATCH = 32 };
 
-#define REST_FOR_RESOURCES (100 * MILLISECOND)
-
 /* A service on such a port may answer the answer, for ever. */
 static enum drop_reason judge_source_port(const struct roster *roster, uint16_t port)
 {
@@ -99,9 +97,7 @@ static void watch_sockets(evutil_socket_t fd, short what, void *context)
             continue;
         log_limited(&worker->shortages, 1, "cannot receive listener=%s cause=\"%m\"",
                     QUOTED(entry->profile->name));
-        const struct timeval rest = clock_timeval(REST_FOR_RESOURCES);
-        if (evtimer_add(&worker->udp_retry, &rest) < 0)
-            loop_fail(worker->loop, "cannot set a timer");
+        loop_set_timer(worker->loop, &worker->udp_retry, REST_FOR_RESOURCES);
     }
 }
 

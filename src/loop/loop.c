@@ -241,3 +241,10 @@ void loop_fail(struct loop *loop, const char *cause)
     atomic_store(&loop->failed, true);
     loop_finish(loop);
 }
+
+void loop_set_timer(struct loop *loop, struct event *timer, nanos span)
+{
+    const struct timeval timeout = clock_timeval(span);
+    if (evtimer_add(timer, &timeout) < 0)
+        loop_fail(loop, "cannot set a timer");
+}

@@ -10,6 +10,9 @@
 /* An epoll instance, libevent's signal pipe and the inbox. */
 enum { LOOP_DESCRIPTORS = 5 };
 
+/* How long to wait before asking the kernel again for memory or a descriptor. */
+#define REST_FOR_RESOURCES (100 * MILLISECOND)
+
 /* Only ever moves forward. */
 enum loop_phase { PHASE_RUNNING, PHASE_DRAINING, PHASE_ABORTING };
 
@@ -60,3 +63,6 @@ void loop_finish(struct loop *);
 
 /* Logs the cause with errno, and ends the loop. */
 void loop_fail(struct loop *, const char *cause);
+
+/* For a timer that the loop cannot do without: it fails if this one cannot be set. */
+void loop_set_timer(struct loop *, struct event *timer, nanos span);

@@ -14,6 +14,9 @@ struct polling {
     uint64_t work_seen;
 };
 
+/* An epoll instance, libevent's signal pipe, and the timerfd of precise timers. */
+enum { POLLING_BASE_DESCRIPTORS = 4 };
+
 /* A base for one thread. Precise timers cost a system call in each turn. */
 struct event_base *polling_base_new(bool has_precise_timers);
 

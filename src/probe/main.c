@@ -1,4 +1,5 @@
 #include "base/descriptors.h"
+#include "loop/polling.h"
 #include "probe/commands.h"
 
 #include <signal.h>
@@ -45,9 +46,10 @@ static void finish_report(struct report *report, int status)
 /* Asked first, since libevent exits when a thread's base cannot get its descriptors. */
 static bool check_descriptors(const struct probe_options *options, struct problem *problem)
 {
-    enum { STANDARD_STREAMS = 3, FOR_EACH_THREAD = 4 };
+    enum { STANDARD_STREAMS = 3 };
     descriptors_raise_limit();
-    long needed = STANDARD_STREAMS + FOR_EACH_THREAD * options->threads + options->connections;
+    long needed =
+        STANDARD_STREAMS + POLLING_BASE_DESCRIPTORS * options->threads + options->connections;
     return needed <= descriptors_limit() ||
            problem_set(problem, PROBLEM_CONNECT,
                        "%ld connections need %ld descriptors, but the limit is %ld; use fewer, or "

@@ -97,12 +97,12 @@ void report_histogram(struct report *report, const struct histogram *times)
 static void explain_loss(struct problem *problem, const struct totals *totals,
                          const struct probe_options *options)
 {
-    char place[64] = "; a server may limit the rate, as echod's udp_rate does";
+    char detail[64] = "a server may limit the rate, as echod's udp_rate does";
     if (!options->udp)
-        snprintf(place, sizeof place, "; the echo stalled at offset %" PRIu64, totals->stalled_at);
+        snprintf(detail, sizeof detail, "the echo stalled at offset %" PRIu64, totals->stalled_at);
     problem_set(problem, PROBLEM_SILENCE,
-                "%" PRIu64 " of %" PRIu64 " messages timed out after %g s%s",
-                totals->lost + totals->late, totals->sent, clock_seconds(options->timeout), place);
+                "%" PRIu64 " of %" PRIu64 " messages timed out after %g s; %s",
+                totals->lost + totals->late, totals->sent, clock_seconds(options->timeout), detail);
     if (!options->udp)
         problem_place(problem, totals->stalled_at);
 }
