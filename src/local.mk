@@ -89,6 +89,7 @@ libechod_a_SOURCES = \
 	src/daemon/state.h \
 	src/daemon/status.c src/daemon/status.h \
 	src/daemon/stop.c src/daemon/stop.h \
+	src/daemon/trim.c src/daemon/trim.h \
 	src/daemon/systemd.c src/daemon/systemd.h
 
 libprobe_a_SOURCES = \

@@ -5,6 +5,7 @@
 #include "daemon/signals.h"
 #include "daemon/status.h"
 #include "daemon/systemd.h"
+#include "daemon/trim.h"
 
 #include <signal.h>
 #include <string.h>
@@ -66,14 +67,24 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *daemon)
         status_notify(daemon, "WATCHDOG=1");
 }
 
-static bool start_heartbeat(struct daemon *daemon)
+static void on_trim_timer(evutil_socket_t fd, short what, void *daemon)
 {
-    nanos timeout = systemd_watchdog_timeout();
-    if (!timeout)
-        return true;
-    const struct timeval interval = clock_timeval(timeout / BEATS_PER_WATCHDOG);
-    daemon->heartbeat = event_new(daemon->base, -1, EV_PERSIST, on_heartbeat, daemon);
-    return daemon->heartbeat && event_add(daemon->heartbeat, &interval) == 0;
+    trim_if_idle(daemon);
+}
+
+static bool repeat(struct daemon *daemon, struct event **event, nanos span,
+                   event_callback_fn callback)
+{
+    const struct timeval interval = clock_timeval(span);
+    *event = event_new(daemon->base, -1, EV_PERSIST, callback, daemon);
+    return *event && event_add(*event, &interval) == 0;
+}
+
+static bool start_timers(struct daemon *daemon)
+{
+    nanos beat = systemd_watchdog_timeout() / BEATS_PER_WATCHDOG;
+    return (!beat || repeat(daemon, &daemon->heartbeat, beat, on_heartbeat)) &&
+           repeat(daemon, &daemon->trim_timer, TRIM_INTERVAL, on_trim_timer);
 }
 
 static bool watch(struct daemon *daemon, struct event **event, int fd, event_callback_fn callback)
@@ -92,7 +103,7 @@ bool events_open(struct daemon *daemon, struct error *error)
         daemon->alarm = evtimer_new(daemon->base, on_alarm, NULL);
     if (!daemon->alarm || !watch(daemon, &daemon->signal_event, signal_fd, on_signal) ||
         !watch(daemon, &daemon->ended_event, daemon->ended_fd, on_loop_ended) ||
-        !start_heartbeat(daemon))
+        !start_timers(daemon))
         return fail_errno(error, "cannot set up the main thread's events");
 
     if (daemon->roster->settings->metrics_port != NO_NUMBER) {
@@ -113,7 +124,7 @@ void events_close(struct daemon *daemon)
     control_close(daemon->control);
     http_close(daemon->http);
     struct event *events[] = { daemon->signal_event, daemon->ended_event, daemon->alarm,
-                               daemon->heartbeat };
+                               daemon->heartbeat, daemon->trim_timer };
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);

@@ -20,6 +20,7 @@ struct daemon {
     uint64_t reloads_succeeded;
     uint64_t reloads_failed;
     bool last_reload_failed;
+    uint64_t work_at_last_trim; /* connections and reloads */
 
     struct event_base *base;
     int ended_fd;
@@ -27,6 +28,7 @@ struct daemon {
     struct event *ended_event;
     struct event *alarm;
     struct event *heartbeat;
+    struct event *trim_timer;
 
     int stop_signal;
     bool is_stopping;

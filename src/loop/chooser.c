@@ -13,3 +13,8 @@ unsigned chooser_next(struct chooser *chooser)
     return (unsigned)(chooser->is_power_of_two ? turn & (chooser->count - 1)
                                                : turn % chooser->count);
 }
+
+uint64_t chooser_turns(const struct chooser *chooser)
+{
+    return atomic_load_explicit(&chooser->turn, memory_order_relaxed);
+}

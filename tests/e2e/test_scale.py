@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.launcher import skip_memory_bound_if_sanitized
 from harness.machine import require_descriptors
 from harness.waiting import Stopwatch
 
@@ -30,6 +31,21 @@ def test_15000_connections_are_served_at_once(echod):
         client.reset()
     daemon.process.wait_for_descriptors(baseline)
     assert daemon.log.at_least("warning") == []
+
+
+def test_memory_of_a_burst_goes_back_once_its_clients_have_left(echod, tls):
+    daemon = echod.start(**tls)
+    before = daemon.process.own_memory()
+    clients = [daemon.connect() for _ in range(400)]
+    assert all(client.echoes() for client in clients)
+    burst = daemon.process.own_memory() - before
+    trims = len(daemon.log.find("memory trimmed"))
+    for client in clients:
+        client.close()
+    daemon.log.wait_for_many(trims + 1, "memory trimmed")
+    skip_memory_bound_if_sanitized()
+    # libevent keeps a few bytes for each descriptor number, and they pin a page of the five.
+    assert daemon.process.own_memory() - before < burst / 2
 
 
 def test_1000_listeners_that_share_10000_blocks_start_reload_and_serve(echod, transport):

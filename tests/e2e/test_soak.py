@@ -105,12 +105,11 @@ def reload_each_second(daemon, listeners, seconds, stop):
         if turn % 5 == 1:
             assert "backlog" in daemon.refused_reload(backlog=0)
         else:
-            daemon.reload(backlog=1000 + turn,
+            daemon.reload(backlog=1000 + turn, log_level="info",
                           listeners=listeners + [{"name": "extra"}] * (turn % 2))
         assert metrics.total("connections_open") >= 0
         if stop.wait(1 - (time.monotonic() - began)):
             break
-    daemon.reload(backlog=None, listeners=listeners)
 
 
 def soak(daemon, listeners, seconds):
@@ -126,6 +125,14 @@ def soak(daemon, listeners, seconds):
         print("{}: {:,} conversations, {:,} bytes compared".format(kind.__name__, *run.result()))
 
 
+def memory_at_rest(daemon, listeners, descriptors):
+    trims = len(daemon.log.find("memory trimmed"))
+    daemon.reload(backlog=None, log_level="debug", listeners=listeners)
+    daemon.process.wait_for_descriptors(descriptors)
+    daemon.log.wait_for_many(trims + 1, "memory trimmed")
+    return daemon.process.own_memory()
+
+
 def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood(echod, tls):
     listeners = [{"name": "plain", "protocol": "tcp+udp", "udp_rate": 0}, {"name": "tls", **tls},
                  {"name": "faults", "delay_ms": 1, "jitter_ms": 2, "fragment_size": 8000},
@@ -137,8 +144,7 @@ def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood
     memory = []
     for title, seconds in ("warm-up", SECONDS / 10), ("soak", SECONDS):
         soak(daemon, listeners, seconds)
-        daemon.process.wait_for_descriptors(descriptors)
-        memory.append(daemon.process.memory())
+        memory.append(memory_at_rest(daemon, listeners, descriptors))
         print(f"after the {title}: {descriptors} descriptors, {memory[-1]:,} bytes of memory\n")
     assert {event.message for event in daemon.log.at_least("warning")} == {
         "reload failed; the old settings stay"}

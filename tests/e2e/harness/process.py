@@ -40,6 +40,10 @@ class Process:
     def memory(self):
         return int(self._status("VmRSS")) * 1024
 
+    def own_memory(self):
+        """Without the pages of files, which the kernel maps and drops as it likes."""
+        return int(self._status("RssAnon")) * 1024
+
     def peak_memory(self):
         return int(self._status("VmHWM")) * 1024
 

@@ -1,0 +1,17 @@
+#include "daemon/trim.h"
+
+#include "base/log.h"
+
+#include <malloc.h>
+
+void trim_if_idle(struct daemon *daemon)
+{
+    const struct service *service = &daemon->service;
+    uint64_t work =
+        chooser_turns(&service->chooser) + daemon->reloads_succeeded + daemon->reloads_failed;
+    if (work == daemon->work_at_last_trim || service->admission.open > 0)
+        return;
+    daemon->work_at_last_trim = work;
+    malloc_trim(0);
+    log_debug("memory trimmed");
+}
