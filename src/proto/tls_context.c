@@ -39,14 +39,23 @@ static bool open_context(struct tls_builder *builder)
     return true;
 }
 
+/* A list such as "@STRENGTH" names no cipher itself. Only a wish for weak ones may add those. */
+static const char *implied_ciphers(const struct tls_options *options)
+{
+    if (*options->ciphers != '@')
+        return "";
+    bool wants_weak = options->min_version < TLS_1_2 || strstr(options->ciphers, "@SECLEVEL=0");
+    return wants_weak ? "DEFAULT:" : DEFAULT_CIPHERS ":";
+}
+
 /* Before the certificates, since @SECLEVEL decides which keys may load. */
 static bool use_ciphers(struct tls_builder *builder)
 {
     const char *ciphers = builder->options->ciphers;
     const char *suites = builder->options->ciphersuites;
     if (ciphers) {
-        char list[2 * ERROR_LINE_SIZE + sizeof "DEFAULT:"];
-        snprintf(list, sizeof list, "%s%s", *ciphers == '@' ? "DEFAULT:" : "", ciphers);
+        char list[2 * ERROR_LINE_SIZE + sizeof DEFAULT_CIPHERS ":"];
+        snprintf(list, sizeof list, "%s%s", implied_ciphers(builder->options), ciphers);
         builder->culprit = "ssl_ciphers";
         if (!SSL_CTX_set_cipher_list(builder->context, list))
             return fail_tls(builder->error,
@@ -63,33 +72,44 @@ static bool use_ciphers(struct tls_builder *builder)
                     suites);
 }
 
-static bool can_serve(const SSL_CIPHER *cipher, const EVP_PKEY *key)
+static int authentication_by(const EVP_PKEY *key)
+{
+    if (EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "RSA-PSS"))
+        return NID_auth_rsa;
+    return EVP_PKEY_is_a(key, "DSA") ? NID_auth_dss : NID_auth_ecdsa;
+}
+
+static bool can_serve(const SSL_CIPHER *cipher, const EVP_PKEY *key,
+                      const struct tls_options *options)
 {
     int exchange = SSL_CIPHER_get_kx_nid(cipher);
     if (exchange != NID_kx_rsa && exchange != NID_kx_dhe && exchange != NID_kx_ecdhe)
         return false;
-    bool is_rsa = EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "RSA-PSS");
+    if (options->max_version < TLS_1_2 && strcmp(SSL_CIPHER_get_version(cipher), "TLSv1.2") == 0)
+        return false;
     int needed = SSL_CIPHER_get_auth_nid(cipher);
-    return needed == NID_auth_null || needed == (is_rsa ? NID_auth_rsa : NID_auth_ecdsa);
+    return needed == NID_auth_null || needed == authentication_by(key);
 }
 
 static bool check_keys_serve_ciphers(struct tls_builder *builder)
 {
     SSL_CTX *context = builder->context;
     const struct tls_options *options = builder->options;
-    if (!options->ciphers || options->min_version == TLS_1_3)
+    if (options->min_version == TLS_1_3)
         return true;
     STACK_OF(SSL_CIPHER) *ciphers = SSL_CTX_get_ciphers(context);
     for (long which = SSL_CERT_SET_FIRST; SSL_CTX_set_current_cert(context, which);
          which = SSL_CERT_SET_NEXT)
         for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); i++)
-            if (can_serve(sk_SSL_CIPHER_value(ciphers, i), SSL_CTX_get0_privatekey(context)))
+            if (can_serve(sk_SSL_CIPHER_value(ciphers, i), SSL_CTX_get0_privatekey(context),
+                          options))
                 return true;
-    builder->culprit = "ssl_ciphers";
+    builder->culprit = options->ciphers ? "ssl_ciphers" : "ssl_certificate";
     return fail(builder->error,
-                "ssl_ciphers \"%.200s\" has no cipher that the key of ssl_certificate (%s) can "
+                "ssl_ciphers (%.200s) has no cipher%s that the key of ssl_certificate (%s) can "
                 "serve; change one of them",
-                options->ciphers,
+                options->ciphers ? options->ciphers : "not set",
+                options->max_version < TLS_1_2 ? " within ssl_max_version" : "",
                 options->certificate ? EVP_PKEY_get0_type_name(SSL_CTX_get0_privatekey(context))
                                      : "self-signed EC and RSA");
 }

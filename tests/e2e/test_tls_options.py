@@ -4,6 +4,7 @@ import ssl
 
 import pytest
 
+from harness.certificates import openssl
 from harness.clients import TlsClient, client_hello, tls_context
 
 FAILED = "tls handshake failed"
@@ -53,6 +54,8 @@ def test_cipher_lists_decide_the_cipher(echod, tls):
 
 @pytest.mark.parametrize("settings, words", [
     ({"ssl_ciphers": "ECDHE-RSA-AES128-GCM-SHA256"}, ["ssl_ciphers", "ssl_certificate"]),
+    ({"ssl_ciphers": "ECDHE+AESGCM", "ssl_min_version": "1.0", "ssl_max_version": "1.1"},
+     ["ssl_ciphers", "ssl_max_version"]),
     ({"ssl_ciphers": "NONSENSE"}, ["ssl_ciphers", "NONSENSE"]),
     ({"ssl_ciphersuites": "NONSENSE"}, ["ssl_ciphersuites", "NONSENSE"]),
     ({"ssl_min_version": "1.3", "ssl_max_version": "1.2"}, ["ssl_min_version", "ssl_max_version"]),
@@ -61,6 +64,15 @@ def test_cipher_lists_decide_the_cipher(echod, tls):
 def test_settings_that_cannot_work_are_refused(echod, tls, settings, words):
     message = echod.refusal("-c", echod.config(**tls, **settings))
     assert all(word in message for word in words), message
+
+
+def test_dsa_key_is_refused_since_no_default_cipher_can_use_it(echod):
+    parameters, key, certificate = (echod.directory / name for name in ("dsa", "key", "pem"))
+    openssl("dsaparam", "-out", parameters, "2048")
+    openssl("req", "-x509", "-config", "/dev/null", "-noenc", "-subj", "/CN=old",
+            "-newkey", f"dsa:{parameters}", "-keyout", key, "-out", certificate)
+    path = echod.config(ssl=True, ssl_certificate=certificate, ssl_key=key)
+    assert "ssl_certificate (DSA)" in echod.refusal("--check", "-c", path)
 
 
 def test_alpn_follows_the_order_of_the_server(echod, tls):
@@ -111,13 +123,16 @@ def test_failures_are_logged_at_a_limited_rate(echod, tls):
 
 
 @pytest.mark.parametrize("cipher", ["ECDHE-RSA-AES128-SHA256", "AES128-GCM-SHA256"])
-def test_cbc_and_rsa_key_exchange_are_served_only_on_request(echod, cipher):
+@pytest.mark.parametrize("strict, lax", [
+    (None, "DEFAULT"), ("@SECLEVEL=2", "@SECLEVEL=0"), ("@STRENGTH", "DEFAULT:@STRENGTH")])
+def test_cbc_and_rsa_key_exchange_are_served_only_on_request(echod, cipher, strict, lax):
     old = tls_context(version=TLS_1_2, ciphers=cipher)
-    daemon = echod.start(ssl=True)
+    daemon = echod.start(ssl=True, ssl_ciphers=strict)
+    assert daemon.connect(context=tls_context(version=TLS_1_2)).echoes()
     with pytest.raises(ssl.SSLError):
         daemon.connect(context=old)
     assert daemon.log.wait_for("tls handshake failed")["reason"] == "no shared cipher"
-    daemon.reload(ssl_ciphers="DEFAULT")
+    daemon.reload(ssl_ciphers=lax)
     assert daemon.connect(context=old).echoes()
 
 
