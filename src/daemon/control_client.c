@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/socket.h"
+#include "settings/keys.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -58,6 +59,9 @@ int control_ask(const struct settings_source *source, const char *request)
     if (!settings)
         settings = settings_salvage(source, "control", &error);
     const char *path = settings ? settings->control_socket : NULL;
+    if (settings && !path &&
+        key_origin(key_find("control_socket"), &settings->top)->source == FROM_COMMAND_LINE)
+        fail(&error, "echod: -o control_socket is empty; give the path of the daemon's socket");
 
     /* A flag or a named file that cannot be read may have meant another daemon than the default. */
     bool is_lost = !path && problems.count > 0 && !source->may_be_missing;

@@ -76,16 +76,19 @@ def test_reload_refuses_settings_that_it_cannot_pass_on(echod, control):
     assert not daemon.log.find("reloaded")
 
 
-@pytest.mark.parametrize("flag", ["--reload", "--status"])
-@pytest.mark.parametrize("override, cause", [
-    ("control_sockt=/elsewhere", "control_sockt"),
-    ("control_socket", "has no value"),
-    ("control_socket=/" + "x" * 200, "control_socket"),
-], ids=["misspelt", "no value", "too long"])
-def test_bad_flag_does_not_lead_to_another_daemon(echod, control, flag, override, cause):
+@pytest.mark.parametrize("flag, override, status, cause", [
+    ("--reload", "control_sockt=/elsewhere", EXIT_USAGE, "control_sockt"),
+    ("--status", "control_sockt=/elsewhere", EXIT_FAILURE, "control_sockt"),
+    *((flag, override, EXIT_FAILURE, cause) for flag in ("--reload", "--status")
+      for override, cause in [("control_socket", "has no value"),
+                              ("control_socket=", "is empty"),
+                              ('control_socket=""', "is empty"),
+                              ("control_socket=/" + "x" * 110, "control_socket")]),
+])
+def test_bad_flag_does_not_lead_to_another_daemon(echod, control, flag, override, status, cause):
     daemon = echod.start(control_socket=control)
     result = echod.run("-c", daemon.config_path, "-o", override, flag)
-    assert result.returncode in (EXIT_FAILURE, EXIT_USAGE) and result.stdout == ""
+    assert (result.returncode, result.stdout) == (status, "")
     assert cause in result.stderr
     assert not daemon.log.find("reloaded")
 
