@@ -1,5 +1,7 @@
 """Many connections, listeners and blocks. bench/ shows what they cost."""
 
+import time
+
 import pytest
 
 from harness.launcher import skip_memory_bound_if_sanitized
@@ -9,6 +11,7 @@ from harness.waiting import Stopwatch
 LISTENERS_MAX = 4096
 # Between one pass and a pass for each item, which would take minutes.
 QUICK = 10
+LONGER_THAN_TRIM_INTERVAL = 3
 
 
 def blocks(count):
@@ -46,6 +49,19 @@ def test_memory_of_a_burst_goes_back_once_its_clients_have_left(echod, tls):
     skip_memory_bound_if_sanitized()
     # libevent keeps a few bytes for each descriptor number, and they pin a page of the five.
     assert daemon.process.own_memory() - before < burst / 2
+
+
+@pytest.mark.slow
+def test_memory_is_trimmed_neither_beside_a_client_nor_twice_for_the_same_work(echod):
+    daemon = echod.start()
+    client = daemon.connect()
+    assert client.echoes()
+    time.sleep(LONGER_THAN_TRIM_INTERVAL)
+    assert not daemon.log.find("memory trimmed")
+    client.close()
+    daemon.log.wait_for("memory trimmed")
+    time.sleep(LONGER_THAN_TRIM_INTERVAL)
+    assert len(daemon.log.find("memory trimmed")) == 1
 
 
 def test_1000_listeners_that_share_10000_blocks_start_reload_and_serve(echod, transport):
