@@ -42,7 +42,10 @@ static char *load_and_print(const void *text, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *first = load_and_print(data, size);
-    settings_release(settings_salvage(&(struct settings_source){ .path = path }, "control"));
+    struct error outside_the_file = { 0 };
+    settings_release(
+        settings_salvage(&(struct settings_source){ .path = path }, "control", &outside_the_file));
+    assert(outside_the_file.count == 0);
     if (!first)
         return 0;
     char *second = load_and_print(first, strlen(first));
