@@ -82,6 +82,7 @@ def test_testssl_finds_nothing_but_the_self_signed_certificate(echod, tmp_path):
     subprocess.run([require_program("testssl"), "--quiet", "--nodns", "none", "--warnings", "batch",
                     "--protocols", "--std", "--fs", "--server-defaults", "--server-preference",
                     "--vulnerable", "--jsonfile", report,
+                    "--openssl", PARTNERS / "patient_openssl.sh",
                     f"127.0.0.1:{echod.start('--ssl', log_level='info').port}"],
                    stdin=subprocess.DEVNULL, timeout=900)
     verdicts = json.loads(report.read_text())
