@@ -19,9 +19,10 @@ static bool open_context(struct tls_builder *builder)
     static const unsigned char application[] = "echod";
     const struct tls_options *options = builder->options;
     SSL_CTX *context = builder->context = SSL_CTX_new(TLS_server_method());
-    /* The versions before 1.2 have none of the default ciphers, and keep OpenSSL's. */
+    /* The versions before 1.2 have none of the default ciphers, and take OpenSSL's. */
+    const char *ciphers = options->min_version < TLS_1_2 ? "DEFAULT" : DEFAULT_CIPHERS;
     if (!context || !SSL_CTX_set_ciphersuites(context, DEFAULT_SUITES) ||
-        (options->min_version >= TLS_1_2 && !SSL_CTX_set_cipher_list(context, DEFAULT_CIPHERS))) {
+        !SSL_CTX_set_cipher_list(context, ciphers)) {
         builder->error->out_of_resources = true;
         return fail_tls(builder->error, "cannot set up TLS");
     }

@@ -45,6 +45,15 @@ def test_tls_1_0_is_served_only_on_request(echod, tls, ciphers):
     assert client.echoes(bytes(range(256)) * 1000) and client.tls.version() == "TLSv1"
 
 
+@pytest.mark.parametrize("oldest", ["1.0", "1.2"])
+def test_system_cipher_list_does_not_narrow_the_default(echod, tls, tmp_path, oldest):
+    system = tmp_path / "openssl.cnf"
+    system.write_text("openssl_conf = init\n[init]\nssl_conf = ssl\n[ssl]\nsystem_default = all\n"
+                      "[all]\nCipherString = aRSA\n")
+    daemon = echod.start(**tls, ssl_min_version=oldest, env={"OPENSSL_CONF": str(system)})
+    assert "ECDSA" in daemon.connect(context=tls_context(version=TLS_1_2)).tls.cipher()[0]
+
+
 def test_cipher_lists_decide_the_cipher(echod, tls):
     ciphers = {TLS_1_2: "ECDHE-ECDSA-CHACHA20-POLY1305", TLS_1_3: "TLS_AES_128_GCM_SHA256"}
     daemon = echod.start(**tls, ssl_ciphers=ciphers[TLS_1_2], ssl_ciphersuites=ciphers[TLS_1_3])
