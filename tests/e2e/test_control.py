@@ -210,7 +210,7 @@ def test_bad_request_is_answered(echod, control, request_bytes):
 
 def test_callers_that_hang_up_free_their_places(echod, control):
     daemon = echod.start(control_socket=control)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     for request in [b"", b"sta", b"status\n"] * 10:
         with call(control) as caller:
             caller.sendall(request)

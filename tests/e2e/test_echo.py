@@ -63,7 +63,7 @@ def test_client_that_never_reads_costs_bounded_memory(echod, transport):
 
 def test_reset_of_a_blocked_client_frees_its_connection(echod, transport):
     daemon = echod.start(**transport)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     client = daemon.connect()
     client.fill(os.urandom(100_003))
     client.reset()

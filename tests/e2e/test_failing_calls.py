@@ -128,7 +128,7 @@ def talk(daemon, settings):
 def test_accepting_loses_one_connection_at_most(echod, fuse, transport, settings):
     for _ in fuse.each_call():
         daemon = echod.start(env=fuse.env, worker_threads=1, **settings, **transport)
-        baseline = len(daemon.process.descriptors())
+        baseline = daemon.process.descriptors_at_rest()
         fuse.light()
         is_whole = talk(daemon, settings)
         daemon.process.wait_for_descriptors(baseline)
@@ -180,7 +180,7 @@ def test_reload_is_applied_whole_or_not_at_all(echod, fuse, everything):
     more = [*everything["listeners"], {"name": "new", "protocol": "tcp+udp"}]
     for _ in fuse.each_call():
         daemon = echod.start(env=fuse.env, **everything)
-        baseline = len(daemon.process.descriptors())
+        baseline = daemon.process.descriptors_at_rest()
         held = daemon.connect("tls")
         assert held.echoes()
         daemon.edit(listeners=more)
@@ -211,7 +211,7 @@ def ask_status(path):
 def test_control_socket_and_metrics_lose_one_request_at_most(echod, fuse, everything):
     for _ in fuse.each_call():
         daemon = echod.start(env=fuse.env, **everything)
-        baseline = len(daemon.process.descriptors())
+        baseline = daemon.process.descriptors_at_rest()
         fuse.light()
         status = ask_status(everything["control_socket"])
         assert MetricsPort(daemon).total("connections_accepted_total") == 0

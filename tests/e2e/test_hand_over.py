@@ -201,7 +201,7 @@ def test_unreadable_record_closes_only_its_connection(manager, pairs, unreadable
 
 def test_connection_whose_proxy_header_is_read_during_the_hand_over_is_kept(manager):
     daemon = manager.start(worker_threads=1, **BEHIND_PROXY)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     with daemon.process.stalled("echod-work"):
         client = daemon.connect()
         client.send(v2())

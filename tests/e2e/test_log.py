@@ -41,7 +41,7 @@ def test_default_level_tells_only_of_start_and_stop(echod):
 @pytest.mark.parametrize("ending", ["close", "reset"])
 def test_1000_health_checks_log_nothing_at_info(echod, transport, ending):
     daemon = echod.start(log_level="info", **transport)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     before = daemon.log.text
     for _ in range(1000):
         getattr(daemon.connect_tcp(), ending)()

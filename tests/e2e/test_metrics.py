@@ -170,7 +170,7 @@ def test_a_trickling_request_is_ended(http, visit):
 def test_a_crowd_takes_few_descriptors_and_lets_a_probe_in(daemon, http, visit, start):
     client = daemon.connect()
     assert client.echoes()
-    before = len(daemon.process.descriptors())
+    before = daemon.process.descriptors_at_rest()
     for _ in range(3 * VISITS_MAX + 10):
         visit(start)
     watch = Stopwatch()
@@ -184,7 +184,7 @@ def test_a_crowd_takes_few_descriptors_and_lets_a_probe_in(daemon, http, visit, 
 
 
 def test_clients_that_vanish_leave_nothing_behind(daemon, http, visit):
-    before = len(daemon.process.descriptors())
+    before = daemon.process.descriptors_at_rest()
     for request in [b"", b"GET /met", b"GET /metrics HTTP/1.1\r\n\r\n", b"?\r\n", CHUNKED] * 20:
         visit(request).reset()
         visit(request).close()

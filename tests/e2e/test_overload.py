@@ -66,7 +66,7 @@ def test_max_connections_holds_after_a_pause_in_accepting(echod, transport):
 
 def test_failed_handshakes_give_their_places_back(echod, tls):
     daemon = echod.start(max_connections=2, **tls)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     for _ in range(5):
         stranger = daemon.connect_tcp()
         stranger.send(b"this is not TLS\r\n")
@@ -86,7 +86,7 @@ def test_200_connections_against_a_limit_of_64_descriptors(echod, transport):
     daemon = echod.start(worker_threads=1, wrapper=descriptor_limit(64, 64), **transport)
     old = daemon.connect()
     assert old.echoes()
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     crowd = [daemon.connect_tcp() for _ in range(200)]
     assert crowd[-1].wait_until_dropped() == b""
     daemon.process.wait_until_idle()
@@ -154,7 +154,7 @@ def test_full_inbox_sends_connections_to_the_next_worker(echod):
 @pytest.mark.parametrize("bosses", [1, 2])
 def test_20000_quick_connects_against_stalled_workers_leak_nothing(echod, transport, bosses):
     daemon = echod.start(boss_threads=bosses, log_level="info", **transport)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     stayers = []
     with daemon.process.stalled("echod-work"):
         for count in range(20_000):

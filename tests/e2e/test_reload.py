@@ -50,7 +50,7 @@ def test_streams_live_through_good_and_failed_reloads(echod, transport):
 
 def test_reloads_leak_no_descriptor(echod, taken_port):
     daemon = echod.start()
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     for _ in range(5):
         daemon.reload(listeners=[{"name": "a"}, {"name": "b"}])
         daemon.refused_reload(listeners=[{"name": "c"}, {"name": "d", "port": taken_port}])
@@ -115,7 +115,7 @@ def test_failed_reload_changes_nothing(echod, tls, taken_port, socket_directory,
     daemon = echod.start(listeners=[{"name": "old"}])
     client = daemon.connect()
     assert client.echoes()
-    descriptors = len(daemon.process.descriptors())
+    descriptors = daemon.process.descriptors_at_rest()
     new = {"name": "new"}
     changes, reason = {
         "syntax": ({}, "`backlog = = 1;`"),
@@ -134,7 +134,7 @@ def test_failed_reload_changes_nothing(echod, tls, taken_port, socket_directory,
 
     said = daemon.refused_reload()
     assert reason in said and str(daemon.config_path) in said
-    assert len(daemon.process.descriptors()) == descriptors
+    assert daemon.process.descriptors_at_rest() == descriptors
     second = daemon.connect("old")
     assert second.echoes() and client.echoes()
     assert daemon.log.wait_for("opened", client=second.name)["listener"] == "old"

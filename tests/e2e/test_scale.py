@@ -24,12 +24,12 @@ def test_15000_connections_are_served_at_once(echod):
     """Plain only: so many handshakes would take minutes."""
     require_descriptors(15_200)
     daemon = echod.start(log_level="info")
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     clients = [daemon.connect() for _ in range(15_000)]
     for client in clients:
         client.send(client.name.encode())
     assert all(client.receive(len(client.name)).decode() == client.name for client in clients)
-    assert len(daemon.process.descriptors()) == baseline + len(clients)
+    assert daemon.process.descriptors_at_rest() == baseline + len(clients)
     for client in clients:
         client.reset()
     daemon.process.wait_for_descriptors(baseline)

@@ -209,7 +209,7 @@ def test_unfinished_handshake_does_not_hold_the_drain(echod, tls):
 
 def test_connections_still_in_an_inbox_are_served_in_the_drain(echod):
     daemon = echod.start(shutdown_quiet_period=NEVER, shutdown_timeout=NEVER)
-    baseline = len(daemon.process.descriptors())
+    baseline = daemon.process.descriptors_at_rest()
     with daemon.process.stalled("echod-work"):
         clients = [daemon.connect() for _ in range(300)]
         daemon.process.wait_for_descriptors(baseline + 300)

@@ -139,7 +139,7 @@ def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood
                  {"name": "proxied", "greeting": "hello {listener}", **proxy_headers.BEHIND_PROXY}]
     daemon = echod.start(listeners=listeners, boss_threads=2, worker_threads=3, metrics_port=0,
                          max_connections_per_client=1000, idle_timeout=600, log_level="info")
-    descriptors = len(daemon.process.descriptors())
+    descriptors = daemon.process.descriptors_at_rest()
 
     memory = []
     for title, seconds in ("warm-up", SECONDS / 10), ("soak", SECONDS):

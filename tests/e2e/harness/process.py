@@ -68,6 +68,14 @@ class Process:
     def descriptors(self):
         return [int(name) for name in os.listdir(self._root / "fd")]
 
+    def descriptors_at_rest(self):
+        """How many stay open: a running thread may hold one for a moment, as sd_notify does."""
+        def count():
+            before = self.descriptors()
+            asleep = all(_stat_fields(task)[0] == "S" for task in (self._root / "task").iterdir())
+            return asleep and self.descriptors() == before and len(before)
+        return wait_until(count, "every thread to sleep")
+
     def wait_for_descriptors(self, count):
         wait_until(lambda: len(self.descriptors()) == count, f"{count} open descriptors")
 
