@@ -16,6 +16,7 @@ from harness.faulty_servers import stream_server, swallow
 from harness.launcher import EXIT_USAGE
 from harness.machine import descriptor_limit, require_program
 from harness.probe import EXIT_BAD_ECHO, EXIT_NO_CONNECTION
+from harness.process import Process
 from harness.waiting import PATIENCE, wait_until
 
 
@@ -148,6 +149,8 @@ def test_a_run_that_is_interrupted_before_any_echo_has_failed(command):
 
     with stream_server(converse) as port, probe.running(f"{command} --timeout 25", port) as child:
         assert has_message.wait(PATIENCE)
+        # ThreadSanitizer can lose a signal that comes as a thread first goes to sleep.
+        Process(child.pid).wait_until_asleep(child.pid)
         child.send_signal(signal.SIGINT)
         assert "before" in probe.finish(child, EXIT_BAD_ECHO)[1]
 

@@ -65,6 +65,12 @@ class Process:
     def wait_until_idle(self):
         wait_until(self.is_idle, "the daemon to stop using the CPU", timeout=10)
 
+    def _is_asleep(self, thread):
+        return _stat_fields(self._root / "task" / str(thread))[0] == "S"
+
+    def wait_until_asleep(self, thread):
+        wait_until(lambda: self._is_asleep(thread), "the thread to sleep")
+
     def descriptors(self):
         return [int(name) for name in os.listdir(self._root / "fd")]
 
@@ -72,7 +78,7 @@ class Process:
         """How many stay open: a running thread may hold one for a moment, as sd_notify does."""
         def count():
             before = self.descriptors()
-            asleep = all(_stat_fields(task)[0] == "S" for task in (self._root / "task").iterdir())
+            asleep = all(map(self._is_asleep, self.threads("")))
             return asleep and self.descriptors() == before and len(before)
         return wait_until(count, "every thread to sleep")
 
@@ -96,8 +102,7 @@ class Process:
         with contextlib.ExitStack() as held:
             for thread in threads:
                 # A sleeping thread holds no lock that the others need.
-                task = self._root / "task" / str(thread)
-                wait_until(lambda: _stat_fields(task)[0] == "S", "the thread to sleep")
+                self.wait_until_asleep(thread)
                 try:
                     _ptrace(PTRACE_SEIZE, thread)
                 except PermissionError:
