@@ -14,15 +14,21 @@
 #define DEFAULT_CIPHERS "ECDHE+AESGCM+AES128:ECDHE+AESGCM:ECDHE+CHACHA20"
 #define DEFAULT_SUITES "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 
+/* The versions before 1.2 have none of the default ciphers; @SECLEVEL=0 asks for weak ones. */
+static const char *base_ciphers(const struct tls_options *options)
+{
+    bool wants_weak = options->min_version < TLS_1_2 ||
+                      (options->ciphers && strstr(options->ciphers, "@SECLEVEL=0"));
+    return wants_weak ? "DEFAULT" : DEFAULT_CIPHERS;
+}
+
 static bool open_context(struct tls_builder *builder)
 {
     static const unsigned char application[] = "echod";
     const struct tls_options *options = builder->options;
     SSL_CTX *context = builder->context = SSL_CTX_new(TLS_server_method());
-    /* The versions before 1.2 have none of the default ciphers, and take OpenSSL's. */
-    const char *ciphers = options->min_version < TLS_1_2 ? "DEFAULT" : DEFAULT_CIPHERS;
     if (!context || !SSL_CTX_set_ciphersuites(context, DEFAULT_SUITES) ||
-        !SSL_CTX_set_cipher_list(context, ciphers)) {
+        !SSL_CTX_set_cipher_list(context, base_ciphers(options))) {
         builder->error->out_of_resources = true;
         return fail_tls(builder->error, "cannot set up TLS");
     }
@@ -40,25 +46,17 @@ static bool open_context(struct tls_builder *builder)
     return true;
 }
 
-/* A list such as "@STRENGTH" names no cipher itself. Only a wish for weak ones may add those. */
-static const char *implied_ciphers(const struct tls_options *options)
-{
-    if (*options->ciphers != '@')
-        return "";
-    bool wants_weak = options->min_version < TLS_1_2 || strstr(options->ciphers, "@SECLEVEL=0");
-    return wants_weak ? "DEFAULT:" : DEFAULT_CIPHERS ":";
-}
-
 /* Before the certificates, since @SECLEVEL decides which keys may load. */
 static bool use_ciphers(struct tls_builder *builder)
 {
     const char *ciphers = builder->options->ciphers;
     const char *suites = builder->options->ciphersuites;
     if (ciphers) {
-        char list[2 * ERROR_LINE_SIZE + sizeof DEFAULT_CIPHERS ":"];
-        snprintf(list, sizeof list, "%s%s", implied_ciphers(builder->options), ciphers);
+        /* A list such as "@STRENGTH" names no cipher itself. */
+        char adjusted[2 * ERROR_LINE_SIZE + sizeof DEFAULT_CIPHERS ":"];
+        snprintf(adjusted, sizeof adjusted, "%s:%s", base_ciphers(builder->options), ciphers);
         builder->culprit = "ssl_ciphers";
-        if (!SSL_CTX_set_cipher_list(builder->context, list))
+        if (!SSL_CTX_set_cipher_list(builder->context, *ciphers == '@' ? adjusted : ciphers))
             return fail_tls(builder->error,
                             "ssl_ciphers \"%.200s\" names no cipher of TLS 1.2 or older; see "
                             "openssl ciphers, or use ssl_ciphersuites for TLS 1.3",
