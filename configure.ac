@@ -16,22 +16,32 @@ m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; install it an
 PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing; install the package pkg-config])])
 
-dnl ECHOD_REQUIRE(VARIABLE, MODULES, DEBIAN-PACKAGE, FEDORA-PACKAGE)
+dnl ECHOD_REQUIRE(VARIABLE, MODULE, OLDEST-VERSION, DEBIAN-PACKAGE, FEDORA-PACKAGE)
 AC_DEFUN([ECHOD_REQUIRE], [
-    PKG_CHECK_MODULES([$1], [$2], [],
-        [AC_MSG_ERROR([$2 is missing; install $3 (Debian, Ubuntu) or $4 (Fedora)])])
+    PKG_CHECK_MODULES([$1], [$2 >= $3], [], [
+        AS_IF([found=`$PKG_CONFIG --modversion $2 2>/dev/null`],
+            [AC_MSG_ERROR([$2 $found is too old; echod needs $3 or later])],
+            [AC_MSG_ERROR([$2 is missing; install $4 (Debian, Ubuntu) or $5 (Fedora)])])
+    ])
 ])
-ECHOD_REQUIRE([LIBEVENT], [libevent >= 2.1], [libevent-dev], [libevent-devel])
-ECHOD_REQUIRE([LIBCONFIG], [libconfig >= 1.5], [libconfig-dev], [libconfig-devel])
-ECHOD_REQUIRE([OPENSSL], [openssl >= 3.0], [libssl-dev], [openssl-devel])
-ECHOD_REQUIRE([LIBURING], [liburing >= 2.1], [liburing-dev], [liburing-devel])
-ECHOD_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
+ECHOD_REQUIRE([LIBEVENT], [libevent], [2.1], [libevent-dev], [libevent-devel])
+ECHOD_REQUIRE([LIBCONFIG], [libconfig], [1.5], [libconfig-dev], [libconfig-devel])
+ECHOD_REQUIRE([OPENSSL], [openssl], [3.0], [libssl-dev], [openssl-devel])
+ECHOD_REQUIRE([JANSSON], [jansson], [2.11], [libjansson-dev], [jansson-devel])
+
+dnl liburing 2.1 tells pkg-config that it is 2.0, so its header is asked for what echod uses.
+ECHOD_REQUIRE([LIBURING], [liburing], [2.0], [liburing-dev], [liburing-devel])
+given_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $LIBURING_CFLAGS"
+AC_CHECK_DECL([IORING_FEAT_NATIVE_WORKERS], [],
+    [AC_MSG_ERROR([liburing is too old; echod needs 2.1 or later])], [[#include <liburing.h>]])
+CPPFLAGS=$given_cppflags
 
 AC_ARG_WITH([systemd],
     [AS_HELP_STRING([--without-systemd], [do without libsystemd even if it is installed])],
     [], [with_systemd=check])
 AS_CASE([$with_systemd],
-    [yes], [ECHOD_REQUIRE([SYSTEMD], [libsystemd >= 246], [libsystemd-dev], [systemd-devel])],
+    [yes], [ECHOD_REQUIRE([SYSTEMD], [libsystemd], [246], [libsystemd-dev], [systemd-devel])],
     [check], [PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246], [with_systemd=yes], [
         with_systemd=no
         AC_MSG_WARN([libsystemd is missing, so a restart will close connections; install libsystemd-dev (Debian, Ubuntu) or systemd-devel (Fedora)])
