@@ -7,19 +7,30 @@
 
 static const char left_out[] = "more problems follow; mend these first\n";
 
-static bool is_repeated(const struct error *error, const char *line)
+/* `line` ends in its only newline. */
+static bool has_line(const struct error *error, const char *line)
 {
-    const char *found = strstr(error->text, line);
-    return found && (found == error->text || found[-1] == '\n');
+    for (const char *each = error->text; *each; each = strchr(each, '\n') + 1)
+        if (strncmp(each, line, strlen(line)) == 0)
+            return true;
+    return false;
 }
 
 static void append(struct error *error, const char *line)
 {
+    error->length = (size_t)(stpcpy(error->text + error->length, line) - error->text);
+}
+
+static void add_line(struct error *error, const char *line)
+{
     /* Listeners that inherit one bad setting would each report it. */
-    if (is_repeated(error, line))
+    if (has_line(error, line))
         return;
-    memcpy(error->text + error->length, line, strlen(line) + 1);
-    error->length += strlen(line);
+    error->count++;
+    if (error->is_full)
+        return;
+    error->is_full = error->length + strlen(line) + sizeof left_out > sizeof error->text;
+    append(error, error->is_full ? left_out : line);
 }
 
 bool error_is_shortage(int cause)
@@ -41,9 +52,7 @@ bool fail(struct error *error, const char *format, ...)
             *end = *end == '\t' ? ' ' : '?';
     memcpy(end, "\n", 2);
 
-    bool fits = error->length + sizeof line + sizeof left_out < sizeof error->text;
-    append(error, fits ? line : left_out);
-    error->count++;
+    add_line(error, line);
     return false;
 }
 

@@ -10,8 +10,9 @@ enum { ERROR_LINE_SIZE = 1024 };
 
 /* Starts zeroed. Needs no allocation, so it can also report a lack of memory. */
 struct error {
-    unsigned count;
-    bool out_of_resources; /* the machine is at fault, not the input */
+    unsigned count;        /* A line that repeats an earlier one is not counted. */
+    bool out_of_resources; /* The machine is at fault, not the input. */
+    bool is_full;          /* The last line says that more problems were left out. */
     size_t length;
     char text[16 * ERROR_LINE_SIZE];
 };

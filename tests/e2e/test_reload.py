@@ -1,6 +1,7 @@
 """HUP applies new settings without dropping a connection, or changes nothing at all."""
 
 import shutil
+import signal
 import socket
 import ssl
 import threading
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.clients import Client, open_socket
+from harness.daemon import RELOAD_FAILED
 from harness.streams import Streams
 
 OTHER_LOOPBACK = "127.0.0.2"
@@ -229,3 +231,28 @@ def test_cap_counts_earlier_connections_and_evicts_none(echod, transport):
         assert all(client.echoes() for client in clients)
     daemon.reload(max_connections=3)
     assert daemon.serves(daemon.connect_tcp()) and not daemon.serves(daemon.connect_tcp())
+
+
+def test_problem_that_listeners_inherit_counts_once(echod):
+    daemon = echod.start()
+    daemon.refused_reload(ssl=True, ssl_certificate="gone.pem", listeners=[{"backlog": 1}] * 3)
+    assert daemon.log.wait_for(RELOAD_FAILED)["problems"] == "1"
+
+
+def test_problem_that_ends_as_the_overflow_notice_does_no_harm(echod):
+    notice, line_size = "more problems follow; mend these first", 1022
+    daemon = echod.start()
+
+    def missing(path):
+        return {"ssl": True, "ssl_certificate": path}
+
+    before_path = daemon.refused_reload(listeners=[missing("/gone")]).index("/gone")
+    filler = ("/gone" * 300)[:line_size - before_path - len(notice)]
+    daemon.edit(listeners=[missing(filler + notice),
+                           *(missing(f"/{number}" + "/gone" * 180) for number in range(100))])
+    daemon.send_signal(signal.SIGHUP)
+    daemon.log.wait_for(RELOAD_FAILED, problems=101)
+    reasons = daemon.log.take_other_lines(len(daemon.log.other_lines))
+    assert reasons[0].endswith(notice) and reasons[-1] == notice
+    assert daemon.connect().echoes()
+    assert echod.refusal("-c", daemon.config_path, "--check").splitlines() == reasons

@@ -14,6 +14,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/address_test.c \
 	tests/unit/chooser_test.c \
 	tests/unit/cpus_test.c \
+	tests/unit/error_test.c \
 	tests/unit/flights_test.c \
 	tests/unit/greeting_test.c \
 	tests/unit/group_test.c \

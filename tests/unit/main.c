@@ -32,6 +32,7 @@ int main(void)
     srunner_add_suite(runner, record_suite());
     srunner_add_suite(runner, settings_suite());
     srunner_add_suite(runner, settings_syntax_suite());
+    srunner_add_suite(runner, error_suite());
 
     srunner_run_all(runner, CK_ENV);
     int passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;

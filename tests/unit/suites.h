@@ -18,6 +18,7 @@ Suite *rate_table_suite(void);
 Suite *record_suite(void);
 Suite *settings_suite(void);
 Suite *settings_syntax_suite(void);
+Suite *error_suite(void);
 
 /* A suite of one test case, to which the caller adds the tests. */
 Suite *suite_of(const char *name, TCase **tests);
