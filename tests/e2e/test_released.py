@@ -1,0 +1,59 @@
+"""Whatever worked against the last release works against today's programs."""
+
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from harness.launcher import binary
+from harness.release import build_release, unpack_release
+
+pytestmark = pytest.mark.slow
+
+SUITE_PATIENCE = 1200
+
+# The released tests that do not run, each with its reason.
+LEFT_OUT = {
+    "test_failing_calls.py": "it drives a test build, and pins the calls that echod makes inside",
+}
+
+
+def test_released_light_tests_pass(tmp_path, socket_directory):
+    tests = unpack_release(tmp_path) / "tests/e2e"
+    for name in LEFT_OUT:
+        file, _, function = name.partition("::")
+        assert f"def {function}" in (tests / file).read_text(), f"{name} is no released test"
+    report = tmp_path / "report.xml"
+    environment = {name: value for name, value in os.environ.items()
+                   if not name.startswith("PYTEST_")}
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-n", "4", "-m", "not slow", f"--junitxml={report}",
+         f"--basetemp={socket_directory}", *(f"--deselect={name}" for name in LEFT_OUT)],
+        cwd=tests, env=environment | {"ECHOD": str(binary())}, capture_output=True, text=True,
+        timeout=SUITE_PATIENCE)
+    assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
+    counts = ElementTree.parse(report).find("testsuite").attrib
+    assert int(counts["tests"]) - int(counts["skipped"]) > 800
+
+
+def test_restart_from_the_release_and_back_keeps_connections_that_are_owed_bytes(manager, tmp_path):
+    (tmp_path / "release").mkdir()
+    released = manager.launcher.program = build_release(tmp_path / "release")
+    daemon = manager.start(listeners=[{"name": "front", "protocol": "tcp+udp"}])
+    port, clients = daemon.port, [daemon.connect() for _ in range(3)]
+    totals = [0] * len(clients)
+    for program in binary(), released, binary():
+        owed = [client.fill(os.urandom(100_003)) for client in clients]
+        manager.launcher.program = program
+        daemon = manager.restart(daemon)
+        assert daemon.log.wait_for("took over") == {"connections": "3", "refused": "0"}
+        is_whole = [client.receive(len(sent)) for client, sent in zip(clients, owed)] == owed
+        assert is_whole and daemon.port == port
+        totals = [total + len(sent) for total, sent in zip(totals, owed)]
+    for client, total in zip(clients, totals):
+        client.half_close()
+        assert client.receive_to_end() == b""
+        closed = daemon.wait_for_close(client)
+        assert (closed["listener"], closed["bytes"]) == ("front", str(total))
