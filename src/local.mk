@@ -21,13 +21,13 @@ libechod_a_SOURCES = \
 	src/loop/ring.c src/loop/ring.h \
 	src/proto/greeting.c src/proto/greeting.h \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
-	src/proto/self_signed.c src/proto/self_signed.h \
-	src/proto/tls_builder.h \
-	src/proto/tls_context.c src/proto/tls_context.h \
-	src/proto/tls_error.c src/proto/tls_error.h \
-	src/proto/tls_evidence.c src/proto/tls_evidence.h \
-	src/proto/tls_files.c \
-	src/proto/tls_session.c src/proto/tls_session.h \
+	src/tls/builder.h \
+	src/tls/context.c src/tls/context.h \
+	src/tls/error.c src/tls/error.h \
+	src/tls/evidence.c src/tls/evidence.h \
+	src/tls/files.c \
+	src/tls/self_signed.c src/tls/self_signed.h \
+	src/tls/session.c src/tls/session.h \
 	src/settings/document.c src/settings/document.h \
 	src/settings/guard.c src/settings/guard.h \
 	src/settings/hint.c src/settings/hint.h \
@@ -40,18 +40,15 @@ libechod_a_SOURCES = \
 	src/settings/load.c \
 	src/settings/rules.c src/settings/rules.h \
 	src/settings/settings.c src/settings/settings.h \
-	src/service/admission.c src/service/admission.h \
-	src/service/counters.c src/service/counters.h \
-	src/service/endpoint.c src/service/endpoint.h \
-	src/service/naming.c src/service/naming.h \
-	src/service/profile.c src/service/profile.h \
-	src/service/rate_table.c src/service/rate_table.h \
-	src/service/reasons.c src/service/reasons.h \
-	src/service/roster.c src/service/roster.h \
-	src/service/service.c src/service/service.h \
-	src/accept/activated.c \
-	src/accept/binder.c src/accept/binder.h \
-	src/accept/boss.c src/accept/boss.h \
+	src/listener/admission.c src/listener/admission.h \
+	src/listener/counters.c src/listener/counters.h \
+	src/listener/listen_socket.c src/listener/listen_socket.h \
+	src/listener/listener.c src/listener/listener.h \
+	src/listener/listener_set.c src/listener/listener_set.h \
+	src/listener/naming.c src/listener/naming.h \
+	src/listener/rate_table.c src/listener/rate_table.h \
+	src/listener/reasons.c src/listener/reasons.h \
+	src/listener/server.c src/listener/server.h \
 	src/echo/batch.c src/echo/batch.h \
 	src/echo/closing.c src/echo/closing.h \
 	src/echo/connection.c src/echo/connection.h \
@@ -70,27 +67,30 @@ libechod_a_SOURCES = \
 	src/echo/tls.c src/echo/tls.h \
 	src/echo/udp.c src/echo/udp.h \
 	src/echo/worker.c src/echo/worker.h \
-	src/daemon/budget.c src/daemon/budget.h \
+	src/accept/activated.c \
+	src/accept/binder.c src/accept/binder.h \
+	src/accept/boss.c src/accept/boss.h \
 	src/daemon/control.c src/daemon/control.h \
 	src/daemon/control_client.c \
 	src/daemon/daemon.c src/daemon/daemon.h \
+	src/daemon/descriptor_budget.c src/daemon/descriptor_budget.h \
 	src/daemon/events.c src/daemon/events.h \
 	src/daemon/handover.h \
+	src/daemon/handover_bundle.c src/daemon/handover_bundle.h \
 	src/daemon/handover_leave.c \
+	src/daemon/handover_record.c src/daemon/handover_record.h \
 	src/daemon/handover_take.c \
 	src/daemon/http.c src/daemon/http.h \
 	src/daemon/metrics.c src/daemon/metrics.h \
 	src/daemon/options.c src/daemon/options.h \
-	src/daemon/parcel.c src/daemon/parcel.h \
-	src/daemon/record.c src/daemon/record.h \
 	src/daemon/reload.c src/daemon/reload.h \
 	src/daemon/routes.c src/daemon/routes.h \
 	src/daemon/signals.c src/daemon/signals.h \
 	src/daemon/state.h \
 	src/daemon/status.c src/daemon/status.h \
 	src/daemon/stop.c src/daemon/stop.h \
-	src/daemon/trim.c src/daemon/trim.h \
-	src/daemon/systemd.c src/daemon/systemd.h
+	src/daemon/systemd.c src/daemon/systemd.h \
+	src/daemon/trim.c src/daemon/trim.h
 
 libprobe_a_SOURCES = \
 	src/probe/commands.h \

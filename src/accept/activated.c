@@ -11,56 +11,57 @@ static bool is_within(const struct address *address, const struct hosts *hosts)
 }
 
 /* Of the listeners with the socket's port, one whose `address` allows it if there is one. */
-static struct profile *find_listener(const struct roster *roster, const struct endpoint *endpoint)
+static struct listener *find_listener(const struct listener_set *set,
+                                      const struct listen_socket *socket)
 {
-    struct profile *found = NULL;
-    for (size_t i = 0; i < roster->profile_count; i++) {
-        struct profile *profile = roster->profiles[i];
-        if (profile->port != endpoint->address.port ||
-            !protocols_meet(profile->protocol, endpoint->protocol))
+    struct listener *found = NULL;
+    for (size_t i = 0; i < set->listener_count; i++) {
+        struct listener *listener = set->listeners[i];
+        if (listener->port != socket->address.port ||
+            !protocols_meet(listener->protocol, socket->protocol))
             continue;
-        found = profile;
-        if (is_within(&endpoint->address, &profile->settings->address))
+        found = listener;
+        if (is_within(&socket->address, &listener->settings->address))
             break;
     }
     return found;
 }
 
-static bool claim(struct roster *roster, struct endpoint *endpoint, struct error *error)
+static bool claim(struct listener_set *set, struct listen_socket *socket, struct error *error)
 {
-    const struct settings *settings = roster->settings;
-    const char *address = ADDRESS_TEXT(&endpoint->address);
-    struct profile *profile = find_listener(roster, endpoint);
-    if (!profile && settings->listeners != &settings->top)
+    const struct settings *settings = set->settings;
+    const char *address = ADDRESS_TEXT(&socket->address);
+    struct listener *listener = find_listener(set, socket);
+    if (!listener && settings->listeners != &settings->top)
         return fail(error,
                     "%s: echod.socket listens on %s, which no entry of listeners has; add one, or "
                     "change echod.socket",
                     PLACE_OF(&settings->listeners[0], "port"), address);
 
-    const struct listener_settings *listener = profile ? profile->settings : &settings->top;
-    if (!is_within(&endpoint->address, &listener->address))
+    const struct listener_settings *wanted = listener ? listener->settings : &settings->top;
+    if (!is_within(&socket->address, &wanted->address))
         return fail(error,
                     "%s: echod.socket listens on %s, beyond address = \"%s\"; make the two agree",
-                    PLACE_OF(listener, "address"), address, listener->address.text);
-    if (profile && !address_is_wildcard(&endpoint->address) &&
-        address_is_wildcard(&listener->address.addresses[0]))
+                    PLACE_OF(wanted, "address"), address, wanted->address.text);
+    if (listener && !address_is_wildcard(&socket->address) &&
+        address_is_wildcard(&wanted->address.addresses[0]))
         log_warning("echod.socket is narrower than the settings; serving only that address=%s",
                     address);
-    if (!profile) {
+    if (!listener) {
         log_warning("echod.socket has another port than the settings; serving both address=%s "
                     "port=%ld",
-                    address, listener->port);
-        profile = roster_add_passed_port(roster, endpoint, error);
+                    address, wanted->port);
+        listener = listener_set_add_passed_port(set, socket, error);
     }
-    return profile &&
-           (roster_add(roster, endpoint_retain(endpoint), profile) || fail_memory(error));
+    return listener &&
+           (listener_set_add(set, listen_socket_retain(socket), listener) || fail_memory(error));
 }
 
-bool binder_claim_activated(struct roster *roster, const struct roster *held, struct error *error)
+bool binder_claim_activated(struct listener_set *set, const struct listener_set *held,
+                            struct error *error)
 {
     for (size_t i = 0; i < held->entry_count; i++)
-        if (held->entries[i].endpoint->is_activated &&
-            !claim(roster, held->entries[i].endpoint, error))
+        if (held->entries[i].socket->is_activated && !claim(set, held->entries[i].socket, error))
             return false;
     return true;
 }

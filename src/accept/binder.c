@@ -14,37 +14,37 @@ enum { FREE_PORT_TRIES = 32 };
 #define RETIREMENT_PAUSE (10 * MILLISECOND)
 
 struct binder {
-    struct roster *roster;
-    const struct roster *held;
-    struct profile *profile;
+    struct listener_set *set;
+    const struct listener_set *held;
+    struct listener *listener;
     enum protocol protocol;
     struct address tried;
 };
 
-static bool overlaps(const struct binder *binder, const struct endpoint *endpoint,
+static bool overlaps(const struct binder *binder, const struct listen_socket *socket,
                      const struct address *address)
 {
-    return endpoint->protocol == binder->protocol && endpoint->address.port == address->port &&
-           address_overlaps(&endpoint->address, address);
+    return socket->protocol == binder->protocol && socket->address.port == address->port &&
+           address_overlaps(&socket->address, address);
 }
 
 static bool is_served(const struct binder *binder, const struct address *address)
 {
-    for (size_t i = 0; i < binder->roster->entry_count; i++) {
-        const struct roster_entry *entry = &binder->roster->entries[i];
-        if (entry->profile == binder->profile && overlaps(binder, entry->endpoint, address))
+    for (size_t i = 0; i < binder->set->entry_count; i++) {
+        const struct listener_entry *entry = &binder->set->entries[i];
+        if (entry->listener == binder->listener && overlaps(binder, entry->socket, address))
             return true;
     }
     return false;
 }
 
-static struct endpoint *find_held(const struct binder *binder, const struct address *address)
+static struct listen_socket *find_held(const struct binder *binder, const struct address *address)
 {
     for (size_t i = 0; i < binder->held->entry_count; i++) {
-        struct endpoint *endpoint = binder->held->entries[i].endpoint;
-        if (endpoint_is_spare(endpoint) && overlaps(binder, endpoint, address) &&
-            address_same_ip(&endpoint->address, address))
-            return endpoint_retain(endpoint);
+        struct listen_socket *socket = binder->held->entries[i].socket;
+        if (listen_socket_is_unclaimed(socket) && overlaps(binder, socket, address) &&
+            address_same_ip(&socket->address, address))
+            return listen_socket_retain(socket);
     }
     return NULL;
 }
@@ -53,9 +53,9 @@ static bool share_held(const struct binder *binder, const struct address *addres
 {
     bool any_overlaps = false;
     for (size_t i = 0; i < binder->held->entry_count; i++) {
-        const struct endpoint *endpoint = binder->held->entries[i].endpoint;
-        if (endpoint_is_spare(endpoint) && overlaps(binder, endpoint, address)) {
-            endpoint_share_port(endpoint, shares);
+        const struct listen_socket *socket = binder->held->entries[i].socket;
+        if (listen_socket_is_unclaimed(socket) && overlaps(binder, socket, address)) {
+            listen_socket_share_port(socket, shares);
             any_overlaps = true;
         }
     }
@@ -63,32 +63,33 @@ static bool share_held(const struct binder *binder, const struct address *addres
 }
 
 /* From "*" to "127.0.0.1", the new socket is bound beside the old, so that none is refused. */
-static struct endpoint *open_beside_held(const struct binder *binder, const struct address *address)
+static struct listen_socket *open_beside_held(const struct binder *binder,
+                                              const struct address *address)
 {
-    struct endpoint *endpoint =
-        endpoint_open(address, binder->protocol, (int)binder->profile->settings->backlog,
-                      share_held(binder, address, true));
+    struct listen_socket *socket =
+        listen_socket_open(address, binder->protocol, (int)binder->listener->settings->backlog,
+                           share_held(binder, address, true));
     int cause = errno;
     share_held(binder, address, false);
     errno = cause;
-    return endpoint;
+    return socket;
 }
 
 static bool bind_address(void *context, struct address address)
 {
     struct binder *binder = context;
-    struct profile *profile = binder->profile;
-    address.port = profile->port;
+    struct listener *listener = binder->listener;
+    address.port = listener->port;
     binder->tried = address;
     if (is_served(binder, &address))
         return true;
-    struct endpoint *endpoint = find_held(binder, &address);
-    if (!endpoint)
-        endpoint = open_beside_held(binder, &address);
-    if (!endpoint)
+    struct listen_socket *socket = find_held(binder, &address);
+    if (!socket)
+        socket = open_beside_held(binder, &address);
+    if (!socket)
         return false;
-    profile->port = endpoint->address.port;
-    return roster_add(binder->roster, endpoint, profile);
+    listener->port = socket->address.port;
+    return listener_set_add(binder->set, socket, listener);
 }
 
 bool binder_each_host(const struct hosts *hosts, bool (*bind)(void *context, struct address),
@@ -111,10 +112,10 @@ bool binder_each_host(const struct hosts *hosts, bool (*bind)(void *context, str
 
 static bool bind_sockets(struct binder *binder)
 {
-    const struct profile *profile = binder->profile;
+    const struct listener *listener = binder->listener;
     for (binder->protocol = PROTOCOL_TCP; binder->protocol < PROTOCOL_BOTH; binder->protocol++)
-        if (protocols_meet(profile->protocol, binder->protocol) &&
-            !binder_each_host(&profile->settings->address, bind_address, binder))
+        if (protocols_meet(listener->protocol, binder->protocol) &&
+            !binder_each_host(&listener->settings->address, bind_address, binder))
             return false;
     return true;
 }
@@ -136,14 +137,14 @@ static bool report(const struct binder *binder, int cause, struct error *error)
         remedy = "give echod more of the machine, or use fewer listeners";
     }
     return fail(error, "%s: cannot listen on %s%s: %s; %s",
-                PLACE_OF(binder->profile->settings, key), ADDRESS_TEXT(&binder->tried),
+                PLACE_OF(binder->listener->settings, key), ADDRESS_TEXT(&binder->tried),
                 binder->protocol == PROTOCOL_UDP ? " (UDP)" : "", strerror(cause), remedy);
 }
 
-static bool is_port_wanted(const struct roster *roster, uint16_t port)
+static bool is_port_wanted(const struct listener_set *set, uint16_t port)
 {
-    for (size_t i = 0; i < roster->profile_count; i++)
-        if (roster->profiles[i]->port == port)
+    for (size_t i = 0; i < set->listener_count; i++)
+        if (set->listeners[i]->port == port)
             return true;
     return false;
 }
@@ -151,68 +152,68 @@ static bool is_port_wanted(const struct roster *roster, uint16_t port)
 /* The port that a listener with port = 0 had: by its name or, without one, by its order. */
 static uint16_t find_former_port(const struct binder *binder)
 {
-    const char *name = binder->profile->settings->name;
+    const char *name = binder->listener->settings->name;
     for (size_t i = 0; i < binder->held->entry_count; i++) {
-        const struct roster_entry *entry = &binder->held->entries[i];
-        if (entry->has_any_port && endpoint_is_spare(entry->endpoint) &&
+        const struct listener_entry *entry = &binder->held->entries[i];
+        if (entry->has_any_port && listen_socket_is_unclaimed(entry->socket) &&
             strcmp(entry->given_name, name ? name : "") == 0 &&
-            !is_port_wanted(binder->roster, entry->endpoint->address.port))
-            return entry->endpoint->address.port;
+            !is_port_wanted(binder->set, entry->socket->address.port))
+            return entry->socket->address.port;
     }
     return 0;
 }
 
 static bool bind_listener(struct binder *binder, struct error *error)
 {
-    struct profile *profile = binder->profile;
-    if (profile->port == 0)
-        profile->port = find_former_port(binder);
-    size_t entries_before = binder->roster->entry_count;
-    bool takes_any_port = profile->port == 0;
+    struct listener *listener = binder->listener;
+    if (listener->port == 0)
+        listener->port = find_former_port(binder);
+    size_t entries_before = binder->set->entry_count;
+    bool takes_any_port = listener->port == 0;
     /* The free port that the first socket found may be taken for the second. */
     for (int tries = 1; !bind_sockets(binder); tries++) {
         if (!takes_any_port || errno != EADDRINUSE || tries == FREE_PORT_TRIES)
             return report(binder, errno, error);
-        roster_truncate(binder->roster, entries_before);
-        profile->port = 0;
+        listener_set_truncate(binder->set, entries_before);
+        listener->port = 0;
     }
     return true;
 }
 
-bool binder_bind(struct roster *roster, const struct roster *held, struct error *error)
+bool binder_bind(struct listener_set *set, const struct listener_set *held, struct error *error)
 {
-    for (size_t i = 0; i < roster->profile_count; i++) {
-        struct binder binder = { .roster = roster, .held = held, .profile = roster->profiles[i] };
-        if (!binder.profile->is_passed_port && !bind_listener(&binder, error))
+    for (size_t i = 0; i < set->listener_count; i++) {
+        struct binder binder = { .set = set, .held = held, .listener = set->listeners[i] };
+        if (!binder.listener->is_passed_port && !bind_listener(&binder, error))
             return false;
     }
     return true;
 }
 
 /* Closing a socket resets the handshakes that are under way, so those get a moment to end. */
-static void retire_unused(const struct roster *held)
+static void retire_unused(const struct listener_set *held)
 {
     bool any_retires = false;
     for (size_t i = 0; i < held->entry_count; i++) {
-        const struct endpoint *endpoint = held->entries[i].endpoint;
+        const struct listen_socket *socket = held->entries[i].socket;
         /* No device has this index, so new clients go to an overlapping socket or are refused. */
-        if (endpoint_is_spare(endpoint))
-            any_retires |= socket_set(endpoint->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);
+        if (listen_socket_is_unclaimed(socket))
+            any_retires |= socket_set(socket->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);
     }
     if (any_retires)
         nanosleep(&(struct timespec){ .tv_nsec = RETIREMENT_PAUSE }, NULL);
 }
 
-void binder_commit(const struct roster *roster, const struct roster *held)
+void binder_commit(const struct listener_set *set, const struct listener_set *held)
 {
-    for (size_t i = 0; i < roster->entry_count; i++) {
-        const struct endpoint *endpoint = roster->entries[i].endpoint;
-        const struct binder binder = { .held = held, .protocol = endpoint->protocol };
-        endpoint_share_port(endpoint, share_held(&binder, &endpoint->address, true));
-        if (!endpoint_listen(endpoint, (int)roster->entries[i].profile->settings->backlog))
-            log_error("cannot listen address=%s cause=\"%m\"", ADDRESS_TEXT(&endpoint->address));
-        endpoint_share_port(endpoint, false);
-        share_held(&binder, &endpoint->address, false);
+    for (size_t i = 0; i < set->entry_count; i++) {
+        const struct listen_socket *socket = set->entries[i].socket;
+        const struct binder binder = { .held = held, .protocol = socket->protocol };
+        listen_socket_share_port(socket, share_held(&binder, &socket->address, true));
+        if (!listen_socket_listen(socket, (int)set->entries[i].listener->settings->backlog))
+            log_error("cannot listen address=%s cause=\"%m\"", ADDRESS_TEXT(&socket->address));
+        listen_socket_share_port(socket, false);
+        share_held(&binder, &socket->address, false);
     }
     retire_unused(held);
 }

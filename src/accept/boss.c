@@ -1,7 +1,7 @@
 #include "accept/boss.h"
 
 #include "base/log.h"
-#include "service/service.h"
+#include "listener/server.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,10 +13,10 @@ enum { ACCEPT_BATCH = 64 };
 
 struct boss {
     struct loop *loop;
-    struct service *service;
-    const struct roster *roster;
+    struct server *server;
+    const struct listener_set *set;
     struct event rest_timer;
-    struct arrival held; /* found every worker's pipe full */
+    struct accepted_socket held; /* found every worker's pipe full */
     bool is_holding;
     bool is_stopping;
     struct log_limit accept_failures;
@@ -25,14 +25,13 @@ struct boss {
 /* NULL for a UDP socket, which is a worker's. */
 static struct watch *watch_of(const struct boss *boss, size_t index)
 {
-    const struct roster_entry *entry = &boss->roster->entries[index];
-    return entry->endpoint->protocol == PROTOCOL_TCP ? &entry->watches[loop_index(boss->loop)]
-                                                     : NULL;
+    const struct listener_entry *entry = &boss->set->entries[index];
+    return entry->socket->protocol == PROTOCOL_TCP ? &entry->watches[loop_index(boss->loop)] : NULL;
 }
 
 static void ignore_listeners(struct boss *boss)
 {
-    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++)
+    for (size_t i = 0; boss->set && i < boss->set->entry_count; i++)
         if (watch_of(boss, i))
             event_del(&watch_of(boss, i)->event);
 }
@@ -44,18 +43,18 @@ static void rest(struct boss *boss, nanos span)
     loop_set_timer(boss->loop, &boss->rest_timer, span);
 }
 
-static void rest_for_resources(struct boss *boss, const struct roster_entry *entry)
+static void rest_for_resources(struct boss *boss, const struct listener_entry *entry)
 {
     log_limited(&boss->accept_failures, 1, "cannot accept listener=%s cause=\"%m\"",
-                QUOTED(entry->profile->name));
+                QUOTED(entry->listener->name));
     rest(boss, REST_FOR_RESOURCES);
 }
 
 static void watch_listeners(struct boss *boss)
 {
-    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
+    for (size_t i = 0; boss->set && i < boss->set->entry_count; i++) {
         if (watch_of(boss, i) && event_add(&watch_of(boss, i)->event, NULL) < 0) {
-            rest_for_resources(boss, &boss->roster->entries[i]);
+            rest_for_resources(boss, &boss->set->entries[i]);
             return;
         }
     }
@@ -63,14 +62,14 @@ static void watch_listeners(struct boss *boss)
 
 static bool place_held(struct boss *boss)
 {
-    boss->is_holding = !service_place(boss->service, &boss->held);
+    boss->is_holding = !server_place(boss->server, &boss->held);
     if (boss->is_holding)
         rest(boss, REST_FOR_WORKERS);
     return !boss->is_holding;
 }
 
 /* True if the next connection can be tried at once. */
-static bool recover_from_accept(struct boss *boss, const struct roster_entry *entry)
+static bool recover_from_accept(struct boss *boss, const struct listener_entry *entry)
 {
     switch (errno) {
     case EAGAIN:
@@ -78,7 +77,7 @@ static bool recover_from_accept(struct boss *boss, const struct roster_entry *en
     case EBADF:
     case EINVAL:
     case ENOTSOCK:
-        log_error("listener failed name=%s cause=\"%m\"", QUOTED(entry->profile->name));
+        log_error("listener failed name=%s cause=\"%m\"", QUOTED(entry->listener->name));
         loop_fail(boss->loop, "cannot accept");
         return false;
     /* These belong to the one connection, as accept(2) lists them. */
@@ -99,17 +98,17 @@ static bool recover_from_accept(struct boss *boss, const struct roster_entry *en
     }
 }
 
-static bool accept_one(struct boss *boss, const struct roster_entry *entry)
+static bool accept_one(struct boss *boss, const struct listener_entry *entry)
 {
     struct address client;
-    int fd = endpoint_accept(entry->endpoint, &client);
+    int fd = listen_socket_accept(entry->socket, &client);
     if (fd < 0)
         return recover_from_accept(boss, entry);
-    return !service_admit(boss->service, &boss->held, fd, &client, entry->profile, NULL) ||
+    return !server_admit(boss->server, &boss->held, fd, &client, entry->listener, NULL) ||
            place_held(boss);
 }
 
-static void accept_up_to(struct boss *boss, const struct roster_entry *entry, long count)
+static void accept_up_to(struct boss *boss, const struct listener_entry *entry, long count)
 {
     while (count-- > 0 && !boss->is_holding && accept_one(boss, entry))
         continue;
@@ -122,38 +121,38 @@ static void on_listener(evutil_socket_t fd, short what, void *context)
 }
 
 /* Closing a socket would reset the clients in its backlog, who believe that they are connected. */
-static void leave_roster(struct boss *boss)
+static void leave_set(struct boss *boss)
 {
-    for (size_t i = 0; boss->roster && i < boss->roster->entry_count; i++) {
-        const struct roster_entry *entry = &boss->roster->entries[i];
-        if (watch_of(boss, i) && endpoint_is_spare(entry->endpoint) &&
-            !boss->service->is_handing_over)
-            accept_up_to(boss, entry, entry->profile->settings->backlog + 1);
+    for (size_t i = 0; boss->set && i < boss->set->entry_count; i++) {
+        const struct listener_entry *entry = &boss->set->entries[i];
+        if (watch_of(boss, i) && listen_socket_is_unclaimed(entry->socket) &&
+            !boss->server->is_handing_over)
+            accept_up_to(boss, entry, entry->listener->settings->backlog + 1);
     }
     ignore_listeners(boss);
 }
 
-static void follow(void *state, void *roster)
+static void follow(void *state, void *set)
 {
     struct boss *boss = state;
-    leave_roster(boss);
-    boss->roster = roster;
-    for (size_t i = 0; i < boss->roster->entry_count; i++)
+    leave_set(boss);
+    boss->set = set;
+    for (size_t i = 0; i < boss->set->entry_count; i++)
         if (watch_of(boss, i))
-            watch_assign(watch_of(boss, i), &boss->roster->entries[i], loop_base(boss->loop),
+            watch_assign(watch_of(boss, i), &boss->set->entries[i], loop_base(boss->loop),
                          on_listener, boss);
     if (!evtimer_pending(&boss->rest_timer, NULL))
         watch_listeners(boss);
 }
 
-void bosses_follow(struct group *bosses, struct roster *roster)
+void bosses_follow(struct group *bosses, struct listener_set *set)
 {
-    group_call(bosses, follow, roster);
+    group_call(bosses, follow, set);
 }
 
 static void wind_down(struct boss *boss)
 {
-    leave_roster(boss);
+    leave_set(boss);
     if (!boss->is_holding)
         loop_finish(boss->loop);
 }
@@ -179,14 +178,14 @@ static void boss_stop(void *state, enum loop_phase phase)
         loop_finish(boss->loop);
 }
 
-static void *boss_create(struct loop *loop, void *service, struct error *error)
+static void *boss_create(struct loop *loop, void *server, struct error *error)
 {
     struct boss *boss = malloc(sizeof *boss);
     if (!boss) {
         fail_memory(error);
         return NULL;
     }
-    *boss = (struct boss){ .loop = loop, .service = service };
+    *boss = (struct boss){ .loop = loop, .server = server };
     evtimer_assign(&boss->rest_timer, loop_base(loop), on_rested, boss);
     return boss;
 }
@@ -197,7 +196,7 @@ static void boss_end(void *state)
     ignore_listeners(boss);
     event_del(&boss->rest_timer);
     if (boss->is_holding)
-        service_dismiss(boss->service, &boss->held);
+        server_dismiss(boss->server, &boss->held);
 }
 
 const struct loop_role boss_role = {

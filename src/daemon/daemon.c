@@ -4,7 +4,7 @@
 #include "accept/boss.h"
 #include "base/cpus.h"
 #include "base/descriptors.h"
-#include "daemon/budget.h"
+#include "daemon/descriptor_budget.h"
 #include "daemon/events.h"
 #include "daemon/signals.h"
 #include "daemon/status.h"
@@ -29,10 +29,10 @@ static bool load(struct daemon *daemon, struct error *error)
     if (!settings)
         return false;
     log_set_level(settings->log_level);
-    daemon->roster = roster_new(settings, &daemon->self_signed, error);
+    daemon->listener_set = listener_set_new(settings, &daemon->self_signed, error);
     settings_release(settings);
-    return daemon->roster && handover_take_sockets(&daemon->inheritance, error) &&
-           binder_claim_activated(daemon->roster, daemon->inheritance.sockets, error);
+    return daemon->listener_set && handover_take_sockets(&daemon->inheritance, error) &&
+           binder_claim_activated(daemon->listener_set, daemon->inheritance.sockets, error);
 }
 
 static unsigned count_workers(const struct settings *settings)
@@ -45,48 +45,48 @@ static unsigned count_workers(const struct settings *settings)
 
 static bool start(struct daemon *daemon, struct error *error)
 {
-    struct service *service = &daemon->service;
-    unsigned bosses = (unsigned)daemon->roster->settings->boss_threads;
-    unsigned workers = count_workers(daemon->roster->settings);
-    if (!service_init(service, workers, error) ||
-        !binder_bind(daemon->roster, daemon->inheritance.sockets, error) ||
-        !roster_finish(daemon->roster, &service->ledger, error))
+    struct server *server = &daemon->server;
+    unsigned bosses = (unsigned)daemon->listener_set->settings->boss_threads;
+    unsigned workers = count_workers(daemon->listener_set->settings);
+    if (!server_init(server, workers, error) ||
+        !binder_bind(daemon->listener_set, daemon->inheritance.sockets, error) ||
+        !listener_set_finish(daemon->listener_set, &server->registry, error))
         return false;
-    long capacity = budget_connections(bosses, workers, daemon->roster->entry_count, error);
+    long capacity = descriptor_budget(bosses, workers, daemon->listener_set->entry_count, error);
     if (!capacity || !events_open(daemon, error))
         return false;
-    service_configure(service, daemon->roster->settings, capacity);
-    service->workers = group_start(&worker_role, workers, service, daemon->ended_fd, error);
-    if (service->workers)
-        daemon->bosses = group_start(&boss_role, bosses, service, daemon->ended_fd, error);
+    server_configure(server, daemon->listener_set->settings, capacity);
+    server->workers = group_start(&worker_role, workers, server, daemon->ended_fd, error);
+    if (server->workers)
+        daemon->bosses = group_start(&boss_role, bosses, server, daemon->ended_fd, error);
     return daemon->bosses;
 }
 
-static void open_doors(struct daemon *daemon)
+static void begin_serving(struct daemon *daemon)
 {
-    binder_commit(daemon->roster, daemon->inheritance.sockets);
+    binder_commit(daemon->listener_set, daemon->inheritance.sockets);
     /* Inherited connections first, so that new ones cannot take their places. */
-    handover_take_connections(&daemon->inheritance, daemon->roster, &daemon->service);
+    handover_take_connections(&daemon->inheritance, daemon->listener_set, &daemon->server);
     handover_clear(&daemon->inheritance);
-    bosses_follow(daemon->bosses, daemon->roster);
-    udp_follow(daemon->service.workers, NULL, daemon->roster);
+    bosses_follow(daemon->bosses, daemon->listener_set);
+    udp_follow(daemon->server.workers, NULL, daemon->listener_set);
 
     status_log_listeners(daemon);
     if (daemon->http)
         http_log_addresses(daemon->http);
-    log_info("ready bosses=%ld workers=%u backend=%s", daemon->roster->settings->boss_threads,
-             daemon->service.worker_count, event_base_get_method(daemon->base));
+    log_info("ready bosses=%ld workers=%u backend=%s", daemon->listener_set->settings->boss_threads,
+             daemon->server.worker_count, event_base_get_method(daemon->base));
     status_notify(daemon, "READY=1");
 }
 
 static bool has_failed(const struct daemon *daemon)
 {
-    return group_has_failed(daemon->bosses) || group_has_failed(daemon->service.workers);
+    return group_has_failed(daemon->bosses) || group_has_failed(daemon->server.workers);
 }
 
 static int serve(struct daemon *daemon)
 {
-    open_doors(daemon);
+    begin_serving(daemon);
     while (!daemon->stop_signal && !has_failed(daemon) && events_wait(daemon, NEVER))
         continue;
 
@@ -103,11 +103,11 @@ static int serve(struct daemon *daemon)
 static void clear(struct daemon *daemon)
 {
     group_free(daemon->bosses);
-    group_free(daemon->service.workers);
+    group_free(daemon->server.workers);
     events_close(daemon);
     handover_clear(&daemon->inheritance);
-    roster_free(daemon->roster);
-    service_clear(&daemon->service);
+    listener_set_free(daemon->listener_set);
+    server_clear(&daemon->server);
     self_signed_clear(&daemon->self_signed);
 }
 
@@ -139,10 +139,10 @@ int daemon_check(const struct settings_source *source)
     struct error error = { 0 };
     struct self_signed self_signed = { 0 };
     struct settings *settings = settings_load(source, &error);
-    struct roster *roster = settings ? roster_new(settings, &self_signed, &error) : NULL;
-    if (roster)
+    struct listener_set *set = settings ? listener_set_new(settings, &self_signed, &error) : NULL;
+    if (set)
         printf("%s: settings are valid\n", settings->path ? settings->path : "no settings file");
-    roster_free(roster);
+    listener_set_free(set);
     self_signed_clear(&self_signed);
     settings_release(settings);
     return error.count ? report(&error, EX_CONFIG) : EXIT_SUCCESS;

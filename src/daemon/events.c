@@ -56,7 +56,7 @@ static void on_alarm(evutil_socket_t fd, short what, void *context)
 nanos events_longest_stall(const struct daemon *daemon)
 {
     nanos bosses = group_check_pulse(daemon->bosses);
-    nanos workers = group_check_pulse(daemon->service.workers);
+    nanos workers = group_check_pulse(daemon->server.workers);
     return MAX(bosses, workers);
 }
 
@@ -106,17 +106,17 @@ bool events_open(struct daemon *daemon, struct error *error)
         !start_timers(daemon))
         return fail_errno(error, "cannot set up the main thread's events");
 
-    if (daemon->roster->settings->metrics_port != NO_NUMBER) {
+    if (daemon->listener_set->settings->metrics_port != NO_NUMBER) {
         daemon->http =
-            http_open(daemon->base, daemon->roster->settings, routes_answer, daemon, error);
+            http_open(daemon->base, daemon->listener_set->settings, routes_answer, daemon, error);
         if (!daemon->http)
             return false;
     }
-    const char *path = daemon->roster->settings->control_socket;
+    const char *path = daemon->listener_set->settings->control_socket;
     struct error cause = { 0 };
     daemon->control = path ? control_open(daemon->base, path, on_request, daemon, &cause) : NULL;
     return !cause.count ||
-           fail_at(error, PLACE_OF(&daemon->roster->settings->top, "control_socket"), &cause);
+           fail_at(error, PLACE_OF(&daemon->listener_set->settings->top, "control_socket"), &cause);
 }
 
 void events_close(struct daemon *daemon)

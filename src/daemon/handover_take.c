@@ -1,6 +1,6 @@
 #include "daemon/handover.h"
 
-#include "daemon/parcel.h"
+#include "daemon/handover_bundle.h"
 #include "daemon/systemd.h"
 
 #include <errno.h>
@@ -12,22 +12,23 @@
 #define PLACING_PATIENCE (5 * SECOND)
 
 struct adoption {
-    struct roster *roster;
-    struct service *service;
+    struct listener_set *set;
+    struct server *server;
     size_t adopted;
     size_t refused;
     nanos deadline;
 };
 
 static void unpack_each(const struct inheritance *inheritance, const char *name,
-                        void (*take)(void *context, int fd, const struct record *), void *context)
+                        void (*take)(void *context, int fd, const struct handover_record *),
+                        void *context)
 {
     bool was_stored = false;
     for (int i = 0; i < inheritance->count; i++) {
         if (strcmp(inheritance->names[i], name) != 0)
             continue;
         was_stored = true;
-        size_t closed = parcel_unpack(SYSTEMD_FIRST_FD + i, take, context);
+        size_t closed = handover_bundle_unpack(SYSTEMD_FIRST_FD + i, take, context);
         if (closed > 0)
             log_warning("cannot read the hand-over record what=%s closed=%zu", name, closed);
         close(SYSTEMD_FIRST_FD + i);
@@ -36,10 +37,10 @@ static void unpack_each(const struct inheritance *inheritance, const char *name,
         systemd_notify("FDSTOREREMOVE=1\nFDNAME=%s", name);
 }
 
-static void take_listener(void *sockets, int fd, const struct record *record)
+static void take_listener(void *sockets, int fd, const struct handover_record *record)
 {
-    struct endpoint *endpoint = endpoint_adopt(fd);
-    struct roster_entry *entry = endpoint ? roster_add(sockets, endpoint, NULL) : NULL;
+    struct listen_socket *socket = listen_socket_adopt(fd);
+    struct listener_entry *entry = socket ? listener_set_add(sockets, socket, NULL) : NULL;
     if (!entry) {
         log_warning("cannot take over a listener cause=\"%m\"");
         return;
@@ -48,17 +49,17 @@ static void take_listener(void *sockets, int fd, const struct record *record)
     memcpy(entry->given_name, record->listener, sizeof entry->given_name);
 }
 
-static bool take_activated(struct roster *sockets, int fd, struct error *error)
+static bool take_activated(struct listener_set *sockets, int fd, struct error *error)
 {
-    struct endpoint *endpoint = endpoint_adopt(fd);
-    if (!endpoint && errno != ENOMEM)
+    struct listen_socket *socket = listen_socket_adopt(fd);
+    if (!socket && errno != ENOMEM)
         return fail(error,
                     "echod.socket: descriptor %d is not a listening IP socket; give a port, and "
                     "keep Accept=no",
                     fd);
-    if (endpoint)
-        endpoint->is_activated = true;
-    return (endpoint && roster_add(sockets, endpoint, NULL)) || fail_memory(error);
+    if (socket)
+        socket->is_activated = true;
+    return (socket && listener_set_add(sockets, socket, NULL)) || fail_memory(error);
 }
 
 bool handover_take_sockets(struct inheritance *inheritance, struct error *error)
@@ -82,16 +83,16 @@ bool handover_take_sockets(struct inheritance *inheritance, struct error *error)
 
 /* Takes the descriptor and the history. */
 static void adopt(struct adoption *adoption, int fd, const struct address *client,
-                  struct profile *profile, struct history *history)
+                  struct listener *listener, struct handover_state *handover)
 {
-    struct arrival arrival;
-    if (!service_admit(adoption->service, &arrival, fd, client, profile, history)) {
+    struct accepted_socket accepted;
+    if (!server_admit(adoption->server, &accepted, fd, client, listener, handover)) {
         adoption->refused++;
         return;
     }
-    while (!service_place(adoption->service, &arrival)) {
+    while (!server_place(adoption->server, &accepted)) {
         if (clock_now() > adoption->deadline) {
-            service_dismiss(adoption->service, &arrival);
+            server_dismiss(adoption->server, &accepted);
             adoption->refused++;
             return;
         }
@@ -100,48 +101,49 @@ static void adopt(struct adoption *adoption, int fd, const struct address *clien
     adoption->adopted++;
 }
 
-static void take_connection(void *context, int fd, const struct record *record)
+static void take_connection(void *context, int fd, const struct handover_record *record)
 {
     struct adoption *adoption = context;
-    struct profile *profile = roster_find_by_name(adoption->roster, record->listener);
-    if (!profile)
-        profile = roster_find_by_socket(adoption->roster, fd);
-    if (!profile)
-        profile = roster_unlisted(adoption->roster, &adoption->service->ledger);
-    struct history *history = profile ? malloc(sizeof *history + record->owed_size) : NULL;
-    if (!history) {
+    struct listener *listener = listener_set_find_by_name(adoption->set, record->listener);
+    if (!listener)
+        listener = listener_set_find_by_socket(adoption->set, fd);
+    if (!listener)
+        listener = listener_set_unlisted(adoption->set, &adoption->server->registry);
+    struct handover_state *handover =
+        listener ? malloc(sizeof *handover + record->unsent_size) : NULL;
+    if (!handover) {
         close(fd);
         adoption->refused++;
         return;
     }
-    *history =
-        (struct history){ record->echoed, record->opened_at,
-                          memcpy(history + 1, record->owed, record->owed_size), record->owed_size };
-    adopt(adoption, fd, &record->client, profile, history);
+    *handover = (struct handover_state){ record->echoed, record->opened_at,
+                                         memcpy(handover + 1, record->unsent, record->unsent_size),
+                                         record->unsent_size };
+    adopt(adoption, fd, &record->client, listener, handover);
 }
 
 /* Clients that connected during the restart wait on the old socket, even if `address` changed. */
-static void take_backlog(struct adoption *adoption, const struct endpoint *endpoint)
+static void take_backlog(struct adoption *adoption, const struct listen_socket *socket)
 {
     struct address client;
     int fd;
-    for (int i = 0; i < UINT16_MAX && (fd = endpoint_accept(endpoint, &client)) >= 0; i++) {
-        struct profile *profile = roster_find_by_socket(adoption->roster, fd);
-        if (profile)
-            adopt(adoption, fd, &client, profile, NULL);
+    for (int i = 0; i < UINT16_MAX && (fd = listen_socket_accept(socket, &client)) >= 0; i++) {
+        struct listener *listener = listener_set_find_by_socket(adoption->set, fd);
+        if (listener)
+            adopt(adoption, fd, &client, listener, NULL);
         else
             close(fd);
     }
 }
 
-void handover_take_connections(struct inheritance *inheritance, struct roster *roster,
-                               struct service *service)
+void handover_take_connections(struct inheritance *inheritance, struct listener_set *set,
+                               struct server *server)
 {
-    struct adoption adoption = { roster, service, .deadline = clock_now() + PLACING_PATIENCE };
+    struct adoption adoption = { set, server, .deadline = clock_now() + PLACING_PATIENCE };
     unpack_each(inheritance, STORED_CONNECTIONS, take_connection, &adoption);
     for (size_t i = 0; i < inheritance->sockets->entry_count; i++)
-        if (endpoint_is_spare(inheritance->sockets->entries[i].endpoint))
-            take_backlog(&adoption, inheritance->sockets->entries[i].endpoint);
+        if (listen_socket_is_unclaimed(inheritance->sockets->entries[i].socket))
+            take_backlog(&adoption, inheritance->sockets->entries[i].socket);
     if (adoption.adopted + adoption.refused > 0)
         log_at(adoption.refused ? LEVEL_WARNING : LEVEL_INFO,
                "took over connections=%zu refused=%zu", adoption.adopted, adoption.refused);
@@ -149,7 +151,7 @@ void handover_take_connections(struct inheritance *inheritance, struct roster *r
 
 void handover_clear(struct inheritance *inheritance)
 {
-    roster_free(inheritance->sockets);
+    listener_set_free(inheritance->sockets);
     for (int i = 0; i < inheritance->count; i++)
         free(inheritance->names[i]);
     free(inheritance->names);

@@ -30,7 +30,7 @@ struct visit {
 };
 
 struct door {
-    struct endpoint *endpoint;
+    struct listen_socket *socket;
     struct evconnlistener *listener;
 };
 
@@ -185,20 +185,20 @@ static bool open_door(void *context, struct address address)
     struct http *http = context;
     address.port = http->tried.port;
     http->tried = address;
-    struct endpoint *endpoint = endpoint_open(&address, PROTOCOL_TCP, BACKLOG, false);
-    if (!endpoint)
+    struct listen_socket *socket = listen_socket_open(&address, PROTOCOL_TCP, BACKLOG, false);
+    if (!socket)
         return false;
     struct evconnlistener *listener = evconnlistener_new(event_get_base(http->tidy), NULL, NULL,
-                                                         LEV_OPT_CLOSE_ON_EXEC, 0, endpoint->fd);
+                                                         LEV_OPT_CLOSE_ON_EXEC, 0, socket->fd);
     if (listener && evhttp_bind_listener(http->server, listener)) {
         evconnlistener_set_error_cb(listener, rest);
-        http->doors[http->door_count++] = (struct door){ endpoint, listener };
-        http->tried.port = endpoint->address.port;
+        http->doors[http->door_count++] = (struct door){ socket, listener };
+        http->tried.port = socket->address.port;
         return true;
     }
     if (listener)
         evconnlistener_free(listener);
-    endpoint_release(endpoint);
+    listen_socket_release(socket);
     errno = ENOMEM;
     return false;
 }
@@ -248,7 +248,7 @@ void http_close(struct http *http)
     if (http->server)
         evhttp_free(http->server);
     for (size_t i = 0; i < door_count; i++)
-        endpoint_release(http->doors[i].endpoint);
+        listen_socket_release(http->doors[i].socket);
     if (http->tidy)
         event_free(http->tidy);
     free(http);
@@ -257,7 +257,7 @@ void http_close(struct http *http)
 void http_log_addresses(const struct http *http)
 {
     for (size_t i = 0; i < http->door_count; i++)
-        log_info("serving metrics address=%s", ADDRESS_TEXT(&http->doors[i].endpoint->address));
+        log_info("serving metrics address=%s", ADDRESS_TEXT(&http->doors[i].socket->address));
 }
 
 uint64_t http_refusals(const struct http *http, enum http_refusal refusal)

@@ -1,6 +1,6 @@
 #include "daemon/metrics.h"
 
-#include "proto/tls_context.h"
+#include "tls/context.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
@@ -9,7 +9,7 @@
 
 struct page {
     struct evbuffer *text;
-    const struct ledger *ledger;
+    const struct counter_registry *registry;
     const char *family;
 };
 
@@ -43,10 +43,10 @@ static void put_sums(const struct page *page, size_t offset, const char *label,
                      const char *label_value)
 {
     const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->ledger->all, link) {
+    TAILQ_FOREACH (counters, &page->registry->all, link) {
         uint64_t sum = 0;
-        for (unsigned i = 0; i < page->ledger->worker_count; i++)
-            sum += *(const counter *)((const char *)&counters->tallies[i] + offset);
+        for (unsigned i = 0; i < page->registry->worker_count; i++)
+            sum += *(const counter *)((const char *)&counters->by_worker[i] + offset);
         put_sample(page, counters->name, label, label_value, sum);
     }
 }
@@ -58,28 +58,29 @@ static void put_sums_by_reason(const struct page *page, size_t offset, const cha
         put_sums(page, offset + i * sizeof(counter), "reason", names[i]);
 }
 
-static uint64_t count_accepted(const struct tally *tally)
+static uint64_t count_accepted(const struct worker_counters *counts)
 {
-    return tally->accepted;
+    return counts->accepted;
 }
 
-static uint64_t count_open(const struct tally *tally)
+static uint64_t count_open(const struct worker_counters *counts)
 {
     /* In this order, the difference cannot come out below zero. */
     uint64_t closed = 0;
     for (size_t i = 0; i < CLOSE_REASON_COUNT; i++)
-        closed += tally->closed[i];
-    return tally->accepted - closed;
+        closed += counts->closed[i];
+    return counts->accepted - closed;
 }
 
-static void put_by_worker(const struct page *page, uint64_t (*count)(const struct tally *))
+static void put_by_worker(const struct page *page,
+                          uint64_t (*count)(const struct worker_counters *))
 {
     const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->ledger->all, link) {
-        for (unsigned i = 0; i < page->ledger->worker_count; i++) {
+    TAILQ_FOREACH (counters, &page->registry->all, link) {
+        for (unsigned i = 0; i < page->registry->worker_count; i++) {
             char worker[16];
             snprintf(worker, sizeof worker, "%u", i);
-            put_sample(page, counters->name, "worker", worker, count(&counters->tallies[i]));
+            put_sample(page, counters->name, "worker", worker, count(&counters->by_worker[i]));
         }
     }
 }
@@ -91,13 +92,13 @@ static void put_connections(struct page *page, const struct http *http)
     begin_family(page, "connections_open", "gauge", "Connections that are open now.");
     put_by_worker(page, count_open);
     begin_family(page, "connections_closed_total", "counter", "Connections that have ended.");
-    put_sums_by_reason(page, offsetof(struct tally, closed), close_reason_names,
+    put_sums_by_reason(page, offsetof(struct worker_counters, closed), close_reason_names,
                        CLOSE_REASON_COUNT);
 
     begin_family(page, "connections_refused_total", "counter",
                  "Connections that a limit kept out.");
     const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->ledger->all, link)
+    TAILQ_FOREACH (counters, &page->registry->all, link)
         for (size_t i = 0; i < REFUSAL_COUNT; i++)
             put_sample(page, counters->name, "reason", refusal_names[i], counters->refused[i]);
     for (size_t i = 0; i < HTTP_REFUSAL_COUNT; i++)
@@ -107,26 +108,27 @@ static void put_connections(struct page *page, const struct http *http)
 static void put_traffic(struct page *page)
 {
     begin_family(page, "received_bytes_total", "counter", "Payload read from clients.");
-    put_sums(page, offsetof(struct tally, received_bytes), NULL, NULL);
+    put_sums(page, offsetof(struct worker_counters, received_bytes), NULL, NULL);
     begin_family(page, "sent_bytes_total", "counter", "Payload echoed to clients.");
-    put_sums(page, offsetof(struct tally, sent_bytes), NULL, NULL);
+    put_sums(page, offsetof(struct worker_counters, sent_bytes), NULL, NULL);
     begin_family(page, "datagrams_total", "counter", "Datagrams echoed.");
-    put_sums(page, offsetof(struct tally, datagrams), NULL, NULL);
+    put_sums(page, offsetof(struct worker_counters, datagrams), NULL, NULL);
     begin_family(page, "datagrams_dropped_total", "counter", "Datagrams read and not echoed.");
-    put_sums_by_reason(page, offsetof(struct tally, dropped), drop_reason_names, DROP_REASON_COUNT);
+    put_sums_by_reason(page, offsetof(struct worker_counters, dropped), drop_reason_names,
+                       DROP_REASON_COUNT);
 }
 
-static void put_tls(struct page *page, const struct roster *roster)
+static void put_tls(struct page *page, const struct listener_set *set)
 {
     begin_family(page, "tls_handshakes_total", "counter", "TLS handshakes that began and ended.");
-    put_sums(page, offsetof(struct tally, handshakes_succeeded), "result", "success");
-    put_sums(page, offsetof(struct tally, handshakes_failed), "result", "failure");
+    put_sums(page, offsetof(struct worker_counters, handshakes_succeeded), "result", "success");
+    put_sums(page, offsetof(struct worker_counters, handshakes_failed), "result", "failure");
     begin_family(page, "tls_certificate_expiry_timestamp_seconds", "gauge",
                  "When the listener's certificate expires.");
-    for (size_t i = 0; i < roster->profile_count; i++)
-        if (roster->profiles[i]->tls)
-            put_sample(page, roster->profiles[i]->name, NULL, NULL,
-                       (uint64_t)tls_context_expiry(roster->profiles[i]->tls));
+    for (size_t i = 0; i < set->listener_count; i++)
+        if (set->listeners[i]->tls)
+            put_sample(page, set->listeners[i]->name, NULL, NULL,
+                       (uint64_t)tls_context_expiry(set->listeners[i]->tls));
 }
 
 static void put_process(struct page *page, const struct daemon *daemon)
@@ -144,10 +146,10 @@ static void put_process(struct page *page, const struct daemon *daemon)
 
 void metrics_write(struct daemon *daemon, struct evbuffer *text)
 {
-    ledger_prune(&daemon->service.ledger);
-    struct page page = { text, &daemon->service.ledger, NULL };
+    counter_registry_prune(&daemon->server.registry);
+    struct page page = { text, &daemon->server.registry, NULL };
     put_connections(&page, daemon->http);
     put_traffic(&page);
-    put_tls(&page, daemon->roster);
+    put_tls(&page, daemon->listener_set);
     put_process(&page, daemon);
 }

@@ -2,7 +2,7 @@
 
 #include "accept/binder.h"
 #include "accept/boss.h"
-#include "daemon/budget.h"
+#include "daemon/descriptor_budget.h"
 #include "daemon/status.h"
 #include "daemon/systemd.h"
 #include "echo/udp.h"
@@ -19,33 +19,33 @@ static bool check_source(const struct settings_source *source, struct error *err
     return true;
 }
 
-static void commit(struct daemon *daemon, struct roster *roster, long capacity)
+static void commit(struct daemon *daemon, struct listener_set *set, long capacity)
 {
-    log_set_level(roster->settings->log_level);
-    service_configure(&daemon->service, roster->settings, capacity);
-    binder_commit(roster, daemon->roster);
-    bosses_follow(daemon->bosses, roster);
-    udp_follow(daemon->service.workers, daemon->roster, roster);
-    roster_free(daemon->roster);
-    daemon->roster = roster;
+    log_set_level(set->settings->log_level);
+    server_configure(&daemon->server, set->settings, capacity);
+    binder_commit(set, daemon->listener_set);
+    bosses_follow(daemon->bosses, set);
+    udp_follow(daemon->server.workers, daemon->listener_set, set);
+    listener_set_free(daemon->listener_set);
+    daemon->listener_set = set;
     status_log_listeners(daemon);
 }
 
 static bool apply(struct daemon *daemon, struct settings *settings, struct error *error)
 {
-    if (!settings_check_reload(daemon->roster->settings, settings, error))
+    if (!settings_check_reload(daemon->listener_set->settings, settings, error))
         return false;
-    struct roster *roster = roster_new(settings, &daemon->self_signed, error);
+    struct listener_set *set = listener_set_new(settings, &daemon->self_signed, error);
     long capacity = 0;
-    if (roster && binder_claim_activated(roster, daemon->roster, error) &&
-        binder_bind(roster, daemon->roster, error) &&
-        roster_finish(roster, &daemon->service.ledger, error))
-        capacity = budget_connections((unsigned)settings->boss_threads,
-                                      daemon->service.worker_count, roster->entry_count, error);
+    if (set && binder_claim_activated(set, daemon->listener_set, error) &&
+        binder_bind(set, daemon->listener_set, error) &&
+        listener_set_finish(set, &daemon->server.registry, error))
+        capacity = descriptor_budget((unsigned)settings->boss_threads, daemon->server.worker_count,
+                                     set->entry_count, error);
     if (capacity)
-        commit(daemon, roster, capacity);
+        commit(daemon, set, capacity);
     else
-        roster_free(roster);
+        listener_set_free(set);
     return capacity;
 }
 
@@ -57,7 +57,7 @@ bool reload(struct daemon *daemon, struct error *error)
     }
     systemd_notify("RELOADING=1");
     /* A file that has gone is an accident, not a wish for the defaults. */
-    if (daemon->roster->settings->path)
+    if (daemon->listener_set->settings->path)
         daemon->source.may_be_missing = false;
     struct settings *settings =
         check_source(&daemon->source, error) ? settings_load(&daemon->source, error) : NULL;
@@ -66,7 +66,7 @@ bool reload(struct daemon *daemon, struct error *error)
 
     if (is_applied) {
         daemon->reloads_succeeded++;
-        log_info("reloaded listeners=%zu", daemon->roster->profile_count);
+        log_info("reloaded listeners=%zu", daemon->listener_set->listener_count);
     } else {
         daemon->reloads_failed++;
         log_problems(error);

@@ -4,14 +4,14 @@
 #include "daemon/control.h"
 #include "daemon/handover.h"
 #include "daemon/http.h"
-#include "service/roster.h"
-#include "service/service.h"
+#include "listener/listener_set.h"
+#include "listener/server.h"
 
 struct daemon {
     struct settings_source source;
     struct self_signed self_signed;
-    struct roster *roster;
-    struct service service;
+    struct listener_set *listener_set;
+    struct server server;
     struct group *bosses;
     struct inheritance inheritance;
     struct control *control;

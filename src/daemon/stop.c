@@ -28,7 +28,7 @@ struct plan {
 
 static struct plan make_plan(const struct daemon *daemon)
 {
-    const struct settings *settings = daemon->roster->settings;
+    const struct settings *settings = daemon->listener_set->settings;
     if (daemon->stop_signal == SIGUSR2 && systemd_is_listening())
         return (struct plan){ 0, MIN(settings->shutdown_quiet_period, HAND_OVER_QUIET_PERIOD),
                               HAND_OVER_TIMEOUT, true };
@@ -42,7 +42,7 @@ static void announce(const struct daemon *daemon, const struct plan *plan)
 {
     log_info("stopping signal=%s connections=%ld",
              daemon->stop_signal ? sigabbrev_np(daemon->stop_signal) : "none",
-             (long)daemon->service.admission.open);
+             (long)daemon->server.admission.open);
     status_notify(daemon, "STOPPING=1");
     systemd_notify("EXTEND_TIMEOUT_USEC=%" PRId64,
                    (plan->delay + plan->timeout + EXIT_ALLOWANCE) / MICROSECOND);
@@ -62,22 +62,22 @@ static bool await_group(struct daemon *daemon, struct group *group, enum loop_ph
 static bool drain(struct daemon *daemon, const struct plan *plan)
 {
     nanos deadline = clock_now() + plan->timeout;
-    daemon->service.quiet_period = plan->quiet_period;
-    daemon->service.is_handing_over = plan->hands_over;
+    daemon->server.quiet_period = plan->quiet_period;
+    daemon->server.is_handing_over = plan->hands_over;
     /* Bosses first, so that nothing reaches a worker after it has begun to drain. */
     if (!await_group(daemon, daemon->bosses, PHASE_DRAINING, deadline))
         return false;
-    for (size_t i = 0; i < daemon->roster->entry_count && !plan->hands_over; i++)
-        if (daemon->roster->entries[i].endpoint->protocol == PROTOCOL_TCP)
-            endpoint_close(daemon->roster->entries[i].endpoint);
-    return await_group(daemon, daemon->service.workers, PHASE_DRAINING, deadline);
+    for (size_t i = 0; i < daemon->listener_set->entry_count && !plan->hands_over; i++)
+        if (daemon->listener_set->entries[i].socket->protocol == PROTOCOL_TCP)
+            listen_socket_close(daemon->listener_set->entries[i].socket);
+    return await_group(daemon, daemon->server.workers, PHASE_DRAINING, deadline);
 }
 
 static bool cut_short(struct daemon *daemon)
 {
     nanos deadline = clock_now() + ABORT_PATIENCE;
     bool bosses_have_ended = await_group(daemon, daemon->bosses, PHASE_ABORTING, deadline);
-    return await_group(daemon, daemon->service.workers, PHASE_ABORTING, deadline) &&
+    return await_group(daemon, daemon->server.workers, PHASE_ABORTING, deadline) &&
            bosses_have_ended;
 }
 
@@ -96,9 +96,9 @@ bool stop(struct daemon *daemon)
     if (!has_drained && !plan.hands_over)
         log_info("closing the remaining connections cause=%s connections=%ld",
                  daemon->is_hurried ? "signal" : "shutdown_timeout",
-                 (long)daemon->service.admission.open);
+                 (long)daemon->server.admission.open);
     bool has_ended = has_drained || cut_short(daemon);
     if (plan.hands_over)
-        handover_leave(daemon->roster, &daemon->service);
+        handover_leave(daemon->listener_set, &daemon->server);
     return has_ended;
 }

@@ -6,10 +6,10 @@
 
 void trim_if_idle(struct daemon *daemon)
 {
-    const struct service *service = &daemon->service;
+    const struct server *server = &daemon->server;
     uint64_t work =
-        chooser_turns(&service->chooser) + daemon->reloads_succeeded + daemon->reloads_failed;
-    if (work == daemon->work_at_last_trim || service->admission.open > 0)
+        chooser_turns(&server->chooser) + daemon->reloads_succeeded + daemon->reloads_failed;
+    if (work == daemon->work_at_last_trim || server->admission.open > 0)
         return;
     daemon->work_at_last_trim = work;
     malloc_trim(0);

@@ -49,7 +49,7 @@ static void receive_together(struct batch *batch, unsigned count)
 {
     struct transfer transfers[RING_CAPACITY];
     for (unsigned i = 0; i < count; i++)
-        transfers[i] = (struct transfer){ .fd = batch->members[i]->arrival.fd,
+        transfers[i] = (struct transfer){ .fd = batch->members[i]->accepted.fd,
                                           .bytes = batch->messages[i],
                                           .size = BATCH_MESSAGE_SIZE };
     if (!ring_receive(batch->ring, transfers, count))
@@ -68,7 +68,7 @@ static void send_together(struct batch *batch, unsigned count)
         if (!member->pending)
             continue;
         senders[sender_count] = member;
-        transfers[sender_count++] = (struct transfer){ .fd = member->arrival.fd,
+        transfers[sender_count++] = (struct transfer){ .fd = member->accepted.fd,
                                                        .bytes = member->pending->bytes,
                                                        .size = member->pending->size };
     }

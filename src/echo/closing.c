@@ -15,7 +15,7 @@
 /* The queue of a process that has gone may go with it, as when a container loses its network. */
 static bool is_over(const struct connection *connection)
 {
-    return connection->peer_has_ended && socket_unsent(connection->arrival.fd) == 0;
+    return connection->peer_has_ended && socket_unsent(connection->accepted.fd) == 0;
 }
 
 static void discard_input(struct connection *connection)
@@ -31,7 +31,7 @@ static void check_linger(struct connection *connection)
     const nanos *linger_end = connection->stage_state;
     nanos now = clock_now();
     bool has_time = now < *linger_end || connection->worker->is_draining;
-    if (has_time && socket_is_delivering(connection->arrival.fd))
+    if (has_time && socket_is_delivering(connection->accepted.fd))
         timer_set_deadline(connection, now + QUEUE_CHECK_INTERVAL);
     else
         connection_close(connection, connection->reason);
@@ -39,7 +39,7 @@ static void check_linger(struct connection *connection)
 
 static void send_fin(struct connection *connection)
 {
-    if (is_over(connection) || shutdown(connection->arrival.fd, SHUT_WR) < 0) {
+    if (is_over(connection) || shutdown(connection->accepted.fd, SHUT_WR) < 0) {
         connection_close(connection, connection->reason);
         return;
     }

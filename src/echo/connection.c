@@ -8,46 +8,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void log_shortage(struct worker *worker, const struct arrival *arrival)
+static void log_shortage(struct worker *worker, const struct accepted_socket *accepted)
 {
     log_limited(&worker->shortages, 1, "connection dropped listener=%s client=%s cause=\"%m\"",
-                QUOTED(arrival->profile->name), ADDRESS_TEXT(&arrival->client));
+                QUOTED(accepted->listener->name), ADDRESS_TEXT(&accepted->client));
 }
 
-struct connection *connection_new(struct worker *worker, const struct arrival *arrival)
+struct connection *connection_new(struct worker *worker, const struct accepted_socket *accepted)
 {
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
-        log_shortage(worker, arrival);
-        service_dismiss(worker->service, arrival);
+        log_shortage(worker, accepted);
+        server_dismiss(worker->server, accepted);
         return NULL;
     }
     *connection =
-        (struct connection){ .worker = worker, .arrival = *arrival, .opened_at = clock_now() };
-    connection->tally = &arrival->profile->counters->tallies[arrival->worker];
-    tally_add(&connection->tally->accepted, 1);
+        (struct connection){ .worker = worker, .accepted = *accepted, .opened_at = clock_now() };
+    connection->counts = &accepted->listener->counters->by_worker[accepted->worker];
+    counter_add(&connection->counts->accepted, 1);
     LIST_INSERT_HEAD(&worker->connections, connection, link);
     return connection;
 }
 
 void connection_announce(struct connection *connection)
 {
-    const struct arrival *arrival = &connection->arrival;
+    const struct accepted_socket *accepted = &connection->accepted;
     if (!connection->is_announced)
-        log_debug("opened listener=%s client=%s worker=%d", QUOTED(arrival->profile->name),
-                  ADDRESS_TEXT(&arrival->client), arrival->worker);
+        log_debug("opened listener=%s client=%s worker=%d", QUOTED(accepted->listener->name),
+                  ADDRESS_TEXT(&accepted->client), accepted->worker);
     connection->is_announced = true;
 }
 
 static void destroy(struct connection *connection)
 {
     struct worker *worker = connection->worker;
-    const struct arrival *arrival = &connection->arrival;
+    const struct accepted_socket *accepted = &connection->accepted;
     connection_announce(connection);
     connection_enter(connection, NULL, NULL);
-    tally_add(&connection->tally->closed[connection->reason], 1);
+    counter_add(&connection->counts->closed[connection->reason], 1);
     log_debug("closed listener=%s client=%s worker=%u bytes=%" PRIu64 " seconds=%.3f reason=%s",
-              QUOTED(arrival->profile->name), ADDRESS_TEXT(&arrival->client),
+              QUOTED(accepted->listener->name), ADDRESS_TEXT(&accepted->client),
               loop_index(worker->loop), connection->echoed,
               clock_seconds(clock_now() - connection->opened_at),
               close_reason_names[connection->reason]);
@@ -57,7 +57,7 @@ static void destroy(struct connection *connection)
     if (connection->watched)
         event_del(&connection->event);
     timer_free(connection);
-    service_dismiss(worker->service, arrival);
+    server_dismiss(worker->server, accepted);
     LIST_REMOVE(connection, link);
     free(connection->pending);
     free(connection);
@@ -75,7 +75,7 @@ static size_t count_or_fail(struct connection *connection, ssize_t result)
 
 static ssize_t send_some(const struct connection *connection, const char *bytes, size_t size)
 {
-    ssize_t sent = send(connection->arrival.fd, bytes, size, MSG_NOSIGNAL);
+    ssize_t sent = send(connection->accepted.fd, bytes, size, MSG_NOSIGNAL);
     return sent < 0 ? -errno : sent;
 }
 
@@ -91,7 +91,7 @@ static ssize_t receive_some(const struct connection *connection, size_t capacity
         if (held < fed->size)
             return fed->result;
     }
-    ssize_t size = recv(connection->arrival.fd, room + held, capacity - held, flags);
+    ssize_t size = recv(connection->accepted.fd, room + held, capacity - held, flags);
     if (size < 0)
         return held > 0 ? (ssize_t)held : -errno;
     return (ssize_t)held + size;
@@ -136,7 +136,7 @@ static void watch(struct connection *connection, short wanted)
     connection->watched = wanted;
     if (!wanted)
         return;
-    event_assign(&connection->event, loop_base(connection->worker->loop), connection->arrival.fd,
+    event_assign(&connection->event, loop_base(connection->worker->loop), connection->accepted.fd,
                  (short)(wanted | EV_PERSIST), on_ready, connection);
     if (event_add(&connection->event, NULL) < 0)
         connection_fail(connection);
@@ -220,9 +220,9 @@ void connection_write(struct connection *connection, const char *bytes, size_t s
 struct input connection_receive(struct connection *connection)
 {
     const struct input input = connection->transport->receive(connection);
-    tally_add(&connection->tally->received_bytes, input.size);
+    counter_add(&connection->counts->received_bytes, input.size);
     if (log_enabled(LEVEL_TRACE))
-        log_hex_dump(ADDRESS_TEXT(&connection->arrival.client), connection->echoed, input.text,
+        log_hex_dump(ADDRESS_TEXT(&connection->accepted.client), connection->echoed, input.text,
                      input.size);
     return input;
 }
@@ -230,7 +230,7 @@ struct input connection_receive(struct connection *connection)
 void connection_echo(struct connection *connection, const char *text, size_t size)
 {
     connection->echoed += size;
-    tally_add(&connection->tally->sent_bytes, size);
+    counter_add(&connection->counts->sent_bytes, size);
     connection->transport->send(connection, text, size);
 }
 
@@ -244,7 +244,7 @@ void connection_close(struct connection *connection, enum close_reason reason)
 void connection_fail(struct connection *connection)
 {
     if (errno == ENOMEM || errno == ENOSPC)
-        log_shortage(connection->worker, &connection->arrival);
+        log_shortage(connection->worker, &connection->accepted);
     bool was_reset = errno == ECONNRESET || errno == EPIPE;
     connection_close(connection, was_reset ? CLOSED_RESET : CLOSED_ERROR);
 }
@@ -252,7 +252,7 @@ void connection_fail(struct connection *connection)
 void connection_cut(struct connection *connection, enum close_reason reason)
 {
     if (connection_holds_bytes(connection))
-        socket_reset_on_close(connection->arrival.fd);
+        socket_reset_on_close(connection->accepted.fd);
     connection_close(connection, reason);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "echo/worker.h"
-#include "service/reasons.h"
+#include "listener/reasons.h"
 
 #include <event2/event_struct.h>
 
@@ -48,7 +48,7 @@ struct connection {
     const struct transport *transport;
     struct pending *pending;
     struct timer *timer;
-    struct tally *tally;
+    struct worker_counters *counts;
     uint64_t echoed;
     short watched;
     bool is_paused; /* the stage wants no input for now */
@@ -60,15 +60,15 @@ struct connection {
     bool is_announced;
     bool is_health_check; /* a proxy said so, and how it ends is no news */
     enum close_reason reason;
-    struct arrival arrival;
+    struct accepted_socket accepted;
     void *stage_state;
     void *transport_state;
     nanos opened_at;
     LIST_ENTRY(connection) link;
 };
 
-/* Takes all that the arrival owns, also when it fails. */
-struct connection *connection_new(struct worker *, const struct arrival *);
+/* Takes all that the accepted socket owns, also when it fails. */
+struct connection *connection_new(struct worker *, const struct accepted_socket *);
 
 /* Logs that it has opened, once its client is known. */
 void connection_announce(struct connection *);
@@ -117,5 +117,5 @@ void connection_abort(struct connection *);
 
 static inline const struct listener_settings *connection_settings(const struct connection *of)
 {
-    return of->arrival.profile->settings;
+    return of->accepted.listener->settings;
 }

@@ -54,7 +54,7 @@ static void take_back(struct connection *connection, size_t size)
 static void echo_by_splice(struct connection *connection)
 {
     const struct splice_pipe *pipe = &connection->worker->pipe;
-    int fd = connection->arrival.fd;
+    int fd = connection->accepted.fd;
     ssize_t size = log_enabled(LEVEL_TRACE) ? 0 : splice_pipe_fill(pipe, fd);
     if (size < 0 && errno != EAGAIN) {
         connection_fail(connection);
@@ -66,8 +66,8 @@ static void echo_by_splice(struct connection *connection)
         return;
     }
     connection->echoed += (size_t)size;
-    tally_add(&connection->tally->received_bytes, (size_t)size);
-    tally_add(&connection->tally->sent_bytes, (size_t)size);
+    counter_add(&connection->counts->received_bytes, (size_t)size);
+    counter_add(&connection->counts->sent_bytes, (size_t)size);
     ssize_t sent = splice_pipe_empty(pipe, fd, (size_t)size);
     if (sent < 0 && errno != EAGAIN)
         connection_fail(connection);

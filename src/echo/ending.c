@@ -17,7 +17,7 @@ struct delivery {
 static bool has_stalled(const struct connection *connection)
 {
     struct delivery *delivery = connection->stage_state;
-    int unacknowledged = socket_unacknowledged(connection->arrival.fd);
+    int unacknowledged = socket_unacknowledged(connection->accepted.fd);
     if (unacknowledged != delivery->unacknowledged)
         *delivery = (struct delivery){ unacknowledged, clock_now() };
     nanos timeout = connection_settings(connection)->idle_timeout;
@@ -27,7 +27,7 @@ static bool has_stalled(const struct connection *connection)
 /* A reset destroys what the peer has not yet received, and those bytes were to be echoed. */
 static void reset_once_delivered(struct connection *connection)
 {
-    int fd = connection->arrival.fd;
+    int fd = connection->accepted.fd;
     if (connection->pending) {
         timer_set_deadline(connection, NEVER);
     } else if (socket_is_delivering(fd) && !has_stalled(connection)) {

@@ -2,7 +2,7 @@
 
 #include "echo/tls.h"
 #include "proto/greeting.h"
-#include "proto/tls_evidence.h"
+#include "tls/evidence.h"
 
 #include <assert.h>
 #include <openssl/ssl.h>
@@ -46,24 +46,24 @@ static size_t get_field(void *context, enum greeting_field field,
                         char value[static GREETING_VALUE_SIZE])
 {
     const struct connection *connection = context;
-    const struct arrival *arrival = &connection->arrival;
+    const struct accepted_socket *accepted = &connection->accepted;
     const SSL *session = tls_session_of(connection);
     struct address address;
     switch (field) {
     case FIELD_HOST:
         return gethostname(value, GREETING_VALUE_SIZE) == 0 ? strlen(value) : 0;
     case FIELD_LISTENER:
-        return put(value, arrival->profile->name);
+        return put(value, accepted->listener->name);
     case FIELD_WORKER:
-        return (size_t)snprintf(value, GREETING_VALUE_SIZE, "%d", arrival->worker);
+        return (size_t)snprintf(value, GREETING_VALUE_SIZE, "%d", accepted->worker);
     case FIELD_CLIENT:
-        return put(value, ADDRESS_TEXT(&arrival->client));
+        return put(value, ADDRESS_TEXT(&accepted->client));
     case FIELD_CLIENT_IP:
-        return put(value, IP_TEXT(&arrival->client));
+        return put(value, IP_TEXT(&accepted->client));
     case FIELD_PEER:
-        return address_of_peer(&address, arrival->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
+        return address_of_peer(&address, accepted->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
     case FIELD_SERVER:
-        return address_of_socket(&address, arrival->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
+        return address_of_socket(&address, accepted->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
     default:
         return session ? get_tls_field(session, field, value) : 0;
     }

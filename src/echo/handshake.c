@@ -3,8 +3,8 @@
 #include "echo/closing.h"
 #include "echo/opening.h"
 #include "echo/tls.h"
-#include "proto/tls_error.h"
-#include "proto/tls_evidence.h"
+#include "tls/error.h"
+#include "tls/evidence.h"
 
 #include <stdlib.h>
 
@@ -72,12 +72,12 @@ static void report_failure(struct connection *connection, const struct attempt *
     const char *reason = explain(connection, attempt);
     if (!reason || connection->is_health_check)
         return;
-    tally_add(&connection->tally->handshakes_failed, 1);
+    counter_add(&connection->counts->handshakes_failed, 1);
     char evidence[TLS_EVIDENCE_TEXT_SIZE];
-    log_limited(&connection->worker->service->handshake_failures, FAILURE_LOG_BURST,
+    log_limited(&connection->worker->server->handshake_failures, FAILURE_LOG_BURST,
                 "tls handshake failed listener=%s client=%s reason=%s%s",
-                QUOTED(connection->arrival.profile->name),
-                ADDRESS_TEXT(&connection->arrival.client), QUOTED(reason),
+                QUOTED(connection->accepted.listener->name),
+                ADDRESS_TEXT(&connection->accepted.client), QUOTED(reason),
                 tls_evidence_format(evidence, &attempt->evidence, tls_session_of(connection)));
 }
 
@@ -88,7 +88,7 @@ static void conclude(struct connection *connection)
     if (!attempt)
         return;
     if (attempt->has_succeeded)
-        tally_add(&connection->tally->handshakes_succeeded, 1);
+        counter_add(&connection->counts->handshakes_succeeded, 1);
     else
         report_failure(connection, attempt);
     tls_evidence_attach(tls_session_of(connection), NULL);

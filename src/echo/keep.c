@@ -13,7 +13,7 @@ static bool can_be_kept(const struct connection *connection)
 bool keep_if_possible(struct connection *connection)
 {
     struct worker *worker = connection->worker;
-    if (!worker->is_draining || !worker->service->is_handing_over || !can_be_kept(connection))
+    if (!worker->is_draining || !worker->server->is_handing_over || !can_be_kept(connection))
         return false;
     connection->is_kept = true;
     LIST_REMOVE(connection, link);
@@ -23,31 +23,32 @@ bool keep_if_possible(struct connection *connection)
 }
 
 void keep_list(const struct worker *worker,
-               void (*visit)(void *context, const struct arrival *, const struct history *),
+               void (*visit)(void *context, const struct accepted_socket *,
+                             const struct handover_state *),
                void *context)
 {
     const struct connection *each;
     LIST_FOREACH (each, &worker->kept, link) {
-        struct history history = { .echoed = each->echoed, .opened_at = each->opened_at };
+        struct handover_state handover = { .echoed = each->echoed, .opened_at = each->opened_at };
         if (each->pending) {
-            history.owed = each->pending->bytes + each->pending->sent;
-            history.owed_size = each->pending->size - each->pending->sent;
+            handover.unsent = each->pending->bytes + each->pending->sent;
+            handover.unsent_size = each->pending->size - each->pending->sent;
         }
         if (can_be_kept(each))
-            visit(context, &each->arrival, &history);
+            visit(context, &each->accepted, &handover);
     }
 }
 
 void keep_resume(struct connection *connection)
 {
-    struct history *history = connection->arrival.history;
+    struct handover_state *handover = connection->accepted.handover;
     connection_announce(connection);
     connection->transport = &plain_transport;
-    connection->echoed = history->echoed;
-    connection->opened_at = history->opened_at;
-    if (history->owed_size > 0)
-        connection_write(connection, history->owed, history->owed_size);
-    free(history);
-    connection->arrival.history = NULL;
+    connection->echoed = handover->echoed;
+    connection->opened_at = handover->opened_at;
+    if (handover->unsent_size > 0)
+        connection_write(connection, handover->unsent, handover->unsent_size);
+    free(handover);
+    connection->accepted.handover = NULL;
     direct_begin(connection);
 }

@@ -8,7 +8,8 @@ bool keep_if_possible(struct connection *);
 
 /* Once the worker's loop has ended. The arguments of `visit` last only for that call. */
 void keep_list(const struct worker *,
-               void (*visit)(void *context, const struct arrival *, const struct history *),
+               void (*visit)(void *context, const struct accepted_socket *,
+                             const struct handover_state *),
                void *context);
 
 /* Goes on with a connection that an earlier process kept. */

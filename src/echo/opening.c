@@ -15,7 +15,7 @@ void opening_begin(struct connection *connection)
     const struct listener_settings *settings = connection_settings(connection);
     connection->transport = &plain_transport;
     if (settings->tcp_keepalive)
-        socket_keep_alive(connection->arrival.fd, settings->tcp_keepalive);
+        socket_keep_alive(connection->accepted.fd, settings->tcp_keepalive);
     if (settings->proxy_protocol || settings->ssl) {
         nanos timeout = settings->handshake_timeout;
         timer_set_deadline(connection, timeout ? connection->opened_at + timeout : NEVER);

@@ -9,13 +9,13 @@ enum { PEEK_SIZE = 4096 };
 
 static bool admit(struct connection *connection, const struct proxy_header *header)
 {
-    struct arrival *arrival = &connection->arrival;
+    struct accepted_socket *accepted = &connection->accepted;
     if (header->result == PROXY_CLIENT)
-        arrival->client = header->source;
+        accepted->client = header->source;
     connection->is_health_check = header->result == PROXY_LOCAL;
     return connection->is_health_check ||
-           admit_client(&connection->worker->service->admission, arrival->profile, &arrival->client,
-                        &arrival->ticket);
+           admit_client(&connection->worker->server->admission, accepted->listener,
+                        &accepted->client, &accepted->ticket);
 }
 
 /* Peeks, so that whatever follows the header stays in the socket for the next stage. */

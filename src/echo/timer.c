@@ -28,9 +28,9 @@ static nanos quiet_end(const struct connection *connection)
 {
     const struct worker *worker = connection->worker;
     if (!worker->is_draining || connection->is_finishing || connection->is_kept ||
-        worker->service->quiet_period == NEVER)
+        worker->server->quiet_period == NEVER)
         return NEVER;
-    return MAX(connection->timer->last_activity + worker->service->quiet_period,
+    return MAX(connection->timer->last_activity + worker->server->quiet_period,
                connection->timer->next_debt_check);
 }
 
@@ -50,7 +50,7 @@ static void arm(struct connection *connection)
 
 static bool owes_bytes(const struct connection *connection)
 {
-    int fd = connection->arrival.fd;
+    int fd = connection->accepted.fd;
     return connection_holds_bytes(connection) || socket_unacknowledged(fd) > 0 ||
            socket_unread(fd) > 0;
 }
@@ -60,7 +60,7 @@ static void end_if_idle(struct connection *connection, nanos now)
     /* A slow reader can work through the kernel's queue for long without waking the worker. */
     struct timer *timer = connection->timer;
     int before = timer->unacknowledged;
-    timer->unacknowledged = socket_unacknowledged(connection->arrival.fd);
+    timer->unacknowledged = socket_unacknowledged(connection->accepted.fd);
     bool is_our_pause = !connection->pending && connection_holds_bytes(connection);
     if (is_our_pause || (timer->unacknowledged > 0 && timer->unacknowledged != before))
         timer->last_activity = now;
@@ -136,8 +136,8 @@ void timer_begin_drain(struct connection *connection)
     if (!ensure_timer(connection))
         return;
     connection->timer->next_debt_check = clock_now();
-    if (connection->worker->service->quiet_period != NEVER)
-        connection->timer->next_debt_check += connection->worker->service->quiet_period;
+    if (connection->worker->server->quiet_period != NEVER)
+        connection->timer->next_debt_check += connection->worker->server->quiet_period;
     arm(connection);
 }
 

@@ -1,7 +1,7 @@
 #include "echo/tls.h"
 
 #include "echo/closing.h"
-#include "proto/tls_error.h"
+#include "tls/error.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -51,7 +51,7 @@ static struct tls_wire *open_exchange(struct exchange *exchange, struct connecti
 static void end_on_error(struct connection *connection)
 {
     const char *cause = tls_error_take();
-    log_debug("tls failed client=%s cause=%s", ADDRESS_TEXT(&connection->arrival.client),
+    log_debug("tls failed client=%s cause=%s", ADDRESS_TEXT(&connection->accepted.client),
               QUOTED(cause));
     closing_begin(connection, CLOSED_TLS_ERROR);
 }
@@ -100,7 +100,7 @@ static const struct transport tls_transport = { tls_receive, tls_send, tls_say_g
 
 bool tls_start(struct connection *connection)
 {
-    connection->transport_state = tls_session_accept(connection->arrival.profile->tls);
+    connection->transport_state = tls_session_accept(connection->accepted.listener->tls);
     if (!connection->transport_state) {
         errno = ENOMEM;
         return false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "echo/connection.h"
-#include "proto/tls_session.h"
+#include "tls/session.h"
 
 /* Makes TLS the connection's transport, with a session that has yet to shake hands. */
 bool tls_start(struct connection *);

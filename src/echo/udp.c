@@ -8,57 +8,58 @@
 enum { DATAGRAM_BATCH = 32 };
 
 /* A service on such a port may answer the answer, for ever. */
-static enum drop_reason judge_source_port(const struct roster *roster, uint16_t port)
+static enum drop_reason judge_source_port(const struct listener_set *set, uint16_t port)
 {
     if (port < IPPORT_RESERVED)
         return DROPPED_LOW_SOURCE_PORT;
-    return roster_has_udp_port(roster, port) ? DROPPED_OWN_SOURCE_PORT : NOT_DROPPED;
+    return listener_set_has_udp_port(set, port) ? DROPPED_OWN_SOURCE_PORT : NOT_DROPPED;
 }
 
-static enum drop_reason judge(const struct worker *worker, const struct roster_entry *entry,
+static enum drop_reason judge(const struct worker *worker, const struct listener_entry *entry,
                               const struct datagram *datagram, const struct address *client)
 {
     if (datagram->is_for_many)
         return DROPPED_BROADCAST;
-    enum access access = profile_access(entry->profile, client);
+    enum access access = listener_access(entry->listener, client);
     if (access == ACCESS_DENIED || access == ACCESS_NOT_ALLOWED)
         return access == ACCESS_DENIED ? DROPPED_DENY : DROPPED_ALLOW;
-    enum drop_reason reason = judge_source_port(worker->roster, client->port);
+    enum drop_reason reason = judge_source_port(worker->set, client->port);
     if (reason != NOT_DROPPED && access != ACCESS_NAMED)
         return reason;
-    long rate = entry->profile->settings->udp_rate;
-    if (rate && !rate_table_allows(entry->endpoint->rates, client, rate, clock_now()))
+    long rate = entry->listener->settings->udp_rate;
+    if (rate && !rate_table_allows(entry->socket->rates, client, rate, clock_now()))
         return DROPPED_UDP_RATE;
     return NOT_DROPPED;
 }
 
-static bool echo_datagram(struct worker *worker, const struct roster_entry *entry)
+static bool echo_datagram(struct worker *worker, const struct listener_entry *entry)
 {
     char *payload = worker->scratch->received;
     struct datagram datagram;
-    ssize_t size = datagram_receive(entry->endpoint->fd, &datagram, payload, TURN_SIZE);
+    ssize_t size = datagram_receive(entry->socket->fd, &datagram, payload, TURN_SIZE);
     if (size < 0)
         return false;
     worker->work++;
     const struct address client = address_from_socket(&datagram.peer);
-    struct tally *tally = &entry->profile->counters->tallies[loop_index(worker->loop)];
-    tally_add(&tally->received_bytes, (uint64_t)size);
+    struct worker_counters *counts =
+        &entry->listener->counters->by_worker[loop_index(worker->loop)];
+    counter_add(&counts->received_bytes, (uint64_t)size);
     if (log_enabled(LEVEL_TRACE))
         log_hex_dump(ADDRESS_TEXT(&client), 0, payload, (size_t)size);
 
     enum drop_reason reason = judge(worker, entry, &datagram, &client);
     if (reason == NOT_DROPPED &&
-        datagram_answer(entry->endpoint->fd, &datagram, payload, (size_t)size) < 0)
+        datagram_answer(entry->socket->fd, &datagram, payload, (size_t)size) < 0)
         reason = DROPPED_SEND_FAILED;
     if (reason == NOT_DROPPED) {
-        tally_add(&tally->sent_bytes, (uint64_t)size);
-        tally_add(&tally->datagrams, 1);
+        counter_add(&counts->sent_bytes, (uint64_t)size);
+        counter_add(&counts->datagrams, 1);
         return true;
     }
-    tally_add(&tally->dropped[reason], 1);
-    log_limited(&worker->service->drops[reason], 1,
+    counter_add(&counts->dropped[reason], 1);
+    log_limited(&worker->server->drops[reason], 1,
                 "datagram dropped reason=%s listener=%s client=%s", drop_reason_names[reason],
-                QUOTED(entry->profile->name), ADDRESS_TEXT(&client));
+                QUOTED(entry->listener->name), ADDRESS_TEXT(&client));
     return true;
 }
 
@@ -70,47 +71,46 @@ static void on_datagrams(evutil_socket_t fd, short what, void *context)
 }
 
 /* By its descriptor, so that a socket and its rate table keep their worker across a reload. */
-static bool is_ours(const struct worker *worker, const struct roster_entry *entry)
+static bool is_ours(const struct worker *worker, const struct listener_entry *entry)
 {
-    return entry->endpoint->protocol == PROTOCOL_UDP &&
-           (unsigned)entry->endpoint->fd % worker->service->worker_count ==
-               loop_index(worker->loop);
+    return entry->socket->protocol == PROTOCOL_UDP &&
+           (unsigned)entry->socket->fd % worker->server->worker_count == loop_index(worker->loop);
 }
 
 void udp_stop(struct worker *worker)
 {
-    if (!worker->roster)
+    if (!worker->set)
         return;
-    for (size_t i = 0; i < worker->roster->entry_count; i++)
-        if (is_ours(worker, &worker->roster->entries[i]))
-            event_del(&worker->roster->entries[i].watches->event);
+    for (size_t i = 0; i < worker->set->entry_count; i++)
+        if (is_ours(worker, &worker->set->entries[i]))
+            event_del(&worker->set->entries[i].watches->event);
     event_del(&worker->udp_retry);
-    worker->roster = NULL;
+    worker->set = NULL;
 }
 
 static void watch_sockets(evutil_socket_t fd, short what, void *context)
 {
     struct worker *worker = context;
-    for (size_t i = 0; i < worker->roster->entry_count; i++) {
-        const struct roster_entry *entry = &worker->roster->entries[i];
+    for (size_t i = 0; i < worker->set->entry_count; i++) {
+        const struct listener_entry *entry = &worker->set->entries[i];
         if (!is_ours(worker, entry) || event_add(&entry->watches->event, NULL) == 0)
             continue;
         log_limited(&worker->shortages, 1, "cannot receive listener=%s cause=\"%m\"",
-                    QUOTED(entry->profile->name));
+                    QUOTED(entry->listener->name));
         loop_set_timer(worker->loop, &worker->udp_retry, REST_FOR_RESOURCES);
     }
 }
 
-static void follow(void *state, void *roster)
+static void follow(void *state, void *set)
 {
     struct worker *worker = state;
     udp_stop(worker);
-    worker->roster = roster;
-    if (!roster)
+    worker->set = set;
+    if (!set)
         return;
     struct event_base *base = loop_base(worker->loop);
-    for (size_t i = 0; i < worker->roster->entry_count; i++) {
-        const struct roster_entry *entry = &worker->roster->entries[i];
+    for (size_t i = 0; i < worker->set->entry_count; i++) {
+        const struct listener_entry *entry = &worker->set->entries[i];
         if (is_ours(worker, entry))
             watch_assign(entry->watches, entry, base, on_datagrams, worker);
     }
@@ -118,9 +118,9 @@ static void follow(void *state, void *roster)
     watch_sockets(-1, 0, worker);
 }
 
-void udp_follow(struct group *workers, const struct roster *before, struct roster *roster)
+void udp_follow(struct group *workers, const struct listener_set *before, struct listener_set *set)
 {
     /* Without UDP, a reload need not wait for any worker. */
-    if (roster->has_udp || (before && before->has_udp))
-        group_call(workers, follow, roster->has_udp ? roster : NULL);
+    if (set->has_udp || (before && before->has_udp))
+        group_call(workers, follow, set->has_udp ? set : NULL);
 }

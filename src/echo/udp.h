@@ -3,8 +3,9 @@
 
 #include "echo/worker.h"
 
-/* The main thread. Returns once every worker has let go of the roster before, which may be NULL. */
-void udp_follow(struct group *workers, const struct roster *before, struct roster *);
+/* The main thread. Returns once every worker has let go of the listener set before, which may be
+ * NULL. */
+void udp_follow(struct group *workers, const struct listener_set *before, struct listener_set *);
 
 /* The worker's own thread. */
 void udp_stop(struct worker *);

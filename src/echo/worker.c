@@ -18,12 +18,12 @@ static void for_each_connection(struct connection_list *list, void (*act)(struct
     }
 }
 
-static void worker_receive(void *state, const void *arrival)
+static void worker_receive(void *state, const void *accepted)
 {
-    struct connection *connection = connection_new(state, arrival);
+    struct connection *connection = connection_new(state, accepted);
     if (!connection)
         return;
-    if (connection->arrival.history)
+    if (connection->accepted.handover)
         keep_resume(connection);
     else
         opening_begin(connection);
@@ -66,7 +66,7 @@ static void worker_stop(void *state, enum loop_phase phase)
 static bool worker_turn(void *state)
 {
     struct worker *worker = state;
-    worker->polling.span = atomic_load_explicit(&worker->service->busy_poll, memory_order_relaxed);
+    worker->polling.span = atomic_load_explicit(&worker->server->busy_poll, memory_order_relaxed);
     bool has_turned = polling_turn(&worker->polling, loop_base(worker->loop), worker->work);
     batch_run(&worker->batch);
     return has_turned;
@@ -88,14 +88,14 @@ static void worker_destroy(void *state)
     free(worker);
 }
 
-static void *worker_create(struct loop *loop, void *service, struct error *error)
+static void *worker_create(struct loop *loop, void *server, struct error *error)
 {
     struct worker *worker = malloc(sizeof *worker);
     if (!worker) {
         fail_memory(error);
         return NULL;
     }
-    *worker = (struct worker){ .loop = loop, .service = service };
+    *worker = (struct worker){ .loop = loop, .server = server };
     worker->scratch = malloc(sizeof *worker->scratch);
     if (splice_pipe_open(&worker->pipe) && worker->scratch) {
         batch_open(&worker->batch);
@@ -108,7 +108,7 @@ static void *worker_create(struct loop *loop, void *service, struct error *error
 
 const struct loop_role worker_role = {
     .name = "work",
-    .record_size = sizeof(struct arrival),
+    .record_size = sizeof(struct accepted_socket),
     .create = worker_create,
     .receive = worker_receive,
     .stop = worker_stop,

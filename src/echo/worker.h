@@ -4,14 +4,14 @@
 #include "base/log.h"
 #include "echo/batch.h"
 #include "echo/splice_pipe.h"
+#include "listener/listener_set.h"
+#include "listener/server.h"
 #include "loop/loop.h"
 #include "loop/polling.h"
-#include "service/roster.h"
-#include "service/service.h"
 
 #include <sys/queue.h>
 
-/* Its shared state is a struct service, and its records are struct arrival. */
+/* Its shared state is a struct server, and its records are struct accepted_socket. */
 extern const struct loop_role worker_role;
 
 enum {
@@ -32,12 +32,12 @@ struct scratch {
 /* For this folder only, on the worker's own thread. */
 struct worker {
     struct loop *loop;
-    struct service *service;
+    struct server *server;
     struct scratch *scratch;
     struct splice_pipe pipe;
     struct batch batch;
-    const struct transfer *fed;  /* only during connection_feed */
-    const struct roster *roster; /* only while it has a UDP socket */
+    const struct transfer *fed;     /* only during connection_feed */
+    const struct listener_set *set; /* only while it has a UDP socket */
     struct event udp_retry;
     LIST_HEAD(connection_list, connection) connections;
     struct connection_list kept; /* for the next process; the drain does not wait for these */

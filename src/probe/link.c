@@ -1,7 +1,7 @@
 #include "probe/link.h"
 
 #include "base/socket.h"
-#include "proto/tls_error.h"
+#include "tls/error.h"
 
 #include <errno.h>
 #include <openssl/err.h>

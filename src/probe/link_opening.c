@@ -2,7 +2,7 @@
 
 #include "base/socket.h"
 #include "proto/proxy_header.h"
-#include "proto/tls_error.h"
+#include "tls/error.h"
 
 #include <ctype.h>
 #include <errno.h>

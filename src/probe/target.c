@@ -1,6 +1,6 @@
 #include "probe/target.h"
 
-#include "proto/tls_error.h"
+#include "tls/error.h"
 
 #include <netdb.h>
 #include <openssl/ssl.h>

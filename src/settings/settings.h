@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/networks.h"
 #include "base/text.h"
-#include "proto/tls_context.h"
+#include "tls/context.h"
 
 #include <limits.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-#include "daemon/record.h"
+#include "daemon/handover_record.h"
 
 #include "suites.h"
 
@@ -21,9 +21,9 @@ enum { SIZE = sizeof version_1 - 1, OWED = 3, SIZE_AT = 4, CLOCK_SIGN_AT = 23, N
 
 START_TEST(reads_version_1)
 {
-    struct record_reader reader = { version_1, SIZE };
-    struct record record;
-    ck_assert(record_read(&reader, &record));
+    struct handover_record_reader reader = { version_1, SIZE };
+    struct handover_record record;
+    ck_assert(handover_record_read(&reader, &record));
     ck_assert_uint_eq(reader.left, 0);
     ck_assert_uint_eq(record.echoed, 0x0807060504030201);
     ck_assert_int_eq(record.opened_at, 0x1817161514131211);
@@ -34,27 +34,27 @@ START_TEST(reads_version_1)
     ck_assert_mem_eq(&record.client.ip, &expected.ip, sizeof expected.ip);
     ck_assert(record.has_any_port);
     ck_assert_str_eq(record.listener, "web");
-    ck_assert_uint_eq(record.owed_size, OWED);
-    ck_assert_mem_eq(record.owed, "x\0y", OWED);
+    ck_assert_uint_eq(record.unsent_size, OWED);
+    ck_assert_mem_eq(record.unsent, "x\0y", OWED);
 }
 END_TEST
 
-static struct record_reader written(const struct record *record)
+static struct handover_record_reader written(const struct handover_record *record)
 {
     char *bytes = NULL;
     size_t size = 0;
     FILE *file = open_memstream(&bytes, &size);
     ck_assert_ptr_nonnull(file);
-    record_write(record, file);
+    handover_record_write(record, file);
     ck_assert_int_eq(fclose(file), 0);
-    return (struct record_reader){ bytes, size };
+    return (struct handover_record_reader){ bytes, size };
 }
 
 START_TEST(writes_version_1)
 {
-    struct record record;
-    ck_assert(record_read(&(struct record_reader){ version_1, SIZE }, &record));
-    const struct record_reader file = written(&record);
+    struct handover_record record;
+    ck_assert(handover_record_read(&(struct handover_record_reader){ version_1, SIZE }, &record));
+    const struct handover_record_reader file = written(&record);
     ck_assert_uint_eq(file.left, SIZE);
     ck_assert_mem_eq(file.next, version_1, SIZE);
     free((void *)file.next);
@@ -65,14 +65,15 @@ static const size_t name_lengths[] = { 0, 1, LISTENER_NAME_MAX };
 
 START_TEST(keeps_a_name_of_any_length_with_nothing_owed)
 {
-    struct record before = { 0 };
+    struct handover_record before = { 0 };
     memset(before.listener, 'n', name_lengths[_i]);
-    const struct record_reader file = written(&before);
-    struct record after;
+    const struct handover_record_reader file = written(&before);
+    struct handover_record after;
     memset(after.listener, '?', sizeof after.listener);
-    ck_assert(record_read(&(struct record_reader){ file.next, file.left }, &after));
+    ck_assert(
+        handover_record_read(&(struct handover_record_reader){ file.next, file.left }, &after));
     ck_assert_str_eq(after.listener, before.listener);
-    ck_assert_uint_eq(after.owed_size, 0);
+    ck_assert_uint_eq(after.unsent_size, 0);
     ck_assert(!after.has_any_port);
     free((void *)file.next);
 }
@@ -96,10 +97,10 @@ START_TEST(skips_an_unreadable_record_and_reads_the_next)
     memcpy(bytes, version_1, SIZE);
     memcpy(bytes + SIZE, version_1, SIZE);
     bytes[damages[_i].at] = damages[_i].value;
-    struct record_reader reader = { (const char *)bytes, sizeof bytes };
-    struct record record;
-    ck_assert(!record_read(&reader, &record));
-    ck_assert(record_read(&reader, &record));
+    struct handover_record_reader reader = { (const char *)bytes, sizeof bytes };
+    struct handover_record record;
+    ck_assert(!handover_record_read(&reader, &record));
+    ck_assert(handover_record_read(&reader, &record));
     ck_assert_str_eq(record.listener, "web");
 }
 END_TEST
@@ -107,9 +108,9 @@ END_TEST
 START_TEST(a_file_cut_anywhere_ends_the_reading)
 {
     for (size_t size = 0; size < SIZE; size++) {
-        struct record_reader reader = { version_1, size };
-        struct record record;
-        ck_assert(!record_read(&reader, &record));
+        struct handover_record_reader reader = { version_1, size };
+        struct handover_record record;
+        ck_assert(!handover_record_read(&reader, &record));
         ck_assert_uint_eq(reader.left, 0);
     }
 }
@@ -120,8 +121,8 @@ START_TEST(a_size_too_small_for_the_fields_or_the_name_is_unreadable)
     char bytes[SIZE];
     memcpy(bytes, version_1, SIZE);
     for (bytes[SIZE_AT] = 0; bytes[SIZE_AT] < version_1[SIZE_AT] - OWED; bytes[SIZE_AT]++) {
-        struct record record;
-        ck_assert(!record_read(&(struct record_reader){ bytes, SIZE }, &record));
+        struct handover_record record;
+        ck_assert(!handover_record_read(&(struct handover_record_reader){ bytes, SIZE }, &record));
     }
 }
 END_TEST

@@ -1,4 +1,4 @@
-#include "proto/tls_error.h"
+#include "tls/error.h"
 
 #include <errno.h>
 #include <openssl/err.h>

@@ -1,4 +1,4 @@
-#include "service/endpoint.h"
+#include "listener/listen_socket.h"
 
 #include "base/datagram.h"
 #include "base/socket.h"
@@ -12,7 +12,7 @@
 /* A burst must not be lost in echod and blamed on the network. net.core.rmem_max caps it. */
 enum { UDP_BUFFER_SIZE = 4 * 1024 * 1024 };
 
-static struct endpoint *give_up(int fd)
+static struct listen_socket *give_up(int fd)
 {
     socket_abandon(fd);
     return NULL;
@@ -25,25 +25,25 @@ static bool prepare(int fd, enum protocol protocol, const struct address *addres
                                     : datagram_prepare_socket(fd, address_is_ipv4(address));
 }
 
-static struct endpoint *wrap(int fd, enum protocol protocol)
+static struct listen_socket *wrap(int fd, enum protocol protocol)
 {
-    struct endpoint found = { .fd = fd, .protocol = protocol, .references = 1 };
+    struct listen_socket found = { .fd = fd, .protocol = protocol, .references = 1 };
     bool is_udp = protocol == PROTOCOL_UDP;
     if (!address_of_socket(&found.address, fd) || !prepare(fd, protocol, &found.address) ||
         evutil_make_socket_nonblocking(fd) < 0)
         return give_up(fd);
 
     found.rates = is_udp ? rate_table_new() : NULL;
-    struct endpoint *endpoint = found.rates || !is_udp ? malloc(sizeof *endpoint) : NULL;
-    if (!endpoint) {
+    struct listen_socket *socket = found.rates || !is_udp ? malloc(sizeof *socket) : NULL;
+    if (!socket) {
         free(found.rates);
         return give_up(fd);
     }
-    *endpoint = found;
-    return endpoint;
+    *socket = found;
+    return socket;
 }
 
-struct endpoint *endpoint_adopt(int fd)
+struct listen_socket *listen_socket_adopt(int fd)
 {
     bool is_udp = socket_get(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP;
     bool is_listening = socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1;
@@ -52,8 +52,8 @@ struct endpoint *endpoint_adopt(int fd)
 }
 
 /* A socket that shares its port would take clients from the other, so it listens only later. */
-struct endpoint *endpoint_open(const struct address *address, enum protocol protocol, int backlog,
-                               bool shares_port)
+struct listen_socket *listen_socket_open(const struct address *address, enum protocol protocol,
+                                         int backlog, bool shares_port)
 {
     bool is_tcp = protocol == PROTOCOL_TCP;
     union socket_address native;
@@ -72,53 +72,53 @@ struct endpoint *endpoint_open(const struct address *address, enum protocol prot
     return is_open ? wrap(fd, protocol) : give_up(fd);
 }
 
-void endpoint_share_port(const struct endpoint *endpoint, bool shares)
+void listen_socket_share_port(const struct listen_socket *socket, bool shares)
 {
     /* There, the option is ReusePort= of the socket unit. */
-    if (!endpoint->is_activated)
-        socket_set(endpoint->fd, SOL_SOCKET, SO_REUSEPORT, shares);
+    if (!socket->is_activated)
+        socket_set(socket->fd, SOL_SOCKET, SO_REUSEPORT, shares);
 }
 
-bool endpoint_listen(const struct endpoint *endpoint, int backlog)
+bool listen_socket_listen(const struct listen_socket *socket, int backlog)
 {
-    return endpoint->protocol != PROTOCOL_TCP || listen(endpoint->fd, backlog) == 0;
+    return socket->protocol != PROTOCOL_TCP || listen(socket->fd, backlog) == 0;
 }
 
-int endpoint_accept(const struct endpoint *endpoint, struct address *client)
+int listen_socket_accept(const struct listen_socket *socket, struct address *client)
 {
     union socket_address peer = { .ipv6 = { 0 } };
     socklen_t size = sizeof peer;
-    int fd = accept4(endpoint->fd, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(socket->fd, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
     *client = address_from_socket(&peer);
     /* The client that started echod connected before the listening socket had the option. */
-    if (fd >= 0 && endpoint->is_activated)
+    if (fd >= 0 && socket->is_activated)
         socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return fd;
 }
 
-bool endpoint_is_spare(const struct endpoint *endpoint)
+bool listen_socket_is_unclaimed(const struct listen_socket *socket)
 {
-    return endpoint->references == 1 && !endpoint->is_activated;
+    return socket->references == 1 && !socket->is_activated;
 }
 
-void endpoint_close(struct endpoint *endpoint)
+void listen_socket_close(struct listen_socket *socket)
 {
-    if (endpoint->fd >= 0)
-        close(endpoint->fd);
-    endpoint->fd = -1;
+    if (socket->fd >= 0)
+        close(socket->fd);
+    socket->fd = -1;
 }
 
-struct endpoint *endpoint_retain(struct endpoint *endpoint)
+struct listen_socket *listen_socket_retain(struct listen_socket *socket)
 {
-    endpoint->references++;
-    return endpoint;
+    socket->references++;
+    return socket;
 }
 
-void endpoint_release(struct endpoint *endpoint)
+void listen_socket_release(struct listen_socket *socket)
 {
-    if (--endpoint->references > 0)
+    if (--socket->references > 0)
         return;
-    endpoint_close(endpoint);
-    free(endpoint->rates);
-    free(endpoint);
+    listen_socket_close(socket);
+    free(socket->rates);
+    free(socket);
 }

@@ -1,7 +1,7 @@
-#include "proto/self_signed.h"
+#include "tls/self_signed.h"
 
 #include "base/log.h"
-#include "proto/tls_error.h"
+#include "tls/error.h"
 
 #include <limits.h>
 #include <openssl/bn.h>

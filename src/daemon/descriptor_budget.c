@@ -1,4 +1,4 @@
-#include "daemon/budget.h"
+#include "daemon/descriptor_budget.h"
 
 #include "base/descriptors.h"
 #include "echo/worker.h"
@@ -13,7 +13,7 @@ enum {
     SPARE_MIN = 4,
 };
 
-long budget_connections(unsigned bosses, unsigned workers, size_t sockets, struct error *error)
+long descriptor_budget(unsigned bosses, unsigned workers, size_t sockets, struct error *error)
 {
     long limit = descriptors_limit();
     long needed = MAIN_DESCRIPTORS + (long)bosses * LOOP_DESCRIPTORS +

@@ -3,7 +3,7 @@
 
 #include "base/address.h"
 #include "base/log.h"
-#include "service/profile.h"
+#include "listener/listener.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -31,10 +31,10 @@ void admission_set_limits(struct admission *, const struct settings *, long capa
 
 /* Each refusal is counted and logged. A connection needs admit_client and admit_connection; one
  * from a proxy needs admit_proxy, and its client is judged once the header has named it. */
-bool admit_proxy(struct admission *, const struct profile *, const struct address *peer);
-bool admit_client(struct admission *, const struct profile *, const struct address *client,
+bool admit_proxy(struct admission *, const struct listener *, const struct address *peer);
+bool admit_client(struct admission *, const struct listener *, const struct address *client,
                   struct ticket *);
-bool admit_connection(struct admission *, const struct profile *, const struct address *client,
+bool admit_connection(struct admission *, const struct listener *, const struct address *client,
                       struct ticket *);
 
 void admission_release(struct admission *, const struct ticket *, const struct address *client);

@@ -8,22 +8,22 @@
 
 #include <stdio.h>
 
-struct record {
+struct handover_record {
     char listener[LISTENER_NAME_MAX + 1];
     bool has_any_port; /* for a listening socket: its settings said port = 0 */
     struct address client;
     uint64_t echoed;
     nanos opened_at;
-    const char *owed;
-    size_t owed_size;
+    const char *unsent;
+    size_t unsent_size;
 };
 
-void record_write(const struct record *, FILE *);
+void handover_record_write(const struct handover_record *, FILE *);
 
-struct record_reader {
+struct handover_record_reader {
     const char *next;
     size_t left;
 };
 
 /* Moves past one record. False: that one cannot be read. `owed` points into the reader's bytes. */
-bool record_read(struct record_reader *, struct record *);
+bool handover_record_read(struct handover_record_reader *, struct handover_record *);

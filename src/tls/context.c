@@ -1,9 +1,9 @@
-#include "proto/tls_context.h"
+#include "tls/context.h"
 
-#include "proto/tls_builder.h"
-#include "proto/tls_error.h"
-#include "proto/tls_evidence.h"
-#include "proto/tls_session.h"
+#include "tls/builder.h"
+#include "tls/error.h"
+#include "tls/evidence.h"
+#include "tls/session.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -1,4 +1,4 @@
-#include "proto/tls_evidence.h"
+#include "tls/evidence.h"
 
 #include "base/log.h"
 

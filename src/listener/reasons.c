@@ -1,4 +1,4 @@
-#include "service/reasons.h"
+#include "listener/reasons.h"
 
 const char *const close_reason_names[CLOSE_REASON_COUNT] = {
     [CLOSED_EOF] = "eof",

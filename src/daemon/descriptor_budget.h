@@ -5,4 +5,4 @@
 
 /* How many connections there is room for. Zero, with an error, if there is none. It has to be
  * asked before any loop is made, since libevent exits when it cannot make a pipe. */
-long budget_connections(unsigned bosses, unsigned workers, size_t sockets, struct error *);
+long descriptor_budget(unsigned bosses, unsigned workers, size_t sockets, struct error *);

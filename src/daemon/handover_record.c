@@ -1,4 +1,4 @@
-#include "daemon/record.h"
+#include "daemon/handover_record.h"
 
 #include <assert.h>
 #include <endian.h>
@@ -25,7 +25,7 @@ struct fields {
 
 static_assert(sizeof(struct frame) == 8 && sizeof(struct fields) == 40, "there is no padding");
 
-void record_write(const struct record *record, FILE *file)
+void handover_record_write(const struct handover_record *record, FILE *file)
 {
     const struct fields fields = {
         .echoed = htole64(record->echoed),
@@ -36,16 +36,16 @@ void record_write(const struct record *record, FILE *file)
         .flags = record->has_any_port ? HAS_ANY_PORT : 0,
         .name_length = (uint8_t)strlen(record->listener),
     };
-    size_t size = sizeof fields + fields.name_length + record->owed_size;
+    size_t size = sizeof fields + fields.name_length + record->unsent_size;
     const struct frame frame = { htole32(RECORD_VERSION), htole32((uint32_t)size) };
     fwrite(&frame, sizeof frame, 1, file);
     fwrite(&fields, sizeof fields, 1, file);
     fputs(record->listener, file);
-    if (record->owed_size > 0)
-        fwrite(record->owed, 1, record->owed_size, file);
+    if (record->unsent_size > 0)
+        fwrite(record->unsent, 1, record->unsent_size, file);
 }
 
-static bool take(struct record_reader *reader, void *into, size_t size)
+static bool take(struct handover_record_reader *reader, void *into, size_t size)
 {
     if (reader->left < size)
         return false;
@@ -55,12 +55,12 @@ static bool take(struct record_reader *reader, void *into, size_t size)
     return true;
 }
 
-static bool read_body(struct record_reader body, struct record *record)
+static bool read_body(struct handover_record_reader body, struct handover_record *record)
 {
     struct fields fields;
     if (!take(&body, &fields, sizeof fields) || fields.name_length > LISTENER_NAME_MAX)
         return false;
-    *record = (struct record){
+    *record = (struct handover_record){
         .has_any_port = fields.flags & HAS_ANY_PORT,
         .client = { fields.ip, le32toh(fields.scope), le16toh(fields.port) },
         .echoed = le64toh(fields.echoed),
@@ -68,19 +68,19 @@ static bool read_body(struct record_reader body, struct record *record)
     };
     if (record->opened_at < 0 || !take(&body, record->listener, fields.name_length))
         return false;
-    record->owed = body.next;
-    record->owed_size = body.left;
+    record->unsent = body.next;
+    record->unsent_size = body.left;
     return true;
 }
 
-bool record_read(struct record_reader *reader, struct record *record)
+bool handover_record_read(struct handover_record_reader *reader, struct handover_record *record)
 {
     struct frame frame;
     if (!take(reader, &frame, sizeof frame) || le32toh(frame.size) > reader->left) {
         reader->left = 0;
         return false;
     }
-    const struct record_reader body = { reader->next, le32toh(frame.size) };
+    const struct handover_record_reader body = { reader->next, le32toh(frame.size) };
     reader->next += body.left;
     reader->left -= body.left;
     return le32toh(frame.version) == RECORD_VERSION && read_body(body, record);

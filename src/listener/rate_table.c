@@ -1,4 +1,4 @@
-#include "service/rate_table.h"
+#include "listener/rate_table.h"
 
 #include <stdlib.h>
 #include <sys/random.h>

@@ -1,7 +1,7 @@
 /* A listener without a `name` is called as in tcp-8007, with its address where that is shared. */
 #pragma once
 
-#include "service/profile.h"
+#include "listener/listener.h"
 
 /* Once the ports are known. */
-bool naming_assign(struct profile *const *, size_t count, struct error *);
+bool naming_assign(struct listener *const *, size_t count, struct error *);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/macros.h"
-#include "service/reasons.h"
+#include "listener/reasons.h"
 #include "settings/settings.h"
 
 #include <stdatomic.h>
@@ -12,7 +12,7 @@
 typedef _Atomic uint64_t counter;
 
 /* One worker's share. Only that worker writes it, so it needs no locked instruction. */
-struct tally {
+struct worker_counters {
     _Alignas(CACHE_LINE) counter received_bytes;
     counter sent_bytes;
     counter accepted;
@@ -23,7 +23,7 @@ struct tally {
     counter dropped[DROP_REASON_COUNT];
 };
 
-static inline void tally_add(counter *own, uint64_t amount)
+static inline void counter_add(counter *own, uint64_t amount)
 {
     atomic_store_explicit(own, atomic_load_explicit(own, memory_order_relaxed) + amount,
                           memory_order_release);
@@ -31,22 +31,22 @@ static inline void tally_add(counter *own, uint64_t amount)
 
 struct counters {
     char name[LISTENER_NAME_MAX + 1];
-    atomic_uint users;              /* profiles */
+    atomic_uint users;              /* listeners */
     counter refused[REFUSAL_COUNT]; /* any thread adds to these */
     TAILQ_ENTRY(counters) link;
-    struct tally tallies[];
+    struct worker_counters by_worker[];
 };
 
 /* For the main thread only. */
-struct ledger {
+struct counter_registry {
     TAILQ_HEAD(, counters) all;
     unsigned worker_count;
 };
 
-void ledger_init(struct ledger *, unsigned worker_count);
+void counter_registry_init(struct counter_registry *, unsigned worker_count);
 
 /* The counters of that name, with one more user. NULL without memory. */
-struct counters *ledger_use(struct ledger *, const char *name);
+struct counters *counter_registry_use(struct counter_registry *, const char *name);
 
 /* Frees those whose listener and connections are all gone. */
-void ledger_prune(struct ledger *);
+void counter_registry_prune(struct counter_registry *);

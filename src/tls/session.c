@@ -1,4 +1,4 @@
-#include "proto/tls_session.h"
+#include "tls/session.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "base/error.h"
-#include "proto/self_signed.h"
-#include "service/counters.h"
+#include "listener/counters.h"
 #include "settings/settings.h"
+#include "tls/self_signed.h"
 
 #include <openssl/types.h>
 #include <stdatomic.h>
 
-struct profile {
+struct listener {
     const struct listener_settings *settings;
     SSL_CTX *tls; /* NULL: plain */
     struct counters *counters;
@@ -23,14 +23,14 @@ struct profile {
 
 /* Without a self_signed, it is plain whatever the settings say.
  * Shares the TLS context of one of `others` where it can, since each takes milliseconds. */
-struct profile *profile_new(const struct listener_settings *, struct self_signed *,
-                            struct profile *const *others, size_t other_count, struct error *);
+struct listener *listener_new(const struct listener_settings *, struct self_signed *,
+                              struct listener *const *others, size_t other_count, struct error *);
 
 /* Any thread. Releasing NULL is safe. */
-struct profile *profile_retain(struct profile *);
-void profile_release(struct profile *);
+struct listener *listener_retain(struct listener *);
+void listener_release(struct listener *);
 
 /* What `allow` and `deny` make of a client. Only the first two let it in. */
 enum access { ACCESS_OPEN, ACCESS_NAMED, ACCESS_DENIED, ACCESS_NOT_ALLOWED };
 
-enum access profile_access(const struct profile *, const struct address *client);
+enum access listener_access(const struct listener *, const struct address *client);

@@ -1,12 +1,12 @@
 /* What the main thread, the bosses and the workers share, and how a connection passes between. */
 #pragma once
 
+#include "listener/admission.h"
+#include "listener/listener.h"
 #include "loop/chooser.h"
 #include "loop/group.h"
-#include "service/admission.h"
-#include "service/profile.h"
 
-struct service {
+struct server {
     struct admission admission;
     struct chooser chooser;
     struct group *workers;
@@ -14,7 +14,7 @@ struct service {
     struct load *loads;
     atomic_int chooser_kind;
     _Atomic nanos busy_poll;
-    struct ledger ledger;
+    struct counter_registry registry;
     struct log_limit handshake_failures;
     struct log_limit drops[DROP_REASON_COUNT];
 
@@ -24,40 +24,40 @@ struct service {
 };
 
 /* What a connection brings from an earlier process. */
-struct history {
+struct handover_state {
     uint64_t echoed;
     nanos opened_at;
-    const char *owed;
-    size_t owed_size;
+    const char *unsent;
+    size_t unsent_size;
 };
 
 /* The record in a worker's inbox. It owns a descriptor, a reference and a place in admission. */
-struct arrival {
+struct accepted_socket {
     int fd;
     struct address client;
     int16_t worker; /* negative until it is placed */
     struct ticket ticket;
-    struct profile *profile;
-    struct history *history; /* one allocation, or NULL */
+    struct listener *listener;
+    struct handover_state *handover; /* one allocation, or NULL */
 };
 
-/* On a zeroed service. service_clear is needed either way, and comes after the workers and every
- * roster are gone. */
-bool service_init(struct service *, unsigned worker_count, struct error *);
-void service_clear(struct service *);
+/* On a zeroed server. server_clear is needed either way, and comes after the workers and every
+ * listener set are gone. */
+bool server_init(struct server *, unsigned worker_count, struct error *);
+void server_clear(struct server *);
 
 /* At start and on each reload. `capacity` is what the descriptor limit leaves room for. */
-void service_configure(struct service *, const struct settings *, long capacity);
+void server_configure(struct server *, const struct settings *, long capacity);
 
 /* Takes the descriptor and the history, if any. False: it was refused, and is closed. */
-bool service_admit(struct service *, struct arrival *, int fd, const struct address *client,
-                   struct profile *, struct history *);
+bool server_admit(struct server *, struct accepted_socket *, int fd, const struct address *client,
+                  struct listener *, struct handover_state *);
 
 /* Posts to the chosen worker or, if its pipe is full, the next. False: the caller still owns it. */
-bool service_place(struct service *, struct arrival *);
+bool server_place(struct server *, struct accepted_socket *);
 
-/* The one way out for all that an arrival owns. */
-void service_dismiss(struct service *, const struct arrival *);
+/* The one way out for all that an accepted socket owns. */
+void server_dismiss(struct server *, const struct accepted_socket *);
 
 /* The connections of one worker, with those still in its pipe. */
-long service_load(const struct service *, unsigned worker);
+long server_load(const struct server *, unsigned worker);

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "proto/self_signed.h"
+#include "tls/self_signed.h"
 
 #include <openssl/types.h>
 #include <time.h>

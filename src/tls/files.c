@@ -1,6 +1,6 @@
 #include "base/log.h"
-#include "proto/tls_builder.h"
-#include "proto/tls_error.h"
+#include "tls/builder.h"
+#include "tls/error.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

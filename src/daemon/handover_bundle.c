@@ -1,4 +1,4 @@
-#include "daemon/parcel.h"
+#include "daemon/handover_bundle.h"
 
 #include "base/socket.h"
 
@@ -8,13 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The one byte of a message. The file of records comes first, so it cannot be another parcel's. */
+/* The one byte of a message. The file of records comes first, so it cannot be another bundle's. */
 enum { TAG_RECORDS = 'R', TAG_DESCRIPTORS = 'D' };
 
 struct envelope {
     char tag;
     struct iovec data;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(PARCEL_BATCH * sizeof(int))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(BUNDLE_BATCH * sizeof(int))];
     struct msghdr message;
 };
 
@@ -43,67 +43,68 @@ static bool send_descriptors(int socket, char tag, const int *fds, size_t count)
     return sendmsg(socket, message, MSG_DONTWAIT) == 1;
 }
 
-void parcel_open(struct parcel *parcel)
+void handover_bundle_open(struct handover_bundle *bundle)
 {
     int ends[2] = { -1, -1 };
     int file = memfd_create("echod-records", MFD_CLOEXEC);
-    *parcel = (struct parcel){ .records = file >= 0 ? fdopen(file, "w") : NULL };
-    if (!parcel->records || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+    *bundle = (struct handover_bundle){ .records = file >= 0 ? fdopen(file, "w") : NULL };
+    if (!bundle->records || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
         !socket_set(ends[0], SOL_SOCKET, SO_SNDBUF, INT_MAX) ||
         !send_descriptors(ends[0], TAG_RECORDS, &file, 1))
-        parcel->failure = errno;
-    if (file >= 0 && !parcel->records)
+        bundle->failure = errno;
+    if (file >= 0 && !bundle->records)
         close(file);
-    parcel->sending_end = ends[0];
-    parcel->receiving_end = ends[1];
+    bundle->sending_end = ends[0];
+    bundle->receiving_end = ends[1];
 }
 
 /* Nothing is sent after a failure, or descriptors would meet the wrong records. */
-static void send_batch(struct parcel *parcel)
+static void send_batch(struct handover_bundle *bundle)
 {
-    if (parcel->failure || parcel->batch_size == 0)
+    if (bundle->failure || bundle->batch_size == 0)
         return;
-    if (send_descriptors(parcel->sending_end, TAG_DESCRIPTORS, parcel->batch, parcel->batch_size))
-        parcel->sent += parcel->batch_size;
+    if (send_descriptors(bundle->sending_end, TAG_DESCRIPTORS, bundle->batch, bundle->batch_size))
+        bundle->sent += bundle->batch_size;
     else
-        parcel->failure = errno;
-    parcel->batch_size = 0;
+        bundle->failure = errno;
+    bundle->batch_size = 0;
 }
 
-void parcel_add(struct parcel *parcel, int fd, const struct record *record)
+void handover_bundle_add(struct handover_bundle *bundle, int fd,
+                         const struct handover_record *record)
 {
-    parcel->added++;
-    if (parcel->failure)
+    bundle->added++;
+    if (bundle->failure)
         return;
-    record_write(record, parcel->records);
-    parcel->batch[parcel->batch_size++] = fd;
-    if (parcel->batch_size == PARCEL_BATCH)
-        send_batch(parcel);
+    handover_record_write(record, bundle->records);
+    bundle->batch[bundle->batch_size++] = fd;
+    if (bundle->batch_size == BUNDLE_BATCH)
+        send_batch(bundle);
 }
 
-bool parcel_seal(struct parcel *parcel)
+bool handover_bundle_seal(struct handover_bundle *bundle)
 {
-    send_batch(parcel);
-    if (parcel->sent > 0 && (fflush(parcel->records) != 0 || ferror(parcel->records))) {
-        parcel->failure = errno;
-        parcel->sent = 0;
+    send_batch(bundle);
+    if (bundle->sent > 0 && (fflush(bundle->records) != 0 || ferror(bundle->records))) {
+        bundle->failure = errno;
+        bundle->sent = 0;
     }
-    return parcel->sent > 0;
+    return bundle->sent > 0;
 }
 
-void parcel_close(struct parcel *parcel)
+void handover_bundle_close(struct handover_bundle *bundle)
 {
-    if (parcel->records)
-        fclose(parcel->records);
-    if (parcel->sending_end >= 0) {
-        close(parcel->sending_end);
-        close(parcel->receiving_end);
+    if (bundle->records)
+        fclose(bundle->records);
+    if (bundle->sending_end >= 0) {
+        close(bundle->sending_end);
+        close(bundle->receiving_end);
     }
 }
 
 struct delivery {
     char tag;
-    int fds[PARCEL_BATCH];
+    int fds[BUNDLE_BATCH];
     size_t count;
     bool is_cut; /* the descriptor limit had no room for some */
 };
@@ -111,7 +112,7 @@ struct delivery {
 static bool receive_descriptors(int socket, struct delivery *delivery)
 {
     struct envelope envelope;
-    struct msghdr *message = open_envelope(&envelope, PARCEL_BATCH);
+    struct msghdr *message = open_envelope(&envelope, BUNDLE_BATCH);
     if (recvmsg(socket, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0)
         return false;
     *delivery = (struct delivery){ .tag = envelope.tag, .is_cut = message->msg_flags & MSG_CTRUNC };
@@ -124,32 +125,33 @@ static bool receive_descriptors(int socket, struct delivery *delivery)
 }
 
 /* Empty where the file cannot be read. */
-static struct record_reader map_records(int file)
+static struct handover_record_reader map_records(int file)
 {
     struct stat status;
     void *bytes = fstat(file, &status) < 0
                       ? MAP_FAILED
                       : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
-    return bytes == MAP_FAILED ? (struct record_reader){ 0 }
-                               : (struct record_reader){ bytes, (size_t)status.st_size };
+    return bytes == MAP_FAILED ? (struct handover_record_reader){ 0 }
+                               : (struct handover_record_reader){ bytes, (size_t)status.st_size };
 }
 
-size_t parcel_unpack(int parcel_fd, void (*take)(void *context, int fd, const struct record *),
-                     void *context)
+size_t handover_bundle_unpack(int bundle_fd,
+                              void (*take)(void *context, int fd, const struct handover_record *),
+                              void *context)
 {
-    struct record_reader mapping = { 0 };
-    struct record_reader reader = { 0 };
+    struct handover_record_reader mapping = { 0 };
+    struct handover_record_reader reader = { 0 };
     size_t closed = 0;
     struct delivery delivery;
-    while (receive_descriptors(parcel_fd, &delivery)) {
+    while (receive_descriptors(bundle_fd, &delivery)) {
         if (delivery.tag == TAG_RECORDS && delivery.count == 1 && !mapping.next) {
             reader = mapping = map_records(delivery.fds[0]);
             continue;
         }
-        struct record record;
+        struct handover_record record;
         for (size_t i = 0; i < delivery.count; i++) {
-            if (record_read(&reader, &record)) {
+            if (handover_record_read(&reader, &record)) {
                 take(context, delivery.fds[i], &record);
             } else {
                 close(delivery.fds[i]);
@@ -157,8 +159,8 @@ size_t parcel_unpack(int parcel_fd, void (*take)(void *context, int fd, const st
             }
         }
         /* Only the last message is not full, so this finds the next message's first record. */
-        for (size_t i = delivery.count; delivery.is_cut && i < PARCEL_BATCH && reader.left; i++) {
-            record_read(&reader, &record);
+        for (size_t i = delivery.count; delivery.is_cut && i < BUNDLE_BATCH && reader.left; i++) {
+            handover_record_read(&reader, &record);
             closed++;
         }
     }

@@ -1,7 +1,7 @@
 /* The steps that build a context. For the tls_ files of this folder only. */
 #pragma once
 
-#include "proto/tls_context.h"
+#include "tls/context.h"
 
 struct tls_builder {
     SSL_CTX *context;

@@ -1,4 +1,4 @@
-#include "service/admission.h"
+#include "listener/admission.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -38,21 +38,21 @@ static const char *describe_limit(char text[static 64], const struct admission *
     return text;
 }
 
-static bool refuse(struct admission *admission, const struct profile *profile,
+static bool refuse(struct admission *admission, const struct listener *listener,
                    const struct address *client, enum refusal refusal)
 {
-    atomic_fetch_add(&profile->counters->refused[refusal], 1);
+    atomic_fetch_add(&listener->counters->refused[refusal], 1);
     log_limited(&admission->refusals[refusal], 1, "limit reached key=%s%s listener=%s client=%s",
                 refusal_names[refusal], describe_limit((char[64]){ 0 }, admission, refusal),
-                QUOTED(profile->name), ADDRESS_TEXT(client));
+                QUOTED(listener->name), ADDRESS_TEXT(client));
     return false;
 }
 
-bool admit_proxy(struct admission *admission, const struct profile *profile,
+bool admit_proxy(struct admission *admission, const struct listener *listener,
                  const struct address *peer)
 {
-    return networks_contain(&profile->settings->proxy_trusted.networks, peer) ||
-           refuse(admission, profile, peer, REFUSED_PROXY_TRUSTED);
+    return networks_contain(&listener->settings->proxy_trusted.networks, peer) ||
+           refuse(admission, listener, peer, REFUSED_PROXY_TRUSTED);
 }
 
 static int compare_clients(const void *a, const void *b)
@@ -97,29 +97,29 @@ static void free_client_place(struct admission *admission, const struct in6_addr
     pthread_mutex_unlock(&admission->clients_lock);
 }
 
-bool admit_client(struct admission *admission, const struct profile *profile,
+bool admit_client(struct admission *admission, const struct listener *listener,
                   const struct address *client, struct ticket *ticket)
 {
-    enum access access = profile_access(profile, client);
+    enum access access = listener_access(listener, client);
     if (access == ACCESS_DENIED || access == ACCESS_NOT_ALLOWED)
-        return refuse(admission, profile, client,
+        return refuse(admission, listener, client,
                       access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
     long limit = admission->client_limit;
     if (limit == 0)
         return true;
     ticket->has_client_place = take_client_place(admission, &client->ip, limit);
     return ticket->has_client_place ||
-           refuse(admission, profile, client, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
+           refuse(admission, listener, client, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
 }
 
-bool admit_connection(struct admission *admission, const struct profile *profile,
+bool admit_connection(struct admission *admission, const struct listener *listener,
                       const struct address *client, struct ticket *ticket)
 {
     long limit = admission->limit;
     long open = admission->open;
     while (open < limit && !ticket->has_place)
         ticket->has_place = atomic_compare_exchange_weak(&admission->open, &open, open + 1);
-    return ticket->has_place || refuse(admission, profile, client, REFUSED_MAX_CONNECTIONS);
+    return ticket->has_place || refuse(admission, listener, client, REFUSED_MAX_CONNECTIONS);
 }
 
 void admission_release(struct admission *admission, const struct ticket *ticket,

@@ -2,16 +2,16 @@
  * systemd's store takes quadratic time to fill, so it cannot hold thousands itself. */
 #pragma once
 
-#include "daemon/record.h"
+#include "daemon/handover_record.h"
 
 /* The kernel's limit for one message. */
-enum { PARCEL_BATCH = 253 };
+enum { BUNDLE_BATCH = 253 };
 
-struct parcel {
+struct handover_bundle {
     int sending_end;
-    int receiving_end; /* this is the parcel, once it is sealed */
+    int receiving_end; /* this is the bundle, once it is sealed */
     FILE *records;
-    int batch[PARCEL_BATCH];
+    int batch[BUNDLE_BATCH];
     size_t batch_size;
     size_t added;
     size_t sent;
@@ -19,14 +19,15 @@ struct parcel {
 };
 
 /* A failure shows only when sealing. The caller keeps each fd, open until then. */
-void parcel_open(struct parcel *);
-void parcel_add(struct parcel *, int fd, const struct record *);
+void handover_bundle_open(struct handover_bundle *);
+void handover_bundle_add(struct handover_bundle *, int fd, const struct handover_record *);
 
 /* False: no descriptor in it can be used. Otherwise `sent` of them can. */
-bool parcel_seal(struct parcel *);
-void parcel_close(struct parcel *);
+bool handover_bundle_seal(struct handover_bundle *);
+void handover_bundle_close(struct handover_bundle *);
 
 /* Gives away each descriptor that has a readable record, and closes the others.
  * Returns how many it closed. */
-size_t parcel_unpack(int parcel_fd, void (*take)(void *context, int fd, const struct record *),
-                     void *context);
+size_t handover_bundle_unpack(int bundle_fd,
+                              void (*take)(void *context, int fd, const struct handover_record *),
+                              void *context);

@@ -1,0 +1,42 @@
+#include "listener/counters.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void counter_registry_init(struct counter_registry *registry, unsigned worker_count)
+{
+    TAILQ_INIT(&registry->all);
+    registry->worker_count = worker_count;
+}
+
+struct counters *counter_registry_use(struct counter_registry *registry, const char *name)
+{
+    struct counters *counters;
+    TAILQ_FOREACH (counters, &registry->all, link)
+        if (strcmp(counters->name, name) == 0)
+            break;
+    if (!counters) {
+        counters = calloc_aligned(1, sizeof *counters +
+                                         registry->worker_count * sizeof(struct worker_counters));
+        if (!counters)
+            return NULL;
+        snprintf(counters->name, sizeof counters->name, "%s", name);
+        TAILQ_INSERT_TAIL(&registry->all, counters, link);
+    }
+    atomic_fetch_add(&counters->users, 1);
+    return counters;
+}
+
+void counter_registry_prune(struct counter_registry *registry)
+{
+    struct counters *next;
+    for (struct counters *each = TAILQ_FIRST(&registry->all); each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->users == 0) {
+            TAILQ_REMOVE(&registry->all, each, link);
+            free(each);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+#include "listener/listener.h"
+
+#include "tls/context.h"
+
+#include <openssl/ssl.h>
+#include <stdlib.h>
+
+static struct tls_options tls_options_of(const struct listener_settings *settings)
+{
+    return (struct tls_options){
+        .certificate = settings->ssl_certificate,
+        .key = settings->ssl_key,
+        .client_ca = settings->ssl_client_ca,
+        .client_auth = settings->ssl_client_auth,
+        .min_version = settings->ssl_min_version,
+        .max_version = settings->ssl_max_version,
+        .ciphers = settings->ssl_ciphers,
+        .ciphersuites = settings->ssl_ciphersuites,
+        .alpn = &settings->ssl_alpn,
+    };
+}
+
+static SSL_CTX *find_tls(const struct tls_options *options, struct listener *const *others,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct tls_options other = tls_options_of(others[i]->settings);
+        if (others[i]->tls && tls_options_equal(options, &other) && SSL_CTX_up_ref(others[i]->tls))
+            return others[i]->tls;
+    }
+    return NULL;
+}
+
+static bool open_tls(struct listener *listener, struct self_signed *self_signed,
+                     struct listener *const *others, size_t other_count, struct error *error)
+{
+    const struct tls_options options = tls_options_of(listener->settings);
+    listener->tls = find_tls(&options, others, other_count);
+    if (listener->tls)
+        return true;
+
+    const char *culprit;
+    struct error cause = { 0 };
+    listener->tls = tls_context_new(&options, self_signed, &culprit, &cause);
+    return listener->tls || fail_at(error, PLACE_OF(listener->settings, culprit), &cause);
+}
+
+struct listener *listener_new(const struct listener_settings *settings,
+                              struct self_signed *self_signed, struct listener *const *others,
+                              size_t other_count, struct error *error)
+{
+    struct listener *listener = malloc(sizeof *listener);
+    if (!listener) {
+        fail_memory(error);
+        return NULL;
+    }
+    *listener = (struct listener){ .settings = settings,
+                                   .protocol = settings->protocol,
+                                   .port = (uint16_t)settings->port,
+                                   .references = 1 };
+    settings_retain(settings->owner);
+    if (!settings->ssl || !self_signed ||
+        open_tls(listener, self_signed, others, other_count, error))
+        return listener;
+    listener_release(listener);
+    return NULL;
+}
+
+struct listener *listener_retain(struct listener *listener)
+{
+    atomic_fetch_add(&listener->references, 1);
+    return listener;
+}
+
+void listener_release(struct listener *listener)
+{
+    if (!listener || atomic_fetch_sub(&listener->references, 1) > 1)
+        return;
+    if (listener->counters)
+        atomic_fetch_sub(&listener->counters->users, 1);
+    SSL_CTX_free(listener->tls);
+    settings_release(listener->settings->owner);
+    free(listener);
+}
+
+enum access listener_access(const struct listener *listener, const struct address *client)
+{
+    const struct networks *allow = &listener->settings->allow.networks;
+    if (networks_contain(&listener->settings->deny.networks, client))
+        return ACCESS_DENIED;
+    if (allow->count == 0)
+        return ACCESS_OPEN;
+    if (networks_single_out(allow, client))
+        return ACCESS_NAMED;
+    return networks_contain(allow, client) ? ACCESS_OPEN : ACCESS_NOT_ALLOWED;
+}

@@ -1,0 +1,177 @@
+#include "listener/listener_set.h"
+
+#include "listener/naming.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define UNLISTED_NAME "unlisted"
+
+static struct listener *add_listener(struct listener_set *set,
+                                     const struct listener_settings *settings,
+                                     struct self_signed *self_signed, struct error *error)
+{
+    struct listener **listeners =
+        reallocarray(set->listeners, set->listener_count + 1, sizeof(struct listener *));
+    if (!listeners) {
+        fail_memory(error);
+        return NULL;
+    }
+    set->listeners = listeners;
+    struct listener *listener =
+        listener_new(settings, self_signed, listeners, set->listener_count, error);
+    if (listener)
+        listeners[set->listener_count++] = listener;
+    return listener;
+}
+
+struct listener_set *listener_set_new(struct settings *settings, struct self_signed *self_signed,
+                                      struct error *error)
+{
+    struct listener_set *set = malloc(sizeof *set);
+    if (!set) {
+        fail_memory(error);
+        return NULL;
+    }
+    *set =
+        (struct listener_set){ .settings = settings_retain(settings), .self_signed = self_signed };
+    for (size_t i = 0; i < settings->listener_count; i++)
+        add_listener(set, &settings->listeners[i], self_signed, error);
+    if (set->listener_count == settings->listener_count)
+        return set;
+    listener_set_free(set);
+    return NULL;
+}
+
+void listener_set_free(struct listener_set *set)
+{
+    if (!set)
+        return;
+    listener_set_truncate(set, 0);
+    for (size_t i = 0; i < set->listener_count; i++)
+        listener_release(set->listeners[i]);
+    settings_release(set->settings);
+    free(set->listeners);
+    free(set->entries);
+    free(set);
+}
+
+struct listener_entry *listener_set_add(struct listener_set *set, struct listen_socket *socket,
+                                        struct listener *listener)
+{
+    struct listener_entry *entries =
+        reallocarray(set->entries, set->entry_count + 1, sizeof *entries);
+    if (entries)
+        set->entries = entries;
+    struct watch *watches =
+        calloc(listener ? (size_t)set->settings->boss_threads : 1, sizeof *watches);
+    if (!entries || !watches) {
+        free(watches);
+        listen_socket_release(socket);
+        return NULL;
+    }
+    struct listener_entry *entry = &entries[set->entry_count++];
+    *entry = (struct listener_entry){ .socket = socket, .listener = listener, .watches = watches };
+    if (listener && listener->settings->port == 0 && !listener->is_passed_port) {
+        const char *name = listener->settings->name;
+        entry->has_any_port = true;
+        snprintf(entry->given_name, sizeof entry->given_name, "%s", name ? name : "");
+    }
+    return entry;
+}
+
+struct listener *listener_set_add_passed_port(struct listener_set *set,
+                                              const struct listen_socket *socket,
+                                              struct error *error)
+{
+    struct self_signed *for_tls = socket->protocol == PROTOCOL_TCP ? set->self_signed : NULL;
+    struct listener *listener = add_listener(set, &set->settings->top, for_tls, error);
+    if (listener) {
+        listener->protocol = socket->protocol;
+        listener->port = socket->address.port;
+        listener->is_passed_port = true;
+    }
+    return listener;
+}
+
+struct listener *listener_set_unlisted(struct listener_set *set, struct counter_registry *registry)
+{
+    struct listener *listener = listener_set_find_by_name(set, UNLISTED_NAME);
+    if (listener)
+        return listener;
+    listener = add_listener(set, &set->settings->top, NULL, &(struct error){ 0 });
+    if (!listener)
+        return NULL;
+    listener->counters = counter_registry_use(registry, UNLISTED_NAME);
+    if (!listener->counters) {
+        listener_release(set->listeners[--set->listener_count]);
+        return NULL;
+    }
+    snprintf(listener->name, sizeof listener->name, UNLISTED_NAME);
+    return listener;
+}
+
+struct listener *listener_set_find_by_name(const struct listener_set *set, const char *name)
+{
+    for (size_t i = 0; i < set->listener_count; i++)
+        if (strcmp(set->listeners[i]->name, name) == 0)
+            return set->listeners[i];
+    return NULL;
+}
+
+struct listener *listener_set_find_by_socket(const struct listener_set *set, int fd)
+{
+    struct address local;
+    if (!address_of_socket(&local, fd))
+        return NULL;
+    for (size_t i = 0; i < set->entry_count; i++) {
+        const struct listen_socket *socket = set->entries[i].socket;
+        if (socket->protocol == PROTOCOL_TCP && socket->address.port == local.port &&
+            address_covers(&socket->address, &local))
+            return set->entries[i].listener;
+    }
+    return NULL;
+}
+
+void listener_set_truncate(struct listener_set *set, size_t count)
+{
+    while (set->entry_count > count) {
+        struct listener_entry *entry = &set->entries[--set->entry_count];
+        listen_socket_release(entry->socket);
+        free(entry->watches);
+    }
+}
+
+void watch_assign(struct watch *watch, const struct listener_entry *entry, struct event_base *base,
+                  event_callback_fn callback, void *watcher)
+{
+    *watch = (struct watch){ .watcher = watcher, .entry = entry };
+    event_assign(&watch->event, base, entry->socket->fd, EV_READ | EV_PERSIST, callback, watch);
+}
+
+bool listener_set_finish(struct listener_set *set, struct counter_registry *registry,
+                         struct error *error)
+{
+    for (size_t i = 0; i < set->entry_count; i++) {
+        const struct listen_socket *socket = set->entries[i].socket;
+        if (socket->protocol == PROTOCOL_UDP) {
+            set->has_udp = true;
+            setbit(set->udp_ports, socket->address.port);
+        }
+    }
+    if (!naming_assign(set->listeners, set->listener_count, error))
+        return false;
+    counter_registry_prune(registry);
+    for (size_t i = 0; i < set->listener_count; i++) {
+        set->listeners[i]->counters = counter_registry_use(registry, set->listeners[i]->name);
+        if (!set->listeners[i]->counters)
+            return fail_memory(error);
+    }
+    return true;
+}
+
+bool listener_set_has_udp_port(const struct listener_set *set, uint16_t port)
+{
+    return isset(set->udp_ports, port);
+}

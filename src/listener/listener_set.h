@@ -1,0 +1,69 @@
+/* The listeners of one set of settings, and their sockets. The main thread builds a listener set,
+ * and does not change it while the loops follow it. */
+#pragma once
+
+#include "listener/listen_socket.h"
+#include "listener/listener.h"
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+/* One loop's interest in one socket. It lies in the listener set so that following one cannot run
+ * out of memory half way. */
+struct watch {
+    struct event event;
+    void *watcher;
+    const struct listener_entry *entry;
+};
+
+void watch_assign(struct watch *, const struct listener_entry *, struct event_base *,
+                  event_callback_fn, void *watcher);
+
+struct listener_entry {
+    struct listen_socket *socket;
+    struct listener *listener; /* NULL for a socket that was passed in and is not claimed yet */
+    struct watch *watches;     /* one for each boss; the worker of a UDP socket has the first */
+
+    /* By these, a listener with port = 0 finds its port again after a reload or a restart. */
+    bool has_any_port;
+    char given_name[LISTENER_NAME_MAX + 1];
+};
+
+struct listener_set {
+    struct settings *settings;
+    struct self_signed *self_signed;
+    struct listener **listeners;
+    size_t listener_count;
+    struct listener_entry *entries;
+    size_t entry_count;
+    bool has_udp;
+    uint8_t udp_ports[(UINT16_MAX + 1) / CHAR_BIT];
+};
+
+/* Makes the listeners, and so loads the certificates. Binds nothing. */
+struct listener_set *listener_set_new(struct settings *, struct self_signed *, struct error *);
+void listener_set_free(struct listener_set *);
+
+/* Takes over the caller's reference to the listening socket, also when it fails. */
+struct listener_entry *listener_set_add(struct listener_set *, struct listen_socket *,
+                                        struct listener *);
+
+/* One more listener with the top-level settings, for a socket that systemd passed. */
+struct listener *listener_set_add_passed_port(struct listener_set *, const struct listen_socket *,
+                                              struct error *);
+
+/* The listener of inherited connections whose listener is gone. NULL without memory. */
+struct listener *listener_set_unlisted(struct listener_set *, struct counter_registry *);
+
+struct listener *listener_set_find_by_name(const struct listener_set *, const char *name);
+
+/* The listener that would have accepted this connection. */
+struct listener *listener_set_find_by_socket(const struct listener_set *, int fd);
+
+/* Drops the entries beyond the first `count`. */
+void listener_set_truncate(struct listener_set *, size_t count);
+
+/* Once the sockets are bound: names the listeners, and finds their counters. */
+bool listener_set_finish(struct listener_set *, struct counter_registry *, struct error *);
+
+bool listener_set_has_udp_port(const struct listener_set *, uint16_t port);

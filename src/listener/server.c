@@ -1,0 +1,103 @@
+#include "listener/server.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct load {
+    _Alignas(CACHE_LINE) atomic_long connections;
+};
+
+bool server_init(struct server *server, unsigned worker_count, struct error *error)
+{
+    server->worker_count = worker_count;
+    admission_init(&server->admission);
+    counter_registry_init(&server->registry, worker_count);
+    chooser_init(&server->chooser, worker_count);
+    server->loads = calloc_aligned(worker_count, sizeof *server->loads);
+    return server->loads || fail_memory(error);
+}
+
+void server_clear(struct server *server)
+{
+    counter_registry_prune(&server->registry);
+    free(server->loads);
+}
+
+void server_configure(struct server *server, const struct settings *settings, long capacity)
+{
+    admission_set_limits(&server->admission, settings, capacity);
+    server->chooser_kind = settings->chooser;
+    server->busy_poll = settings->busy_poll_us * MICROSECOND;
+}
+
+bool server_admit(struct server *server, struct accepted_socket *accepted, int fd,
+                  const struct address *client, struct listener *listener,
+                  struct handover_state *handover)
+{
+    /* The padding travels through the pipe too. */
+    memset(accepted, 0, sizeof *accepted);
+    accepted->fd = fd;
+    accepted->client = *client;
+    accepted->worker = -1;
+    accepted->listener = listener_retain(listener);
+    accepted->handover = handover;
+
+    struct admission *admission = &server->admission;
+    bool is_from_proxy = listener->settings->proxy_protocol && !handover;
+    if ((is_from_proxy ? admit_proxy(admission, listener, client)
+                       : admit_client(admission, listener, client, &accepted->ticket)) &&
+        admit_connection(admission, listener, client, &accepted->ticket))
+        return true;
+    server_dismiss(server, accepted);
+    return false;
+}
+
+/* Among equals, the rotation decides. */
+static unsigned choose_worker(struct server *server)
+{
+    unsigned turn = chooser_next(&server->chooser);
+    if (server->chooser_kind == CHOOSE_ROUND_ROBIN)
+        return turn;
+    unsigned least = turn;
+    for (unsigned i = 1; i < server->worker_count; i++) {
+        unsigned worker = (turn + i) % server->worker_count;
+        if (server_load(server, worker) < server_load(server, least))
+            least = worker;
+    }
+    return least;
+}
+
+bool server_place(struct server *server, struct accepted_socket *accepted)
+{
+    unsigned chosen = choose_worker(server);
+    for (unsigned i = 0; i < server->worker_count; i++) {
+        unsigned worker = (chosen + i) % server->worker_count;
+        /* Counted first, since the worker may be done with it before the write returns. */
+        accepted->worker = (int16_t)worker;
+        atomic_fetch_add(&server->loads[worker].connections, 1);
+        if (loop_post(group_loop(server->workers, worker), accepted))
+            return true;
+        atomic_fetch_sub(&server->loads[worker].connections, 1);
+    }
+    accepted->worker = -1;
+    return false;
+}
+
+void server_dismiss(struct server *server, const struct accepted_socket *accepted)
+{
+    /* First, so that a client which sees the close finds its place free. */
+    admission_release(&server->admission, &accepted->ticket, &accepted->client);
+    if (accepted->worker >= 0)
+        atomic_fetch_sub(&server->loads[accepted->worker].connections, 1);
+    close(accepted->fd);
+    listener_release(accepted->listener);
+    free(accepted->handover);
+}
+
+long server_load(const struct server *server, unsigned worker)
+{
+    return server->loads[worker].connections;
+}
