@@ -5,7 +5,8 @@ AM_CFLAGS = -std=c11 -pthread -fPIE -fstack-protector-strong -fstack-clash-prote
 	$(WARNING_CFLAGS)
 AM_LDFLAGS = -pie -Wl,-z,relro -Wl,-z,now
 ARFLAGS = cr
-ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(LIBURING_LIBS) $(SYSTEMD_LIBS)
+ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(LIBURING_LIBS) $(JANSSON_LIBS) \
+	$(SYSTEMD_LIBS)
 
 sbin_PROGRAMS = echod
 echod_SOURCES = src/main.c

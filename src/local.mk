@@ -21,25 +21,31 @@ libechod_a_SOURCES = \
 	src/loop/ring.c src/loop/ring.h \
 	src/proto/greeting.c src/proto/greeting.h \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
-	src/tls/builder.h \
 	src/tls/context.c src/tls/context.h \
 	src/tls/error.c src/tls/error.h \
 	src/tls/evidence.c src/tls/evidence.h \
-	src/tls/files.c \
+	src/tls/files.c src/tls/files.h \
+	src/tls/options.h \
 	src/tls/self_signed.c src/tls/self_signed.h \
 	src/tls/session.c src/tls/session.h \
+	src/settings/compare.c src/settings/compare.h \
 	src/settings/document.c src/settings/document.h \
 	src/settings/guard.c src/settings/guard.h \
 	src/settings/hint.c src/settings/hint.h \
+	src/settings/key.h \
 	src/settings/keys.c src/settings/keys.h \
 	src/settings/kinds.h \
 	src/settings/kinds_list.c \
 	src/settings/kinds_network.c \
 	src/settings/kinds_scalar.c \
 	src/settings/kinds_text.c \
-	src/settings/load.c \
+	src/settings/load.c src/settings/load.h \
+	src/settings/parse.c src/settings/parse.h \
+	src/settings/place.c src/settings/place.h \
+	src/settings/print.c src/settings/print.h \
 	src/settings/rules.c src/settings/rules.h \
 	src/settings/settings.c src/settings/settings.h \
+	src/settings/suggest.c src/settings/suggest.h \
 	src/listener/admission.c src/listener/admission.h \
 	src/listener/counters.c src/listener/counters.h \
 	src/listener/listen_socket.c src/listener/listen_socket.h \

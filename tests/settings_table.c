@@ -1,4 +1,5 @@
 /* Prints the settings table in the words of echod.conf(5), for test_manual.py. */
+#include "settings/keys.h"
 #include "settings/kinds.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "accept/binder.h"
 
 #include "base/log.h"
+#include "settings/place.h"
 
 static bool is_within(const struct address *address, const struct hosts *hosts)
 {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/socket.h"
+#include "settings/place.h"
 
 #include <errno.h>
 #include <limits.h>

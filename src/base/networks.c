@@ -51,8 +51,27 @@ static int compare_blocks(const void *a, const void *b)
     return memcmp(a, b, NETWORK_KEY_SIZE);
 }
 
+static void set_whole_families_apart(struct networks *networks)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < networks->count; i++) {
+        const struct network block = networks->blocks[i];
+        bool is_ipv4 = block.first[0];
+        /* Only a block of length 0 differs in the first bit of the address. */
+        size_t first_byte = NETWORK_KEY_SIZE - (is_ipv4 ? IPV4_BITS : IPV6_BITS) / CHAR_BIT;
+        if ((block.first[first_byte] ^ block.last[first_byte]) <= SCHAR_MAX)
+            networks->blocks[kept++] = block;
+        else if (is_ipv4)
+            networks->has_all_ipv4 = true;
+        else
+            networks->has_all_ipv6 = true;
+    }
+    networks->count = kept;
+}
+
 void networks_index(struct networks *networks)
 {
+    set_whole_families_apart(networks);
     if (networks->count == 0)
         return;
     qsort(networks->blocks, networks->count, sizeof *networks->blocks, compare_blocks);
@@ -75,11 +94,10 @@ static int locate(const void *key, const void *block)
     return memcmp(key, network->last, NETWORK_KEY_SIZE) > 0;
 }
 
-static const struct network *find_block(const struct networks *networks,
-                                        const struct address *address)
+bool networks_single_out(const struct networks *networks, const struct address *address)
 {
     if (networks->count == 0)
-        return NULL;
+        return false;
     unsigned char key[NETWORK_KEY_SIZE];
     make_key(key, address);
     return bsearch(key, networks->blocks, networks->count, sizeof *networks->blocks, locate);
@@ -87,14 +105,6 @@ static const struct network *find_block(const struct networks *networks,
 
 bool networks_contain(const struct networks *networks, const struct address *address)
 {
-    return find_block(networks, address);
-}
-
-bool networks_single_out(const struct networks *networks, const struct address *address)
-{
-    const struct network *block = find_block(networks, address);
-    /* Only a block of length 0 differs in the first bit of the address. */
-    size_t first_byte =
-        NETWORK_KEY_SIZE - (address_is_ipv4(address) ? IPV4_BITS : IPV6_BITS) / CHAR_BIT;
-    return block && (block->first[first_byte] ^ block->last[first_byte]) <= SCHAR_MAX;
+    return (address_is_ipv4(address) ? networks->has_all_ipv4 : networks->has_all_ipv6) ||
+           networks_single_out(networks, address);
 }

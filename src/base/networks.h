@@ -16,6 +16,9 @@ struct network {
 struct networks {
     struct network *blocks;
     size_t count;
+    /* A /0 block stands apart, or it would swallow the blocks that name single clients. */
+    bool has_all_ipv4;
+    bool has_all_ipv6;
 };
 
 enum network_result { NETWORK_GOOD, NETWORK_MALFORMED, NETWORK_HAS_HOST_BITS };

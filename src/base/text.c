@@ -2,12 +2,28 @@
 
 #include <ctype.h>
 #include <openssl/asn1.h>
+#include <openssl/err.h>
+#include <stdio.h>
 #include <string.h>
 
 bool text_is_utf8(const char *text, size_t length)
 {
-    return ASN1_mbstring_copy(NULL, (const unsigned char *)text, (int)length, MBSTRING_UTF8,
-                              B_ASN1_UTF8STRING) >= 0;
+    /* A refusal would otherwise stay in the thread's queue of OpenSSL errors. */
+    ERR_set_mark();
+    int type = ASN1_mbstring_copy(NULL, (const unsigned char *)text, (int)length, MBSTRING_UTF8,
+                                  B_ASN1_UTF8STRING);
+    ERR_pop_to_mark();
+    return type >= 0;
+}
+
+size_t text_escape_json(char out[static ESCAPE_SIZE], unsigned char byte, bool is_utf8)
+{
+    if (byte == '"' || byte == '\\')
+        return (size_t)snprintf(out, ESCAPE_SIZE, "\\%c", byte);
+    if (isascii(byte) ? !isprint(byte) : !is_utf8)
+        return (size_t)snprintf(out, ESCAPE_SIZE, "\\u%04x", byte);
+    *out = (char)byte;
+    return 1;
 }
 
 bool text_equal(const char *a, const char *b)
@@ -32,4 +48,16 @@ char *text_trim(char *text)
         end--;
     *end = '\0';
     return text;
+}
+
+int text_fold(char letter)
+{
+    return letter == '-' ? '_' : tolower((unsigned char)letter);
+}
+
+bool text_names_match(const char *a, const char *b)
+{
+    for (; *a && text_fold(*a) == text_fold(*b); a++)
+        b++;
+    return *a == *b;
 }

@@ -1,3 +1,4 @@
+/* Comparing, checking and escaping text. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,9 +11,25 @@ struct text_list {
 
 bool text_is_utf8(const char *text, size_t length);
 
+/* Whether this byte is a later one of a UTF-8 character, before which text must not be cut. */
+static inline bool text_continues_utf8(unsigned char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+enum { ESCAPE_SIZE = sizeof "\\u00ff" };
+
+/* Writes one byte of a JSON string, and returns the length. A client's bytes need not be UTF-8,
+ * which JSON libraries refuse, so outside UTF-8 text each byte above 127 becomes \u00HH. */
+size_t text_escape_json(char out[static ESCAPE_SIZE], unsigned char byte, bool is_utf8);
+
 /* NULL equals only NULL. */
 bool text_equal(const char *, const char *);
 bool text_lists_equal(const struct text_list *, const struct text_list *);
 
 /* Cuts the white space from both ends, in place. */
 char *text_trim(char *text);
+
+/* In a name, letter case does not matter, and - is the same as _. */
+int text_fold(char letter);
+bool text_names_match(const char *, const char *);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "settings/load.h"
 #include "settings/settings.h"
 
 #include <event2/buffer.h>

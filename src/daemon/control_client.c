@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/socket.h"
 #include "settings/keys.h"
+#include "settings/load.h"
 
 #include <errno.h>
 #include <stdlib.h>

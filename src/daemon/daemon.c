@@ -11,6 +11,8 @@
 #include "daemon/stop.h"
 #include "echo/udp.h"
 #include "echo/worker.h"
+#include "settings/load.h"
+#include "settings/print.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,6 +1,7 @@
 /* The life of the process, on the main thread: start, serve, drain. */
 #pragma once
 
+#include "settings/load.h"
 #include "settings/settings.h"
 
 /* Each returns an exit status, and reports its own problems. */

@@ -6,6 +6,7 @@
 #include "daemon/status.h"
 #include "daemon/systemd.h"
 #include "daemon/trim.h"
+#include "settings/place.h"
 
 #include <signal.h>
 #include <string.h>

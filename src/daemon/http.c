@@ -2,6 +2,7 @@
 
 #include "accept/binder.h"
 #include "base/log.h"
+#include "settings/place.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

@@ -1,6 +1,7 @@
 #include "daemon/options.h"
 
 #include "settings/keys.h"
+#include "settings/load.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -113,7 +114,7 @@ static bool sets_control_socket(const char *override)
 {
     char name[32] = "";
     sscanf(override, " %31[^= \t]", name);
-    return key_names_match(name, "control_socket");
+    return text_names_match(name, "control_socket");
 }
 
 /* The daemon reloads from its own command line. This one only says where to find it. */

@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "settings/load.h"
 #include "settings/settings.h"
 
 enum action {

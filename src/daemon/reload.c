@@ -6,6 +6,8 @@
 #include "daemon/status.h"
 #include "daemon/systemd.h"
 #include "echo/udp.h"
+#include "settings/compare.h"
+#include "settings/load.h"
 
 #include <sys/stat.h>
 

@@ -6,6 +6,7 @@
 #include "daemon/http.h"
 #include "listener/listener_set.h"
 #include "listener/server.h"
+#include "settings/load.h"
 
 struct daemon {
     struct settings_source source;

@@ -5,7 +5,6 @@
 #include "daemon/status.h"
 #include "daemon/systemd.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -44,7 +43,7 @@ static void announce(const struct daemon *daemon, const struct plan *plan)
              daemon->stop_signal ? sigabbrev_np(daemon->stop_signal) : "none",
              (long)daemon->server.admission.open);
     status_notify(daemon, "STOPPING=1");
-    systemd_notify("EXTEND_TIMEOUT_USEC=%" PRId64,
+    systemd_notify("EXTEND_TIMEOUT_USEC=%lld",
                    (plan->delay + plan->timeout + EXIT_ALLOWANCE) / MICROSECOND);
 }
 

@@ -73,6 +73,6 @@ void greet(struct connection *connection)
 {
     char *line = connection->worker->scratch->text;
     size_t size =
-        greeting_render(connection_settings(connection)->greeting, get_field, connection, line);
+        greeting_render(&connection_settings(connection)->greeting, get_field, connection, line);
     connection->transport->send(connection, line, size);
 }

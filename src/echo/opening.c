@@ -38,7 +38,7 @@ void opening_know_client(struct connection *connection)
 void opening_finish(struct connection *connection)
 {
     const struct listener_settings *settings = connection_settings(connection);
-    if (settings->greeting)
+    if (settings->greeting.template)
         greet(connection);
     if (shaped_is_wanted(settings))
         shaped_begin(connection);

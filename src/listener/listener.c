@@ -1,47 +1,32 @@
 #include "listener/listener.h"
 
+#include "settings/compare.h"
+#include "settings/place.h"
 #include "tls/context.h"
 
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
-static struct tls_options tls_options_of(const struct listener_settings *settings)
-{
-    return (struct tls_options){
-        .certificate = settings->ssl_certificate,
-        .key = settings->ssl_key,
-        .client_ca = settings->ssl_client_ca,
-        .client_auth = settings->ssl_client_auth,
-        .min_version = settings->ssl_min_version,
-        .max_version = settings->ssl_max_version,
-        .ciphers = settings->ssl_ciphers,
-        .ciphersuites = settings->ssl_ciphersuites,
-        .alpn = &settings->ssl_alpn,
-    };
-}
-
-static SSL_CTX *find_tls(const struct tls_options *options, struct listener *const *others,
+static SSL_CTX *find_tls(const struct listener_settings *settings, struct listener *const *others,
                          size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct tls_options other = tls_options_of(others[i]->settings);
-        if (others[i]->tls && tls_options_equal(options, &other) && SSL_CTX_up_ref(others[i]->tls))
+    for (size_t i = 0; i < count; i++)
+        if (others[i]->tls && settings_tls_equal(settings, others[i]->settings) &&
+            SSL_CTX_up_ref(others[i]->tls))
             return others[i]->tls;
-    }
     return NULL;
 }
 
 static bool open_tls(struct listener *listener, struct self_signed *self_signed,
                      struct listener *const *others, size_t other_count, struct error *error)
 {
-    const struct tls_options options = tls_options_of(listener->settings);
-    listener->tls = find_tls(&options, others, other_count);
+    listener->tls = find_tls(listener->settings, others, other_count);
     if (listener->tls)
         return true;
 
     const char *culprit;
     struct error cause = { 0 };
-    listener->tls = tls_context_new(&options, self_signed, &culprit, &cause);
+    listener->tls = tls_context_new(&listener->settings->tls, self_signed, &culprit, &cause);
     return listener->tls || fail_at(error, PLACE_OF(listener->settings, culprit), &cause);
 }
 
@@ -88,7 +73,7 @@ enum access listener_access(const struct listener *listener, const struct addres
     const struct networks *allow = &listener->settings->allow.networks;
     if (networks_contain(&listener->settings->deny.networks, client))
         return ACCESS_DENIED;
-    if (allow->count == 0)
+    if (listener->settings->allow.texts.count == 0)
         return ACCESS_OPEN;
     if (networks_single_out(allow, client))
         return ACCESS_NAMED;

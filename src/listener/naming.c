@@ -1,4 +1,5 @@
 #include "listener/naming.h"
+#include "settings/place.h"
 
 #include <stdlib.h>
 #include <string.h>

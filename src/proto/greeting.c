@@ -3,6 +3,8 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,47 +77,89 @@ const char *greeting_check(const char *template, char advice[static GREETING_ADV
     return advice;
 }
 
-/* What a client chose stays printable ASCII. The admin's own text may also be UTF-8. */
-static char *put_value(char *out, const char *value, size_t size, bool is_from_client)
+/* A worker's number or a variable may stand outside a string. No other field is valid there. */
+bool greeting_detect_json(struct greeting *greeting)
 {
-    if (size == 0)
-        return stpcpy(out, "-");
-    bool keeps_utf8 = !is_from_client && text_is_utf8(value, size);
-    const char *limit = out + GREETING_VALUE_SIZE - sizeof "\\xff";
-    for (size_t i = 0; i < size && out < limit; i++) {
-        unsigned char byte = (unsigned char)value[i];
-        if (isascii(byte) ? isprint(byte) : keeps_utf8)
-            *out++ = (char)byte;
+    char sample[GREETING_TEMPLATE_MAX];
+    char *end = sample;
+    for (struct token token = { .next = greeting->template }; *token.next;) {
+        token = read_token(token.next);
+        if (token.kind == LITERAL)
+            end = mempcpy(end, token.text, token.length);
         else
-            out += snprintf(out, sizeof "\\xff", "\\x%02x", byte);
+            *end++ = token.kind == VARIABLE || token.field == FIELD_WORKER ? '1' : 'x';
     }
-    return out;
+    json_error_t error;
+    errno = 0;
+    json_t *parsed = json_loadb(sample, (size_t)(end - sample),
+                                JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+    greeting->is_json = parsed;
+    json_decref(parsed);
+    return greeting->is_json || errno != ENOMEM;
 }
 
-static char *put_variable(char *out, const struct token *token)
+struct writer {
+    char *out;
+    bool is_in_json_string;
+};
+
+/* What a client chose stays printable ASCII. The admin's own text may also be UTF-8. */
+static void put_value(struct writer *writer, const char *value, size_t size, bool is_from_client)
+{
+    if (size == 0) {
+        *writer->out++ = '-';
+        return;
+    }
+    bool keeps_utf8 = !is_from_client && text_is_utf8(value, size);
+    const char *limit = writer->out + GREETING_VALUE_SIZE - ESCAPE_SIZE;
+    for (size_t i = 0; i < size; i++) {
+        unsigned char byte = (unsigned char)value[i];
+        if (writer->out >= limit && !(keeps_utf8 && text_continues_utf8(byte)))
+            return;
+        if (writer->is_in_json_string)
+            writer->out += text_escape_json(writer->out, byte, keeps_utf8);
+        else if (isascii(byte) ? isprint(byte) : keeps_utf8)
+            *writer->out++ = (char)byte;
+        else
+            writer->out += snprintf(writer->out, ESCAPE_SIZE, "\\x%02x", byte);
+    }
+}
+
+static void put_variable(struct writer *writer, const struct token *token)
 {
     char name[GREETING_TEMPLATE_MAX];
     snprintf(name, sizeof name, "%.*s", (int)token->length, token->text);
     const char *value = getenv(name);
-    return put_value(out, value, value ? strlen(value) : 0, false);
+    put_value(writer, value, value ? strlen(value) : 0, false);
 }
 
-size_t greeting_render(const char *template, greeting_source *source, void *context,
+static void put_literal(struct writer *writer, const struct token *token, bool is_json)
+{
+    writer->out = mempcpy(writer->out, token->text, token->length);
+    for (size_t i = 0; is_json && i < token->length; i++) {
+        if (token->text[i] == '\\')
+            i++;
+        else if (token->text[i] == '"')
+            writer->is_in_json_string = !writer->is_in_json_string;
+    }
+}
+
+size_t greeting_render(const struct greeting *greeting, greeting_source *source, void *context,
                        char line[static GREETING_MAX])
 {
-    char *out = line;
-    for (struct token token = { .next = template }; *token.next;) {
+    struct writer writer = { .out = line };
+    for (struct token token = { .next = greeting->template }; *token.next;) {
         token = read_token(token.next);
         char value[GREETING_VALUE_SIZE];
         if (token.kind == FIELD)
-            out = put_value(out, value, source(context, token.field, value),
-                            token.field >= FIELD_SNI);
+            put_value(&writer, value, source(context, token.field, value),
+                      token.field >= FIELD_SNI);
         else if (token.kind == VARIABLE)
-            out = put_variable(out, &token);
+            put_variable(&writer, &token);
         else
-            out = mempcpy(out, token.text, token.length);
+            put_literal(&writer, &token, greeting->is_json);
     }
-    if (out == line || out[-1] != '\n')
-        *out++ = '\n';
-    return (size_t)(out - line);
+    if (writer.out == line || writer.out[-1] != '\n')
+        *writer.out++ = '\n';
+    return (size_t)(writer.out - line);
 }

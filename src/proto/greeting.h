@@ -14,6 +14,7 @@ enum greeting_field {
     FIELD_SERVER,
     FIELD_TLS_VERSION,
     FIELD_TLS_CIPHER,
+    /* The client chooses the values from here on. */
     FIELD_SNI,
     FIELD_ALPN,
     FIELD_CLIENT_CERT,
@@ -28,13 +29,21 @@ enum {
     GREETING_ADVICE_SIZE = 320,
 };
 
+struct greeting {
+    const char *template; /* NULL: there is no greeting */
+    bool is_json;         /* Values inside its strings are escaped as JSON asks. */
+};
+
 /* NULL if the template is good. Otherwise what to change. */
 const char *greeting_check(const char *template, char advice[static GREETING_ADVICE_SIZE]);
+
+/* Sets is_json for a good template. False without memory. */
+bool greeting_detect_json(struct greeting *);
 
 /* Writes a field's bytes, which may be anything, and returns how many. */
 typedef size_t greeting_source(void *context, enum greeting_field,
                                char value[static GREETING_VALUE_SIZE]);
 
 /* For a good template. Returns the size of the line, which ends in its only newline. */
-size_t greeting_render(const char *template, greeting_source *, void *context,
+size_t greeting_render(const struct greeting *, greeting_source *, void *context,
                        char line[static GREETING_MAX]);

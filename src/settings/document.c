@@ -1,9 +1,9 @@
 #include "settings/document.h"
 
 #include "base/text.h"
-#include "settings/guard.h"
 #include "settings/hint.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -42,23 +42,6 @@ char *document_read_file(const char *path, struct error *error)
         return text;
     free(text);
     return NULL;
-}
-
-bool document_parse(const struct document *document, config_t *tree)
-{
-    char *guarded = guard_text(document);
-    if (!guarded)
-        return false;
-    bool parsed = config_read_string(tree, guarded);
-    free(guarded);
-    if (parsed)
-        return true;
-
-    const char *cause = config_error_text(tree);
-    if (strstr(cause, "duplicate"))
-        cause = "this is a duplicate: the key is set twice, so keep one";
-    return document_refuse(document, (unsigned)config_error_line(tree),
-                           strstr(cause, "syntax") ? NULL : cause);
 }
 
 const char *document_place(char place[static PLACE_SIZE], const char *path, unsigned line)

@@ -1,12 +1,11 @@
-/* Settings text, parsed by libconfig. */
+/* The text of a settings file or of one -o, and errors that point at a line of it. */
 #pragma once
 
 #include "base/error.h"
-#include "settings/settings.h"
 
-#include <libconfig.h>
+#include <limits.h>
 
-enum { DOCUMENT_SIZE_MAX = 1024 * 1024 };
+enum { DOCUMENT_SIZE_MAX = 1024 * 1024, PLACE_SIZE = PATH_MAX + 16 };
 
 struct document {
     const char *path; /* NULL: the command line */
@@ -16,9 +15,6 @@ struct document {
 
 /* The whole file as a string, for the caller to free. NULL if it cannot be settings text. */
 char *document_read_file(const char *path, struct error *);
-
-/* Fills an initialised tree. */
-bool document_parse(const struct document *, config_t *);
 
 const char *document_place(char place[static PLACE_SIZE], const char *path, unsigned line);
 

@@ -102,6 +102,23 @@ static bool scan_block_comment(struct scanner *scanner)
     return true;
 }
 
+/* libconfig 1.8 reads \a, \b and \v as one byte each, and 1.5 as two characters. With the
+ * backslash doubled, both read two. */
+static bool copy_string(struct scanner *scanner, size_t length)
+{
+    const char *end = scanner->in + length;
+    copy_token(scanner, 1);
+    while (scanner->in < end) {
+        char byte = *scanner->out++ = *scanner->in++;
+        if (byte != '\\')
+            continue;
+        if (strchr("abv", *scanner->in))
+            *scanner->out++ = '\\';
+        *scanner->out++ = *scanner->in++;
+    }
+    return true;
+}
+
 static bool scan_string(struct scanner *scanner)
 {
     const char *end = scanner->in + 1;
@@ -126,7 +143,7 @@ static bool scan_string(struct scanner *scanner)
     bool is_item = is_in_list && (follows(scanner, ',') || follows(scanner, bracket));
     if (!is_item && !awaits_value(scanner) && !follows(scanner, '"'))
         return refuse(scanner, NULL);
-    return copy_token(scanner, length);
+    return copy_string(scanner, length);
 }
 
 static bool scan_number(struct scanner *scanner)

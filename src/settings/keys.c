@@ -4,8 +4,6 @@
 #include "proto/greeting.h"
 #include "settings/kinds.h"
 
-#include <assert.h>
-#include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -32,18 +30,18 @@ static bool has_ssl(const struct listener_settings *listener)
 
 static bool has_client_auth(const struct listener_settings *listener)
 {
-    return listener->ssl_client_auth != CLIENT_AUTH_NONE;
+    return listener->tls.ssl_client_auth != CLIENT_AUTH_NONE;
 }
 
 static bool has_old_tls(const struct listener_settings *listener)
 {
-    const char *ciphers = listener->ssl_ciphers;
-    return listener->ssl_min_version < TLS_1_3 || (ciphers && *ciphers == '@');
+    const char *ciphers = listener->tls.ssl_ciphers;
+    return listener->tls.ssl_min_version < TLS_1_3 || (ciphers && *ciphers == '@');
 }
 
 static bool has_tls_1_3(const struct listener_settings *listener)
 {
-    return listener->ssl_max_version == TLS_1_3;
+    return listener->tls.ssl_max_version == TLS_1_3;
 }
 
 static bool has_proxy(const struct listener_settings *listener)
@@ -69,15 +67,21 @@ static const struct condition with_proxy = { "proxy_protocol", "proxy_protocol =
 static const struct condition with_ending = { "close_after", "close_after or close_on", has_ending,
                                               NULL };
 
-#define FIELD(owner, field, type)                                                                  \
-    .name = #field, .kind = &kind_##type, .offset = offsetof(struct owner, field),                 \
-    .size = sizeof((struct owner *)0)->field
-#define PROCESS(field, type) FIELD(settings, field, type), .protocol = PROTOCOL_BOTH
-#define LISTENER_FOR(used_by, field, type)                                                         \
-    FIELD(listener_settings, field, type), .is_for_listener = true, .protocol = used_by
-#define LISTENER(field, type) LISTENER_FOR(PROTOCOL_BOTH, field, type)
-#define TCP(field, type) LISTENER_FOR(PROTOCOL_TCP, field, type)
-#define UDP(field, type) LISTENER_FOR(PROTOCOL_UDP, field, type)
+/* _Generic makes a row whose kind does not fit its field's type fail to compile. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and members.
+#define FIELD(owner, member, type)                                                                 \
+    .kind = &kind_##type, .size = sizeof(type##_value),                                            \
+    .offset = _Generic(((struct owner *)0)->member, type##_value                                   \
+                       : offsetof(struct owner, member))
+#define PROCESS(field, type) .name = #field, FIELD(settings, field, type), .protocol = PROTOCOL_BOTH
+#define LISTENER_FOR(used_by, member, type)                                                        \
+    FIELD(listener_settings, member, type), .is_for_listener = true, .protocol = used_by
+#define LISTENER(field, type) .name = #field, LISTENER_FOR(PROTOCOL_BOTH, field, type)
+#define TCP(field, type) .name = #field, LISTENER_FOR(PROTOCOL_TCP, field, type)
+#define UDP(field, type) .name = #field, LISTENER_FOR(PROTOCOL_UDP, field, type)
+#define TLS(field, type)                                                                           \
+    .name = #field, LISTENER_FOR(PROTOCOL_TCP, tls.field, type), .shapes_tls_context = true
+// NOLINTEND(bugprone-macro-parentheses)
 
 const struct key keys[] = {
     { PROCESS(boss_threads, integer), .initial = "1", .min = 1, .max = 64, .needs_restart = true },
@@ -106,16 +110,16 @@ const struct key keys[] = {
     { TCP(handshake_timeout, seconds), .initial = "10", .max = DAY },
 
     { TCP(ssl, boolean), .initial = "false" },
-    { TCP(ssl_certificate, path), .max = PATH_MAX - 1, .needs = &with_ssl },
-    { TCP(ssl_key, path), .max = PATH_MAX - 1, .needs = &with_ssl },
-    { TCP(ssl_client_ca, path), .max = PATH_MAX - 1, .needs = &with_client_auth },
-    { TCP(ssl_client_auth, choice), .initial = "none", .choices = client_auths,
+    { TLS(ssl_certificate, path), .max = PATH_MAX - 1, .needs = &with_ssl },
+    { TLS(ssl_key, path), .max = PATH_MAX - 1, .needs = &with_ssl },
+    { TLS(ssl_client_ca, path), .max = PATH_MAX - 1, .needs = &with_client_auth },
+    { TLS(ssl_client_auth, choice), .initial = "none", .choices = client_auths,
       .needs = &with_ssl },
-    { TCP(ssl_min_version, choice), .initial = "1.2", .choices = tls_versions, .needs = &with_ssl },
-    { TCP(ssl_max_version, choice), .initial = "1.3", .choices = tls_versions, .needs = &with_ssl },
-    { TCP(ssl_ciphers, label), .max = TEXT_MAX, .needs = &with_old_tls },
-    { TCP(ssl_ciphersuites, label), .max = TEXT_MAX, .needs = &with_tls_1_3 },
-    { TCP(ssl_alpn, words), .max = ALPN_NAME_MAX, .needs = &with_ssl },
+    { TLS(ssl_min_version, choice), .initial = "1.2", .choices = tls_versions, .needs = &with_ssl },
+    { TLS(ssl_max_version, choice), .initial = "1.3", .choices = tls_versions, .needs = &with_ssl },
+    { TLS(ssl_ciphers, label), .max = TEXT_MAX, .needs = &with_old_tls },
+    { TLS(ssl_ciphersuites, label), .max = TEXT_MAX, .needs = &with_tls_1_3 },
+    { TLS(ssl_alpn, words), .max = ALPN_NAME_MAX, .needs = &with_ssl },
 
     { LISTENER(allow, networks) },
     { LISTENER(deny, networks) },
@@ -134,78 +138,13 @@ const struct key keys[] = {
 };
 
 const size_t key_count = COUNT_OF(keys);
-static_assert(COUNT_OF(keys) <= KEYS_MAX, "each key needs room for its origin");
-
-static int fold(char letter)
-{
-    return letter == '-' ? '_' : tolower((unsigned char)letter);
-}
-
-bool key_names_match(const char *a, const char *b)
-{
-    for (; *a && fold(*a) == fold(*b); a++)
-        b++;
-    return *a == *b;
-}
 
 const struct key *key_find(const char *name)
 {
     for (const struct key *key = keys; key < keys + key_count; key++)
-        if (key_names_match(key->name, name))
+        if (text_names_match(key->name, name))
             return key;
     return NULL;
-}
-
-static bool has_swapped_pair(const char *typed, const char *known)
-{
-    for (; *typed && fold(*typed) == *known; typed++)
-        known++;
-    return *typed && *known && fold(typed[0]) == known[1] && fold(typed[1]) == known[0] &&
-           key_names_match(typed + 2, known + 2);
-}
-
-/* Levenshtein's distance, weighted in favour of a name that was cut short or added to. */
-static int distance(const char *typed, const char *known)
-{
-    enum { COMPARED = 40, STEM = 5 };
-    if (has_swapped_pair(typed, known))
-        return 1;
-    size_t length = strnlen(typed, COMPARED);
-    int row[COMPARED + 1];
-    for (size_t i = 0; i <= length; i++)
-        row[i] = (int)i;
-    for (const char *letter = known; *letter; letter++) {
-        int diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            int replaced = diagonal + (fold(typed[i - 1]) != *letter);
-            diagonal = row[i];
-            row[i] = MIN(replaced, MIN(row[i - 1], row[i]) + 1);
-        }
-    }
-    if (strcasestr(known, typed))
-        return (row[length] + 1) / 2;
-    if (strncasecmp(known, typed, STEM) == 0)
-        return row[length];
-    return (strcasestr(typed, known) ? 2 : 3) * row[length];
-}
-
-const char *key_nearest_name(const char *name)
-{
-    /* What other daemons call the same thing. */
-    static const char *const synonyms[][2] = {
-        { "bind", "address" },           { "host", "address" }, { "ip", "address" },
-        { "threads", "worker_threads" }, { "tls", "ssl" },      { "cert", "ssl_certificate" },
-        { "debug", "log_level" },
-    };
-    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
-        if (key_names_match(synonyms[i][0], name))
-            return synonyms[i][1];
-
-    const char *nearest = "listeners";
-    for (const struct key *key = keys; key < keys + key_count; key++)
-        if (distance(name, key->name) < distance(name, nearest))
-            nearest = key->name;
-    return nearest;
 }
 
 void *key_value(const struct key *key, const struct listener_settings *listener)
@@ -221,6 +160,15 @@ const struct origin *key_origin(const struct key *key, const struct listener_set
 bool key_has_value(const struct key *key, const struct listener_settings *listener)
 {
     return !key->kind->is_none || !key->kind->is_none(key_value(key, listener));
+}
+
+bool key_values_equal(const struct key *key, const struct listener_settings *a,
+                      const struct listener_settings *b)
+{
+    const void *first = key_value(key, a);
+    const void *second = key_value(key, b);
+    return key->kind->equals ? key->kind->equals(first, second)
+                             : memcmp(first, second, key->size) == 0;
 }
 
 bool key_fits_protocol(const struct key *key, const struct listener_settings *listener)

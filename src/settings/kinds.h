@@ -1,8 +1,9 @@
 /* The kinds of value. Each is read from text, so the file and -o share one parser. */
 #pragma once
 
-#include "settings/keys.h"
+#include "settings/key.h"
 
+/* One value that is being read, and where it was written. */
 struct reading {
     const struct key *key;
     const char *place;
@@ -16,25 +17,41 @@ struct kind {
     void (*write)(const struct key *, const void *value, FILE *);
     /* NULL: the kind always has a value. */
     bool (*is_none)(const void *value);
+    /* NULL: two values are equal if their bytes are. */
+    bool (*equals)(const void *, const void *);
     /* A number in its place would not keep its spelling. */
     bool needs_quotes;
     /* Only for lists, whose items lie in the arena. */
     bool (*read_list)(const struct reading *, struct text_list, void *value);
 };
 
-extern const struct kind kind_integer;          /* long */
-extern const struct kind kind_optional_integer; /* long, or NO_NUMBER for "none" */
-extern const struct kind kind_seconds;          /* nanos, to the microsecond */
-extern const struct kind kind_milliseconds;     /* likewise */
-extern const struct kind kind_boolean;          /* bool */
-extern const struct kind kind_choice;           /* int: an index into the key's choices */
-extern const struct kind kind_text;             /* const char *, or NULL for "" */
-extern const struct kind kind_label;            /* text: one line of UTF-8 */
-extern const struct kind kind_path;             /* text: made absolute */
-extern const struct kind kind_greeting;         /* text: a good template */
-extern const struct kind kind_hosts;            /* struct hosts */
-extern const struct kind kind_words;            /* struct text_list */
-extern const struct kind kind_networks;         /* struct network_list */
+/* Each kind, with the type that a field of that kind must have. */
+extern const struct kind kind_integer;
+typedef long integer_value;
+extern const struct kind kind_optional_integer; /* NO_NUMBER stands for "none" */
+typedef long optional_integer_value;
+extern const struct kind kind_seconds; /* to the microsecond */
+typedef nanos seconds_value;
+extern const struct kind kind_milliseconds;
+typedef nanos milliseconds_value;
+extern const struct kind kind_boolean;
+typedef bool boolean_value;
+extern const struct kind kind_choice; /* an index into the key's choices */
+typedef int choice_value;
+extern const struct kind kind_text; /* NULL stands for "" */
+typedef const char *text_value;
+extern const struct kind kind_label; /* text: one line of UTF-8 */
+typedef const char *label_value;
+extern const struct kind kind_path; /* text, made absolute */
+typedef const char *path_value;
+extern const struct kind kind_greeting;
+typedef struct greeting greeting_value;
+extern const struct kind kind_hosts;
+typedef struct hosts hosts_value;
+extern const struct kind kind_words;
+typedef struct text_list words_value;
+extern const struct kind kind_networks;
+typedef struct network_list networks_value;
 
 /* Fails with "PLACE: KEY is VALUE; REMEDY". */
 bool kind_refuse(const struct reading *, const char *text, const char *remedy, ...)

@@ -37,6 +37,11 @@ static bool is_empty_list(const void *value)
     return ((const struct text_list *)value)->count == 0;
 }
 
+static bool lists_equal(const void *a, const void *b)
+{
+    return text_lists_equal(a, b);
+}
+
 static bool read_words(const struct reading *reading, struct text_list list, void *value)
 {
     for (size_t i = 0; i < list.count; i++)
@@ -50,9 +55,11 @@ static bool read_words(const struct reading *reading, struct text_list list, voi
     return true;
 }
 
-const struct kind kind_words = {
-    .read = read_joined, .read_list = read_words, .write = write_list, .is_none = is_empty_list
-};
+const struct kind kind_words = { .read = read_joined,
+                                 .read_list = read_words,
+                                 .write = write_list,
+                                 .is_none = is_empty_list,
+                                 .equals = lists_equal };
 
 static bool add_block(const struct reading *reading, const char *text, struct networks *networks)
 {
@@ -78,7 +85,7 @@ static bool add_item(const struct reading *reading, const char *text, struct net
 static bool read_networks(const struct reading *reading, struct text_list list, void *value)
 {
     struct networks networks = {
-        arena_alloc(reading->arena, HOSTS_MAX * list.count * sizeof(struct network)), 0
+        .blocks = arena_alloc(reading->arena, HOSTS_MAX * list.count * sizeof(struct network))
     };
     if (!networks.blocks)
         return fail_memory(reading->error);
@@ -90,6 +97,8 @@ static bool read_networks(const struct reading *reading, struct text_list list, 
     return are_good;
 }
 
-const struct kind kind_networks = {
-    .read = read_joined, .read_list = read_networks, .write = write_list, .is_none = is_empty_list
-};
+const struct kind kind_networks = { .read = read_joined,
+                                    .read_list = read_networks,
+                                    .write = write_list,
+                                    .is_none = is_empty_list,
+                                    .equals = lists_equal };

@@ -32,4 +32,9 @@ static void write_hosts(const struct key *key, const void *value, FILE *file)
     kind_write_quoted(((const struct hosts *)value)->text, file);
 }
 
-const struct kind kind_hosts = { .read = read_hosts, .write = write_hosts };
+static bool hosts_equal(const void *a, const void *b)
+{
+    return text_equal(((const struct hosts *)a)->text, ((const struct hosts *)b)->text);
+}
+
+const struct kind kind_hosts = { .read = read_hosts, .write = write_hosts, .equals = hosts_equal };

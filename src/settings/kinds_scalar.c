@@ -103,7 +103,7 @@ const struct kind kind_milliseconds = { .read = read_milliseconds, .write = writ
 static int find_word(const char *const *words, const char *text)
 {
     for (int i = 0; words[i]; i++)
-        if (key_names_match(words[i], text))
+        if (text_names_match(words[i], text))
             return i;
     return -1;
 }

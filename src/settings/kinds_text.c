@@ -43,7 +43,13 @@ static bool is_no_text(const void *value)
     return !*(const char *const *)value;
 }
 
-const struct kind kind_text = { read_text, write_text, is_no_text, .needs_quotes = true };
+static bool texts_equal(const void *a, const void *b)
+{
+    return text_equal(*(const char *const *)a, *(const char *const *)b);
+}
+
+const struct kind kind_text = { read_text, write_text, is_no_text, texts_equal,
+                                .needs_quotes = true };
 
 static bool read_label(const struct reading *reading, const char *text, void *value)
 {
@@ -55,7 +61,8 @@ static bool read_label(const struct reading *reading, const char *text, void *va
     return read_text(reading, text, value);
 }
 
-const struct kind kind_label = { read_label, write_text, is_no_text, .needs_quotes = true };
+const struct kind kind_label = { read_label, write_text, is_no_text, texts_equal,
+                                 .needs_quotes = true };
 
 static bool read_path(const struct reading *reading, const char *text, void *value)
 {
@@ -66,13 +73,20 @@ static bool read_path(const struct reading *reading, const char *text, void *val
     return read_text(reading, absolute, value);
 }
 
-const struct kind kind_path = { read_path, write_text, is_no_text, .needs_quotes = true };
+const struct kind kind_path = { read_path, write_text, is_no_text, texts_equal,
+                                .needs_quotes = true };
 
 static bool read_greeting(const struct reading *reading, const char *text, void *value)
 {
     char advice[GREETING_ADVICE_SIZE];
     const char *remedy = greeting_check(text, advice);
-    return remedy ? kind_refuse(reading, text, "%s", remedy) : read_text(reading, text, value);
+    if (remedy)
+        return kind_refuse(reading, text, "%s", remedy);
+    struct greeting *greeting = value;
+    return read_text(reading, text, &greeting->template) &&
+           (!greeting->template || greeting_detect_json(greeting) || fail_memory(reading->error));
 }
 
-const struct kind kind_greeting = { read_greeting, write_text, is_no_text, .needs_quotes = true };
+/* A struct greeting starts with its text, so the functions for text serve it too. */
+const struct kind kind_greeting = { read_greeting, write_text, is_no_text, texts_equal,
+                                    .needs_quotes = true };

@@ -1,10 +1,11 @@
-/* Defaults, then the file, then the command line; then each entry of `listeners` on top. */
-#include "settings/settings.h"
+#include "settings/load.h"
 
 #include "base/text.h"
-#include "settings/document.h"
+#include "settings/keys.h"
 #include "settings/kinds.h"
+#include "settings/parse.h"
 #include "settings/rules.h"
+#include "settings/suggest.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -92,7 +93,7 @@ static const struct key *find_key(const char *name, const char *place, struct er
 {
     const struct key *key = key_find(name);
     if (!key)
-        fail(error, "%s: unknown key %.80s; did you mean %s?", place, name, key_nearest_name(name));
+        fail(error, "%s: unknown key %.80s; did you mean %s?", place, name, suggest_key(name));
     return key;
 }
 
@@ -102,7 +103,7 @@ static void read_member(struct layer *layer, const config_setting_t *node,
     const char *place = NODE_PLACE(layer, node);
     const char *name = config_setting_name(node);
     bool is_top = listener == &layer->settings->top;
-    if (key_names_match(name, "listeners")) {
+    if (text_names_match(name, "listeners")) {
         if (!is_top || layer->listeners)
             fail(layer->error, "%s: listeners is set twice; keep one, at the top level", place);
         else
@@ -139,17 +140,18 @@ static void read_group(struct layer *layer, const config_setting_t *group,
 static void read_document(struct layer *layer, const char *text)
 {
     const struct document document = { layer->path, text, layer->error };
-    if (document_parse(&document, &layer->tree))
+    if (parse_document(&document, &layer->tree))
         read_group(layer, config_root_setting(&layer->tree), &layer->settings->top);
 }
 
 static void read_entry(struct layer *layer, const config_setting_t *entry,
-                       struct listener_settings *listener)
+                       struct listener_settings *listener, struct origin *origins)
 {
     *listener = layer->settings->top;
     listener->entry = origin_of(layer, entry);
+    listener->origins = memcpy(origins, listener->origins, key_count * sizeof *origins);
     for (size_t i = 0; i < key_count; i++)
-        listener->origins[i].is_inherited = true;
+        origins[i].is_inherited = true;
     if (config_setting_is_group(entry))
         read_group(layer, entry, listener);
     else
@@ -172,11 +174,13 @@ static bool read_listeners(struct layer *layer)
                     LISTENERS_MAX);
 
     settings->listeners = arena_alloc(&settings->arena, count * sizeof *settings->listeners);
-    if (!settings->listeners)
+    struct origin *origins = arena_alloc(&settings->arena, count * key_count * sizeof *origins);
+    if (!settings->listeners || !origins)
         return fail_memory(layer->error);
     settings->listener_count = count;
     for (unsigned i = 0; i < count; i++)
-        read_entry(layer, config_setting_get_elem(layer->listeners, i), &settings->listeners[i]);
+        read_entry(layer, config_setting_get_elem(layer->listeners, i), &settings->listeners[i],
+                   origins + i * key_count);
     return true;
 }
 
@@ -235,7 +239,7 @@ static bool is_in_file_syntax(const char *name, const char *value)
     const struct key *key = key_find(name);
     bool is_list = key && key->kind->read_list && *value == '[' &&
                    strchr("\"]", value[1 + strspn(value + 1, " ")]);
-    return is_list || key_names_match(name, "listeners") ||
+    return is_list || text_names_match(name, "listeners") ||
            (length >= 2 && value[0] == '"' && value[length - 1] == '"');
 }
 
@@ -296,7 +300,7 @@ static void read_layers(struct layer *layers, struct settings *settings,
 static struct settings *read_settings(const struct settings_source *source,
                                       const char *salvaged_word, struct error *error)
 {
-    struct settings *settings = calloc(1, sizeof *settings);
+    struct settings *settings = calloc(1, sizeof *settings + key_count * sizeof(struct origin));
     struct layer *layers = calloc(1 + source->override_count, sizeof *layers);
     if (!settings || !layers) {
         free(settings);
@@ -306,6 +310,7 @@ static struct settings *read_settings(const struct settings_source *source,
     }
     settings->references = 1;
     settings->top.owner = settings;
+    settings->top.origins = (struct origin *)(settings + 1);
     settings->listeners = &settings->top;
     settings->listener_count = 1;
 

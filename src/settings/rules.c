@@ -1,7 +1,8 @@
 #include "settings/rules.h"
 
 #include "base/log.h"
-#include "settings/kinds.h"
+#include "settings/keys.h"
+#include "settings/place.h"
 
 #include <string.h>
 
@@ -34,9 +35,9 @@ static void apply_protocol(struct listener_settings *listener,
 
 static void apply_client_auth(struct listener_settings *listener)
 {
-    if (listener->ssl_client_ca &&
+    if (listener->tls.ssl_client_ca &&
         key_origin(key_find("ssl_client_auth"), listener)->source == FROM_DEFAULT)
-        listener->ssl_client_auth = CLIENT_AUTH_REQUIRE;
+        listener->tls.ssl_client_auth = CLIENT_AUTH_REQUIRE;
 }
 
 /* A certificate without `ssl` is a slip. Beside `ssl = false`, it is kept for another day. */
@@ -88,26 +89,27 @@ static void contradict(const struct listener_settings *listener, const char *key
 
 static void check_tls(const struct listener_settings *listener, struct error *error)
 {
-    enum client_auth auth = listener->ssl_client_auth;
-    if (listener->ssl_key && !listener->ssl_certificate)
+    enum client_auth auth = listener->tls.ssl_client_auth;
+    if (listener->tls.ssl_key && !listener->tls.ssl_certificate)
         contradict(listener, "ssl_key", "needs ssl_certificate; name the certificate's file too",
                    error);
-    if ((auth == CLIENT_AUTH_REQUIRE || auth == CLIENT_AUTH_OPTIONAL) && !listener->ssl_client_ca)
+    if ((auth == CLIENT_AUTH_REQUIRE || auth == CLIENT_AUTH_OPTIONAL) &&
+        !listener->tls.ssl_client_ca)
         contradict(listener, "ssl_client_auth",
                    "needs ssl_client_ca; name the authority's file, or use \"any\"", error);
-    if (auth == CLIENT_AUTH_NONE && listener->ssl_client_ca &&
+    if (auth == CLIENT_AUTH_NONE && listener->tls.ssl_client_ca &&
         are_both_written(listener, "ssl_client_ca", "ssl_client_auth"))
         contradict(listener, "ssl_client_ca",
                    "has no effect with ssl_client_auth = \"none\"; remove one of them", error);
-    if (listener->ssl_min_version > listener->ssl_max_version)
+    if (listener->tls.ssl_min_version > listener->tls.ssl_max_version)
         contradict(listener, "ssl_max_version", "is below ssl_min_version; change one of them",
                    error);
-    if (listener->ssl_ciphers && listener->ssl_min_version == TLS_1_3 &&
-        *listener->ssl_ciphers != '@' &&
+    if (listener->tls.ssl_ciphers && listener->tls.ssl_min_version == TLS_1_3 &&
+        *listener->tls.ssl_ciphers != '@' &&
         are_both_written(listener, "ssl_ciphers", "ssl_min_version"))
         contradict(listener, "ssl_ciphers",
                    "has no effect with ssl_min_version = \"1.3\"; use ssl_ciphersuites", error);
-    if (listener->ssl_ciphersuites && listener->ssl_max_version < TLS_1_3 &&
+    if (listener->tls.ssl_ciphersuites && listener->tls.ssl_max_version < TLS_1_3 &&
         are_both_written(listener, "ssl_ciphersuites", "ssl_max_version"))
         contradict(listener, "ssl_ciphersuites",
                    "has no effect with ssl_max_version below \"1.3\"; use ssl_ciphers", error);
@@ -156,7 +158,7 @@ static bool check_distinct(const struct listener_settings *listener,
 
 static void warn_of_unused_certificate(const struct settings *settings)
 {
-    const char *unused = settings->top.ssl_certificate;
+    const char *unused = settings->top.tls.ssl_certificate;
     for (size_t i = 0; i < settings->listener_count; i++)
         if (settings->listeners[i].ssl)
             return;

@@ -7,20 +7,15 @@
 #include "base/error.h"
 #include "base/networks.h"
 #include "base/text.h"
-#include "tls/context.h"
+#include "proto/greeting.h"
+#include "tls/options.h"
 
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 
-enum {
-    KEYS_MAX = 48,
-    WORKERS_MAX = 1024,
-    LISTENERS_MAX = 4096,
-    LISTENER_NAME_MAX = 100,
-    HOSTS_MAX = 2
-};
+enum { WORKERS_MAX = 1024, LISTENERS_MAX = 4096, LISTENER_NAME_MAX = 100, HOSTS_MAX = 2 };
 
 /* The value of a number that is "none". */
 enum { NO_NUMBER = -1 };
@@ -41,6 +36,7 @@ struct network_list {
     struct networks networks;
 };
 
+/* Where a key got its value, for error messages and for the rules between keys. */
 struct origin {
     enum { FROM_DEFAULT, FROM_FILE, FROM_COMMAND_LINE } source;
     unsigned line;
@@ -66,21 +62,13 @@ struct listener_settings {
     nanos handshake_timeout;
 
     bool ssl;
-    const char *ssl_certificate;
-    const char *ssl_key;
-    const char *ssl_client_ca;
-    int ssl_client_auth;
-    int ssl_min_version;
-    int ssl_max_version;
-    const char *ssl_ciphers;
-    const char *ssl_ciphersuites;
-    struct text_list ssl_alpn;
+    struct tls_options tls;
 
     struct network_list allow;
     struct network_list deny;
     bool proxy_protocol;
     struct network_list proxy_trusted;
-    const char *greeting;
+    struct greeting greeting;
     long udp_rate;
 
     nanos delay_ms; /* each field is named after its key, whatever its unit */
@@ -92,8 +80,8 @@ struct listener_settings {
     int close_with;
 
     struct settings *owner;
-    struct origin entry;
-    struct origin origins[KEYS_MAX];
+    struct origin entry;    /* where this listener's group begins */
+    struct origin *origins; /* one for each row of the table of keys */
 };
 
 struct settings {
@@ -122,36 +110,6 @@ struct settings {
     atomic_uint references;
 };
 
-struct settings_source {
-    const char *path;
-    bool may_be_missing;
-    const char *const *overrides; /* KEY=VALUE */
-    size_t override_count;
-};
-
-/* Reports every problem that it finds. The caller holds one reference to the result. */
-struct settings *settings_load(const struct settings_source *, struct error *);
-
-/* For a broken file: the defaults, the overrides, and those lines with `word` that can be read
- * alone. Only the process's own keys are of any use. Reports the problems outside the file. */
-struct settings *settings_salvage(const struct settings_source *, const char *word, struct error *);
-
-/* Fails for each key that has changed but needs a restart. */
-bool settings_check_reload(const struct settings *running, const struct settings *wanted,
-                           struct error *);
-
 /* Any thread. Releasing NULL is safe. */
 struct settings *settings_retain(struct settings *);
 void settings_release(struct settings *);
-
-/* Writes a file that loads back to the same settings. */
-void settings_print(const struct settings *, FILE *);
-
-enum { PLACE_SIZE = PATH_MAX + 16 };
-
-/* Where a key got its value: FILE:LINE or "command line". For a process key, pass &top. */
-const char *settings_place(char place[static PLACE_SIZE], const struct listener_settings *,
-                           const char *key_name);
-
-/* Valid until the end of the enclosing block. */
-#define PLACE_OF(listener, key_name) settings_place((char[PLACE_SIZE]){ 0 }, listener, key_name)

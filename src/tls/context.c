@@ -1,8 +1,8 @@
 #include "tls/context.h"
 
-#include "tls/builder.h"
 #include "tls/error.h"
 #include "tls/evidence.h"
+#include "tls/files.h"
 #include "tls/session.h"
 
 #include <openssl/err.h>
@@ -17,8 +17,8 @@
 /* The versions before 1.2 have none of the default ciphers; @SECLEVEL=0 asks for weak ones. */
 static const char *base_ciphers(const struct tls_options *options)
 {
-    bool wants_weak = options->min_version < TLS_1_2 ||
-                      (options->ciphers && strstr(options->ciphers, "@SECLEVEL=0"));
+    bool wants_weak = options->ssl_min_version < TLS_1_2 ||
+                      (options->ssl_ciphers && strstr(options->ssl_ciphers, "@SECLEVEL=0"));
     return wants_weak ? "DEFAULT" : DEFAULT_CIPHERS;
 }
 
@@ -32,10 +32,10 @@ static bool open_context(struct tls_builder *builder)
         builder->error->out_of_resources = true;
         return fail_tls(builder->error, "cannot set up TLS");
     }
-    SSL_CTX_set_min_proto_version(context, TLS1_VERSION + (int)options->min_version);
-    SSL_CTX_set_max_proto_version(context, TLS1_VERSION + (int)options->max_version);
+    SSL_CTX_set_min_proto_version(context, TLS1_VERSION + options->ssl_min_version);
+    SSL_CTX_set_max_proto_version(context, TLS1_VERSION + options->ssl_max_version);
     /* The old versions sign with SHA-1, which every higher level forbids. */
-    if (options->min_version < TLS_1_2)
+    if (options->ssl_min_version < TLS_1_2)
         SSL_CTX_set_security_level(context, 0);
     /* A client that lists ChaCha20 first probably has no AES in hardware. */
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
@@ -49,8 +49,8 @@ static bool open_context(struct tls_builder *builder)
 /* Before the certificates, since @SECLEVEL decides which keys may load. */
 static bool use_ciphers(struct tls_builder *builder)
 {
-    const char *ciphers = builder->options->ciphers;
-    const char *suites = builder->options->ciphersuites;
+    const char *ciphers = builder->options->ssl_ciphers;
+    const char *suites = builder->options->ssl_ciphersuites;
     if (ciphers) {
         /* A list such as "@STRENGTH" names no cipher itself. */
         char adjusted[2 * ERROR_LINE_SIZE + sizeof DEFAULT_CIPHERS ":"];
@@ -84,7 +84,8 @@ static bool can_serve(const SSL_CIPHER *cipher, const EVP_PKEY *key,
     int exchange = SSL_CIPHER_get_kx_nid(cipher);
     if (exchange != NID_kx_rsa && exchange != NID_kx_dhe && exchange != NID_kx_ecdhe)
         return false;
-    if (options->max_version < TLS_1_2 && strcmp(SSL_CIPHER_get_version(cipher), "TLSv1.2") == 0)
+    if (options->ssl_max_version < TLS_1_2 &&
+        strcmp(SSL_CIPHER_get_version(cipher), "TLSv1.2") == 0)
         return false;
     int needed = SSL_CIPHER_get_auth_nid(cipher);
     return needed == NID_auth_null || needed == authentication_by(key);
@@ -94,7 +95,7 @@ static bool check_keys_serve_ciphers(struct tls_builder *builder)
 {
     SSL_CTX *context = builder->context;
     const struct tls_options *options = builder->options;
-    if (options->min_version == TLS_1_3)
+    if (options->ssl_min_version == TLS_1_3)
         return true;
     STACK_OF(SSL_CIPHER) *ciphers = SSL_CTX_get_ciphers(context);
     for (long which = SSL_CERT_SET_FIRST; SSL_CTX_set_current_cert(context, which);
@@ -103,14 +104,14 @@ static bool check_keys_serve_ciphers(struct tls_builder *builder)
             if (can_serve(sk_SSL_CIPHER_value(ciphers, i), SSL_CTX_get0_privatekey(context),
                           options))
                 return true;
-    builder->culprit = options->ciphers ? "ssl_ciphers" : "ssl_certificate";
+    builder->culprit = options->ssl_ciphers ? "ssl_ciphers" : "ssl_certificate";
     return fail(builder->error,
                 "ssl_ciphers (%.200s) has no cipher%s that the key of ssl_certificate (%s) can "
                 "serve; change one of them",
-                options->ciphers ? options->ciphers : "not set",
-                options->max_version < TLS_1_2 ? " within ssl_max_version" : "",
-                options->certificate ? EVP_PKEY_get0_type_name(SSL_CTX_get0_privatekey(context))
-                                     : "self-signed EC and RSA");
+                options->ssl_ciphers ? options->ssl_ciphers : "not set",
+                options->ssl_max_version < TLS_1_2 ? " within ssl_max_version" : "",
+                options->ssl_certificate ? EVP_PKEY_get0_type_name(SSL_CTX_get0_privatekey(context))
+                                         : "self-signed EC and RSA");
 }
 
 /* In the server's order of preference. With none in common, RFC 7301 asks for an alert. */
@@ -140,19 +141,10 @@ static void set_callbacks(const struct tls_builder *builder)
         [CLIENT_AUTH_ANY] = SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
     };
     const struct tls_options *options = builder->options;
-    tls_evidence_install(builder->context, verify_modes[options->client_auth],
-                         options->client_auth == CLIENT_AUTH_ANY);
-    if (options->alpn->count > 0)
-        SSL_CTX_set_alpn_select_cb(builder->context, choose_alpn, (void *)options->alpn);
-}
-
-bool tls_options_equal(const struct tls_options *a, const struct tls_options *b)
-{
-    return text_equal(a->certificate, b->certificate) && text_equal(a->key, b->key) &&
-           text_equal(a->client_ca, b->client_ca) && a->client_auth == b->client_auth &&
-           a->min_version == b->min_version && a->max_version == b->max_version &&
-           text_equal(a->ciphers, b->ciphers) && text_equal(a->ciphersuites, b->ciphersuites) &&
-           text_lists_equal(a->alpn, b->alpn);
+    tls_evidence_install(builder->context, verify_modes[options->ssl_client_auth],
+                         options->ssl_client_auth == CLIENT_AUTH_ANY);
+    if (options->ssl_alpn.count > 0)
+        SSL_CTX_set_alpn_select_cb(builder->context, choose_alpn, (void *)&options->ssl_alpn);
 }
 
 SSL_CTX *tls_context_new(const struct tls_options *options, struct self_signed *self_signed,

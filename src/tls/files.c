@@ -1,5 +1,6 @@
+#include "tls/files.h"
+
 #include "base/log.h"
-#include "tls/builder.h"
 #include "tls/error.h"
 
 #include <openssl/err.h>
@@ -75,7 +76,7 @@ static bool use_key(struct tls_builder *builder, const char *setting, const char
     return matches ||
            fail_tls(builder->error,
                     "%s %s does not match ssl_certificate %s; give that certificate's own key",
-                    setting, path, builder->options->certificate);
+                    setting, path, builder->options->ssl_certificate);
 }
 
 static bool use_self_signed(struct tls_builder *builder, struct self_signed *made)
@@ -93,17 +94,17 @@ bool tls_use_identity(struct tls_builder *builder, struct self_signed *made)
 {
     const struct tls_options *options = builder->options;
     SSL_CTX_set_default_passwd_cb(builder->context, refuse_passphrase);
-    if (!options->certificate)
+    if (!options->ssl_certificate)
         return use_self_signed(builder, made);
-    return use_chain(builder, options->certificate) &&
-           (options->key ? use_key(builder, "ssl_key", options->key)
-                         : use_key(builder, "ssl_certificate", options->certificate));
+    return use_chain(builder, options->ssl_certificate) &&
+           (options->ssl_key ? use_key(builder, "ssl_key", options->ssl_key)
+                             : use_key(builder, "ssl_certificate", options->ssl_certificate));
 }
 
 bool tls_use_client_ca(struct tls_builder *builder)
 {
-    const char *path = builder->options->client_ca;
-    if (!path || builder->options->client_auth == CLIENT_AUTH_NONE)
+    const char *path = builder->options->ssl_client_ca;
+    if (!path || builder->options->ssl_client_auth == CLIENT_AUTH_NONE)
         return true;
     if (!check_file(builder, "ssl_client_ca", path))
         return false;

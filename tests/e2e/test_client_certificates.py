@@ -140,3 +140,13 @@ def test_resumption_works_until_a_reload_removes_the_authority(
     assert daemon.log.wait_for(FAILED)["subject"] == "CN=good"
     assert gets_in(daemon, context_of(devices["stranger"], version))
     assert first.echoes()
+
+
+def test_listeners_that_differ_only_in_their_authority_each_admit_their_own(
+        echod, tls, authority, other_authority, devices):
+    daemon = echod.start(**tls, listeners=[{"ssl_client_ca": authority.root},
+                                           {"ssl_client_ca": other_authority.root}])
+    for listener, admitted in zip(daemon.listeners, ["good", "stranger"]):
+        daemon.listeners = [listener]
+        assert [name for name in ("good", "stranger")
+                if gets_in(daemon, context_of(devices[name]))] == [admitted]

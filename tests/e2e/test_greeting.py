@@ -87,3 +87,11 @@ def test_a_reload_changes_the_greeting_of_new_connections_only(echod):
 def test_a_listener_can_decline_the_top_level_greeting(echod):
     daemon = echod.start(greeting="hello", listeners=[{"name": "mute", "greeting": ""}])
     assert daemon.connect("mute").echoes()
+
+
+@pytest.mark.parametrize("name", ['x"y', "x\\", "a\tb", 'x","admin":"yes'])
+def test_a_json_greeting_stays_json_whatever_the_client_chose(echod, tls, name):
+    daemon = echod.start(**tls, worker_threads=1, greeting='{"sni":"{sni}","worker":{worker}}')
+    client = TlsClient(daemon.connect_tcp().socket, tls_context(), hostname=name)
+    client.handshake()
+    assert json.loads(client.receive_line()) == {"sni": name, "worker": 0}

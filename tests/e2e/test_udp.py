@@ -112,6 +112,16 @@ def test_allowing_everyone_names_nobody(echod, udp, everyone):
     assert_dropped(daemon, client, "low_source_port")
 
 
+@pytest.mark.parametrize("everyone", ["*", "0.0.0.0/0"])
+def test_a_named_client_is_exempt_beside_a_block_for_everyone(echod, udp, everyone):
+    daemon = echod.start(protocol="udp", port=8007, allow=[everyone, "127.0.0.5"],
+                         wrapper=own_network())
+    assert udp("127.0.0.5", 8007, beside=daemon).echoes(8007)
+    other = udp("127.0.0.6", 8007, beside=daemon)
+    other.send(8007)
+    assert_dropped(daemon, other, "own_source_port")
+
+
 @pytest.mark.parametrize("port", [8007, 8008])
 def test_a_loop_with_any_of_its_own_ports_dies(echod, udp, port):
     daemon = echod.start(protocol="udp", listeners=[{"port": 8007}, {"port": 8008}],

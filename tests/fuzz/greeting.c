@@ -1,9 +1,10 @@
-/* A template that passes the check gives one line, whatever the fields hold. The input is the
- * template, a NUL, and the bytes of every field. */
+/* A template that passes the check gives one line, whatever the fields hold, and a JSON one
+ * gives JSON. The input is the template, a NUL, and the bytes of every field. */
 #include "proto/greeting.h"
 
 #include "fuzz.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -33,11 +34,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(!remedy || strlen(remedy) < sizeof advice);
     if (!remedy && length <= GREETING_TEMPLATE_MAX) {
         static char line[GREETING_MAX];
-        size_t line_size = greeting_render(template, get_field, &field, line);
+        struct greeting greeting = { .template = template };
+        greeting_detect_json(&greeting);
+        size_t line_size = greeting_render(&greeting, get_field, &field, line);
         assert(memchr(line, '\n', line_size) == line + line_size - 1);
         assert(!memchr(line, '\0', line_size));
         const char *carriage_return = memchr(line, '\r', line_size);
         assert(!carriage_return || carriage_return == line + line_size - 2);
+        /* These two may stand outside a string, where their values are the admin's affair. */
+        if (greeting.is_json && !strcasestr(template, "{worker}") &&
+            !strcasestr(template, "{env:")) {
+            json_t *parsed = json_loadb(
+                line, line_size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+            assert(parsed);
+            json_decref(parsed);
+        }
     }
     free(template);
     return 0;

@@ -3,6 +3,8 @@
 
 #include "base/log.h"
 #include "fuzz.h"
+#include "settings/load.h"
+#include "settings/print.h"
 
 #include <stdlib.h>
 #include <string.h>

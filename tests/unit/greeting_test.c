@@ -10,6 +10,13 @@ static size_t give_text(void *text, enum greeting_field field,
     return (size_t)(stpcpy(value, text) - value);
 }
 
+static size_t render(const char *template, const char *value)
+{
+    struct greeting greeting = { .template = template };
+    ck_assert(greeting_detect_json(&greeting));
+    return greeting_render(&greeting, give_text, (void *)value, line);
+}
+
 static const struct {
     const char *template;
     const char *value;
@@ -22,14 +29,17 @@ static const struct {
     { "{sni}", "\r\n\x7f{host}", "\\x0d\\x0a\\x7f{host}\n" },
     { "{listener} {client_cert}", "\xc3\xa9", "\xc3\xa9 \\xc3\\xa9\n" },
     { "{listener}", "\xff", "\\xff\n" },
+    { "{\"a\":\"{sni}\"}", "x\"y\\\t\xff", "{\"a\":\"x\\\"y\\\\\\u0009\\u00ff\"}\n" },
+    { "[\"\\\"\", \"{listener}\"]\r\n", "\xc3\xa9\"", "[\"\\\"\", \"\xc3\xa9\\\"\"]\r\n" },
+    { "name \"{sni}\"", "x\"\t", "name \"x\"\\x09\"\n" },
+    { "[{sni}]", "x\"", "[x\"]\n" },
 };
 
 START_TEST(a_template_gives_one_line)
 {
     char advice[GREETING_ADVICE_SIZE];
     ck_assert_ptr_null(greeting_check(renderings[_i].template, advice));
-    line[greeting_render(renderings[_i].template, give_text, (void *)renderings[_i].value, line)] =
-        '\0';
+    line[render(renderings[_i].template, renderings[_i].value)] = '\0';
     ck_assert_str_eq(line, renderings[_i].line);
 }
 END_TEST
@@ -62,7 +72,7 @@ START_TEST(the_longest_greeting_fits)
         end = stpcpy(end, "{sni}");
     char value[GREETING_VALUE_SIZE] = { 0 };
     memset(value, '\n', sizeof value - 1);
-    size_t size = greeting_render(template, give_text, value, line);
+    size_t size = render(template, value);
     ck_assert_uint_le(size, GREETING_MAX);
     ck_assert_ptr_eq(memchr(line, '\n', size), line + size - 1);
 }

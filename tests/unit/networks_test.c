@@ -27,7 +27,7 @@ static const struct {
 START_TEST(a_set_holds_exactly_its_blocks)
 {
     struct network blocks[COUNT_OF(searches[_i].blocks)];
-    struct networks set = { blocks, 0 };
+    struct networks set = { .blocks = blocks };
     struct address address;
     for (; set.count < COUNT_OF(blocks) && searches[_i].blocks[set.count]; set.count++)
         ck_assert_int_eq(

@@ -1,6 +1,7 @@
 #include "settings_fixture.h"
 
 #include "scratch.h"
+#include "settings/print.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,7 @@
 /* Loads settings as the daemon does: from a file, echod.conf, and from -o. */
 #pragma once
 
+#include "settings/load.h"
 #include "settings/settings.h"
 
 #include "testing.h"

@@ -1,8 +1,12 @@
 /* Settings as people type them: read as they were meant, or refused with the way to write them. */
 #include "base/log.h"
 #include "scratch.h"
+#include "settings/guard.h"
+#include "settings/load.h"
 #include "settings_fixture.h"
 #include "suites.h"
+
+#include <stdlib.h>
 
 #define PORT "port = 7;\n"
 #define SSL "ssl = true;\n"
@@ -150,6 +154,17 @@ START_TEST(a_file_may_hold_one_mebibyte_and_no_more)
 }
 END_TEST
 
+/* libconfig 1.8 would make one byte of each of these, so the guard must not let it see them. */
+START_TEST(escapes_that_libconfig_versions_disagree_on_stay_two_characters)
+{
+    const char *text = "close_on = \"\\a\\b\\v \\\\a\\t\";";
+    ck_assert_str_eq(loaded(text, NULL)->listeners->close_on, "\\a\\b\\v \\a\t");
+    char *guarded = guard_text(&(struct document){ .text = text });
+    ck_assert_str_eq(guarded, "close_on = \"\\\\a\\\\b\\\\v \\\\a\\t\";");
+    free(guarded);
+}
+END_TEST
+
 Suite *settings_syntax_suite(void)
 {
     TCase *tests;
@@ -162,5 +177,6 @@ Suite *settings_syntax_suite(void)
     tcase_add_test(tests, every_bad_value_is_reported_at_once);
     tcase_add_test(tests, a_nul_byte_is_refused_with_its_line);
     tcase_add_test(tests, a_file_may_hold_one_mebibyte_and_no_more);
+    tcase_add_test(tests, escapes_that_libconfig_versions_disagree_on_stay_two_characters);
     return suite;
 }

@@ -1,6 +1,8 @@
 /* What the settings mean: defaults, ranges, inheritance, overrides and printing. */
 #include "base/log.h"
 #include "scratch.h"
+#include "settings/load.h"
+#include "settings/place.h"
 #include "settings_fixture.h"
 #include "suites.h"
 
@@ -26,8 +28,8 @@ START_TEST(the_defaults_are_as_documented)
     ck_assert_int_eq(listener->tcp_keepalive, 0);
     ck_assert_int_eq(listener->handshake_timeout, 10 * SECOND);
     ck_assert(!listener->ssl);
-    ck_assert_ptr_null(listener->ssl_certificate);
-    ck_assert_ptr_null(listener->ssl_key);
+    ck_assert_ptr_null(listener->tls.ssl_certificate);
+    ck_assert_ptr_null(listener->tls.ssl_key);
 }
 END_TEST
 
@@ -175,8 +177,8 @@ START_TEST(a_relative_path_starts_where_it_was_written)
     scratch_write("etc/echod.conf", "ssl = true; ssl_certificate = \"chain.pem\";");
     const struct settings *settings = loaded_from(&(struct settings_source){
         .path = "etc/echod.conf", .overrides = OVERRIDES("ssl_key=key.pem"), .override_count = 1 });
-    assert_path_is(settings->listeners->ssl_certificate, "etc/chain.pem");
-    assert_path_is(settings->listeners->ssl_key, "key.pem");
+    assert_path_is(settings->listeners->tls.ssl_certificate, "etc/chain.pem");
+    assert_path_is(settings->listeners->tls.ssl_key, "key.pem");
 }
 END_TEST
 
@@ -244,8 +246,8 @@ static void assert_same_listener(const struct listener_settings *one,
     ck_assert_int_eq(one->tcp_keepalive, other->tcp_keepalive);
     ck_assert_int_eq(one->handshake_timeout, other->handshake_timeout);
     ck_assert_int_eq(one->ssl, other->ssl);
-    ck_assert_pstr_eq(one->ssl_certificate, other->ssl_certificate);
-    ck_assert_pstr_eq(one->ssl_key, other->ssl_key);
+    ck_assert_pstr_eq(one->tls.ssl_certificate, other->tls.ssl_certificate);
+    ck_assert_pstr_eq(one->tls.ssl_key, other->tls.ssl_key);
 }
 
 START_TEST(printed_settings_load_back_to_the_same_from_any_directory)

@@ -1,12 +1,13 @@
-/* The steps that build a context. For the tls_ files of this folder only. */
+/* Loads certificates, keys and authorities into a context that is being built. */
 #pragma once
 
-#include "tls/context.h"
+#include "tls/options.h"
+#include "tls/self_signed.h"
 
 struct tls_builder {
     SSL_CTX *context;
     const struct tls_options *options;
-    const char *culprit;
+    const char *culprit; /* the key to blame if the current step fails */
     struct error *error;
 };
 

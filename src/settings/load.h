@@ -1,0 +1,18 @@
+/* Reads the defaults, then the file, then the command line; then each entry of `listeners`. */
+#pragma once
+
+#include "settings/settings.h"
+
+struct settings_source {
+    const char *path;
+    bool may_be_missing;
+    const char *const *overrides; /* KEY=VALUE */
+    size_t override_count;
+};
+
+/* Reports every problem that it finds. The caller holds one reference to the result. */
+struct settings *settings_load(const struct settings_source *, struct error *);
+
+/* For a broken file: the defaults, the overrides, and those lines with `word` that can be read
+ * alone. Only the process's own keys are of any use. Reports the problems outside the file. */
+struct settings *settings_salvage(const struct settings_source *, const char *word, struct error *);
