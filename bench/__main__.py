@@ -11,6 +11,7 @@ from pathlib import Path
 
 from . import contenders, drawing
 from .contenders import Contender
+from .crowds import Crowds
 from .measuring import Bench, Workload
 
 BUSY_POLL_US = 200
@@ -29,7 +30,7 @@ GROWTH = [Workload(f"{count:,} connections, 64 B", count, stretch=stretch)
 WORKERS = [Workload("100 connections, 64 B", 100, counts_wall_time=wall) for wall in (True, False)]
 MEMORY = [Workload("Plain, 5,000 connections", 5000),
           Workload("TLS, 2,000 connections", 2000, has_tls=True)]
-PARTS = ["speed", "latency", "growth", "workers", "lists", "memory"]
+PARTS = ["speed", "latency", "growth", "workers", "lists", "crowds", "memory"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=Path("bench-results"))
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=0.25, help="for each server in a round")
+    parser.add_argument("--crowd-scale", type=float, default=1, help="shrinks the crowds")
     parser.add_argument("--peers", nargs="*", choices=contenders.PEER_BUILDERS,
                         default=list(contenders.PEER_BUILDERS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
@@ -131,6 +133,9 @@ def main() -> None:
         sections.append(drawing.score_table(compare_workers(bench, binary, cpus)))
     if "lists" in arguments.parts:
         sections.append(drawing.score_table(compare_lists(bench, binary, out)))
+    if "crowds" in arguments.parts:
+        sections.append(Crowds(binary.parent, out, cpus[:1], cpus[-1:],
+                               arguments.rounds * arguments.seconds, arguments.crowd_scale).table())
     if "memory" in arguments.parts:
         sections.append(memory_table(bench, everyone))
     text = "\n".join(sections)

@@ -2,24 +2,30 @@
 libechod_a_SOURCES = \
 	src/base/address.c src/base/address.h \
 	src/base/arena.c src/base/arena.h \
+	src/base/cgroup.c src/base/cgroup.h \
 	src/base/clock.c src/base/clock.h \
-	src/base/cpus.c src/base/cpus.h \
 	src/base/datagram.c src/base/datagram.h \
 	src/base/descriptors.c src/base/descriptors.h \
 	src/base/error.c src/base/error.h \
+	src/base/fields.c src/base/fields.h \
 	src/base/log.c src/base/log.h \
+	src/base/log_queue.c src/base/log_queue.h \
 	src/base/macros.h \
 	src/base/memory.c src/base/memory.h \
 	src/base/networks.c src/base/networks.h \
 	src/base/socket.c src/base/socket.h \
 	src/base/text.c src/base/text.h \
+	src/base/thread.c src/base/thread.h \
 	src/loop/chooser.c src/loop/chooser.h \
 	src/loop/group.c src/loop/group.h \
 	src/loop/inbox.c src/loop/inbox.h \
 	src/loop/loop.c src/loop/loop.h \
 	src/loop/polling.c src/loop/polling.h \
 	src/loop/ring.c src/loop/ring.h \
+	src/loop/timers.c src/loop/timers.h \
+	src/loop/turn.h \
 	src/proto/greeting.c src/proto/greeting.h \
+	src/proto/http_request.c src/proto/http_request.h \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
 	src/tls/context.c src/tls/context.h \
 	src/tls/error.c src/tls/error.h \
@@ -46,7 +52,11 @@ libechod_a_SOURCES = \
 	src/settings/rules.c src/settings/rules.h \
 	src/settings/settings.c src/settings/settings.h \
 	src/settings/suggest.c src/settings/suggest.h \
+	src/service/echo.c \
+	src/service/service.h \
+	src/service/table.c src/service/table.h \
 	src/listener/admission.c src/listener/admission.h \
+	src/listener/buffer_budget.c src/listener/buffer_budget.h \
 	src/listener/counters.c src/listener/counters.h \
 	src/listener/listen_socket.c src/listener/listen_socket.h \
 	src/listener/listener.c src/listener/listener.h \
@@ -55,47 +65,68 @@ libechod_a_SOURCES = \
 	src/listener/rate_table.c src/listener/rate_table.h \
 	src/listener/reasons.c src/listener/reasons.h \
 	src/listener/server.c src/listener/server.h \
-	src/echo/batch.c src/echo/batch.h \
-	src/echo/closing.c src/echo/closing.h \
-	src/echo/connection.c src/echo/connection.h \
-	src/echo/direct.c src/echo/direct.h \
-	src/echo/ending.c src/echo/ending.h \
-	src/echo/greet.c src/echo/greet.h \
-	src/echo/handshake.c src/echo/handshake.h \
-	src/echo/keep.c src/echo/keep.h \
-	src/echo/opening.c src/echo/opening.h \
-	src/echo/plain.c src/echo/plain.h \
-	src/echo/prefix.c src/echo/prefix.h \
-	src/echo/proxy.c src/echo/proxy.h \
-	src/echo/shaped.c src/echo/shaped.h \
-	src/echo/splice_pipe.c src/echo/splice_pipe.h \
-	src/echo/timer.c src/echo/timer.h \
-	src/echo/tls.c src/echo/tls.h \
-	src/echo/udp.c src/echo/udp.h \
-	src/echo/worker.c src/echo/worker.h \
-	src/accept/activated.c \
+	src/listener/socket_buffer.c src/listener/socket_buffer.h \
+	src/listener/turn_histogram.c src/listener/turn_histogram.h \
+	src/datagram/udp.c src/datagram/udp.h \
+	src/stream/batch.c src/stream/batch.h \
+	src/stream/closing.c src/stream/closing.h \
+	src/stream/connection.c src/stream/connection.h \
+	src/stream/connection_log.c src/stream/connection_log.h \
+	src/stream/context.h \
+	src/stream/events.c src/stream/events.h \
+	src/stream/faults/fault_close.c src/stream/faults/fault_close.h \
+	src/stream/faults/fault_queue.c src/stream/faults/fault_queue.h \
+	src/stream/faults/prefix.c src/stream/faults/prefix.h \
+	src/stream/handover.c src/stream/handover.h \
+	src/stream/input.c src/stream/input.h \
+	src/stream/lifetime.c src/stream/lifetime.h \
+	src/stream/listing.c src/stream/listing.h \
+	src/stream/opening.c src/stream/opening.h \
+	src/stream/output.c src/stream/output.h \
+	src/stream/serving.c src/stream/serving.h \
+	src/stream/splice.c src/stream/splice.h \
+	src/stream/splice_pipe.c src/stream/splice_pipe.h \
+	src/stream/steps/greeting.c \
+	src/stream/steps/handshake.c \
+	src/stream/steps/proxy.c \
+	src/stream/steps/step.h \
+	src/stream/streams.c src/stream/streams.h \
+	src/stream/timeouts.c src/stream/timeouts.h \
+	src/stream/transport.h \
+	src/stream/transport_plain.c src/stream/transport_plain.h \
+	src/stream/transport_tls.c src/stream/transport_tls.h \
+	src/stream/turns.c src/stream/turns.h \
+	src/stream/work_queue.c src/stream/work_queue.h \
+	src/accept/activated.c src/accept/activated.h \
 	src/accept/binder.c src/accept/binder.h \
 	src/accept/boss.c src/accept/boss.h \
+	src/worker/worker.c src/worker/worker.h \
+	src/daemon/clients.c src/daemon/clients.h \
 	src/daemon/control.c src/daemon/control.h \
-	src/daemon/control_client.c \
+	src/daemon/control_client.c src/daemon/control_client.h \
 	src/daemon/daemon.c src/daemon/daemon.h \
 	src/daemon/descriptor_budget.c src/daemon/descriptor_budget.h \
 	src/daemon/events.c src/daemon/events.h \
-	src/daemon/handover.h \
 	src/daemon/handover_bundle.c src/daemon/handover_bundle.h \
-	src/daemon/handover_leave.c \
+	src/daemon/handover_leave.c src/daemon/handover_leave.h \
 	src/daemon/handover_record.c src/daemon/handover_record.h \
-	src/daemon/handover_take.c \
+	src/daemon/handover_take.c src/daemon/handover_take.h \
+	src/daemon/health.c src/daemon/health.h \
 	src/daemon/http.c src/daemon/http.h \
+	src/daemon/http_connection.c src/daemon/http_connection.h \
+	src/daemon/http_sockets.c src/daemon/http_sockets.h \
 	src/daemon/metrics.c src/daemon/metrics.h \
 	src/daemon/options.c src/daemon/options.h \
 	src/daemon/reload.c src/daemon/reload.h \
+	src/daemon/report.c src/daemon/report.h \
+	src/daemon/requests.c src/daemon/requests.h \
 	src/daemon/routes.c src/daemon/routes.h \
 	src/daemon/signals.c src/daemon/signals.h \
 	src/daemon/state.h \
 	src/daemon/status.c src/daemon/status.h \
 	src/daemon/stop.c src/daemon/stop.h \
 	src/daemon/systemd.c src/daemon/systemd.h \
+	src/daemon/task.c src/daemon/task.h \
 	src/daemon/trim.c src/daemon/trim.h
 
 libprobe_a_SOURCES = \

@@ -1,6 +1,6 @@
 #include "base/descriptors.h"
 #include "base/log.h"
-#include "daemon/control.h"
+#include "daemon/control_client.h"
 #include "daemon/daemon.h"
 #include "daemon/options.h"
 
@@ -23,7 +23,9 @@ static int act(const struct options *options)
     case ACTION_RELOAD:
         return control_ask(&options->source, "reload");
     case ACTION_STATUS:
-        return control_ask(&options->source, "status");
+        return control_ask(&options->source, options->as_json ? "status json" : "status");
+    case ACTION_CLIENTS:
+        return control_ask(&options->source, options->as_json ? "clients json" : "clients");
     default:
         return daemon_run(&options->source);
     }

@@ -1,4 +1,5 @@
 /* Prints the settings table in the words of echod.conf(5), for test_manual.py. */
+#include "service/table.h"
 #include "settings/keys.h"
 #include "settings/kinds.h"
 
@@ -6,15 +7,23 @@
 
 static void print_choices(const char *const *choices)
 {
-    for (size_t i = 0; choices[i]; i++) {
-        const char *separator = choices[i + 1] ? ", " : " or ";
-        printf("%s\"%s\"", i ? separator : "", choices[i]);
-    }
+    char list[TEXT_CHOICES_SIZE];
+    printf("%s", text_list_choices(list, choices));
+}
+
+static void print_services(void)
+{
+    const char *names[TEXT_CHOICES_SIZE] = { 0 };
+    for (size_t i = 0; services[i]; i++)
+        names[i] = services[i]->name;
+    print_choices(names);
 }
 
 static bool print_range(const struct key *key)
 {
-    if (key->kind == &kind_integer)
+    if (text_equal(key->name, "service"))
+        print_services();
+    else if (key->kind == &kind_integer)
         printf("%ld to %ld", key->min, key->max);
     else if (key->kind == &kind_optional_integer)
         printf("%ld to %ld, or \"none\"", key->min, key->max);

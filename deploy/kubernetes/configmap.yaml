@@ -10,6 +10,12 @@ data:
     # Without a CPU limit, the default would follow the size of the node.
     worker_threads = 2;
 
+    # These keep clients from driving the pod past its memory limit, which counts sockets too.
+    max_connections = 1000;
+    backlog = 256;
+    socket_buffer = 16384;
+    max_buffer_mib = 32;
+
     # The kubelet probes the pod's own address.
     metrics_address = "*";
     metrics_port = 9807;

@@ -1,4 +1,4 @@
-#include "accept/binder.h"
+#include "accept/activated.h"
 
 #include "base/log.h"
 #include "settings/place.h"
@@ -46,20 +46,18 @@ static bool claim(struct listener_set *set, struct listen_socket *socket, struct
                     PLACE_OF(wanted, "address"), address, wanted->address.text);
     if (listener && !address_is_wildcard(&socket->address) &&
         address_is_wildcard(&wanted->address.addresses[0]))
-        log_warning("echod.socket is narrower than the settings; serving only that address=%s",
-                    address);
+        log_warning("echod.socket is narrower than the settings; serving only that",
+                    field_text("address", address));
     if (!listener) {
-        log_warning("echod.socket has another port than the settings; serving both address=%s "
-                    "port=%ld",
-                    address, wanted->port);
+        log_warning("echod.socket has another port than the settings; serving both",
+                    field_text("address", address), field_number("port", wanted->port));
         listener = listener_set_add_passed_port(set, socket, error);
     }
     return listener &&
            (listener_set_add(set, listen_socket_retain(socket), listener) || fail_memory(error));
 }
 
-bool binder_claim_activated(struct listener_set *set, const struct listener_set *held,
-                            struct error *error)
+bool activated_claim(struct listener_set *set, const struct listener_set *held, struct error *error)
 {
     for (size_t i = 0; i < held->entry_count; i++)
         if (held->entries[i].socket->is_activated && !claim(set, held->entries[i].socket, error))

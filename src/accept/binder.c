@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/socket.h"
+#include "listener/socket_buffer.h"
 #include "settings/place.h"
 
 #include <errno.h>
@@ -67,9 +68,12 @@ static bool share_held(const struct binder *binder, const struct address *addres
 static struct listen_socket *open_beside_held(const struct binder *binder,
                                               const struct address *address)
 {
-    struct listen_socket *socket =
-        listen_socket_open(address, binder->protocol, (int)binder->listener->settings->backlog,
-                           share_held(binder, address, true));
+    const struct listener_settings *settings = binder->listener->settings;
+    const struct listen_options options = { .protocol = binder->protocol,
+                                            .backlog = (int)settings->backlog,
+                                            .buffer_size = settings->socket_buffer,
+                                            .shares_port = share_held(binder, address, true) };
+    struct listen_socket *socket = listen_socket_open(address, &options);
     int cause = errno;
     share_held(binder, address, false);
     errno = cause;
@@ -208,11 +212,15 @@ static void retire_unused(const struct listener_set *held)
 void binder_commit(const struct listener_set *set, const struct listener_set *held)
 {
     for (size_t i = 0; i < set->entry_count; i++) {
-        const struct listen_socket *socket = set->entries[i].socket;
+        struct listen_socket *socket = set->entries[i].socket;
+        const struct listener *listener = set->entries[i].listener;
+        listen_socket_size_buffers(socket, listener->settings->socket_buffer);
+        if (i == 0 || listener != set->entries[i - 1].listener)
+            socket_buffer_check(socket->fd, listener->settings->socket_buffer, listener->name);
         const struct binder binder = { .held = held, .protocol = socket->protocol };
         listen_socket_share_port(socket, share_held(&binder, &socket->address, true));
-        if (!listen_socket_listen(socket, (int)set->entries[i].listener->settings->backlog))
-            log_error("cannot listen address=%s cause=\"%m\"", ADDRESS_TEXT(&socket->address));
+        if (!listen_socket_listen(socket, (int)listener->settings->backlog))
+            log_error("cannot listen", field_address("address", &socket->address), field_errno());
         listen_socket_share_port(socket, false);
         share_held(&binder, &socket->address, false);
     }

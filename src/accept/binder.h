@@ -4,9 +4,6 @@
 
 #include "listener/listener_set.h"
 
-/* First. Fails where an activated socket would get round the settings. */
-bool binder_claim_activated(struct listener_set *, const struct listener_set *held, struct error *);
-
 bool binder_bind(struct listener_set *, const struct listener_set *held, struct error *);
 
 /* Calls `bind` for each address, and does without IPv6 where it may. False, with errno. */

@@ -45,8 +45,8 @@ static void rest(struct boss *boss, nanos span)
 
 static void rest_for_resources(struct boss *boss, const struct listener_entry *entry)
 {
-    log_limited(&boss->accept_failures, 1, "cannot accept listener=%s cause=\"%m\"",
-                QUOTED(entry->listener->name));
+    log_limited(&boss->accept_failures, "cannot accept",
+                field_text("listener", entry->listener->name), field_errno());
     rest(boss, REST_FOR_RESOURCES);
 }
 
@@ -77,7 +77,7 @@ static bool recover_from_accept(struct boss *boss, const struct listener_entry *
     case EBADF:
     case EINVAL:
     case ENOTSOCK:
-        log_error("listener failed name=%s cause=\"%m\"", QUOTED(entry->listener->name));
+        log_error("listener failed", field_text("name", entry->listener->name), field_errno());
         loop_fail(boss->loop, "cannot accept");
         return false;
     /* These belong to the one connection, as accept(2) lists them. */

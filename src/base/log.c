@@ -1,10 +1,10 @@
 #include "base/log.h"
 
+#include "base/log_queue.h"
+
+#include <ctype.h>
 #include <errno.h>
 #include <event2/event.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,14 +16,17 @@
 
 #define LIMIT_WINDOW (10 * SECOND)
 
-/* Up to PIPE_BUF, the lines of several threads cannot mix. */
-enum { LINE_SIZE = PIPE_BUF, DUMP_WIDTH = 16 };
+enum { DUMP_WIDTH = 16, TIME_SIZE = 64 };
 
 const char *const log_level_names[] = { "error", "warning", "info", "debug", "trace", NULL };
+const char *const log_format_names[] = { "text", "json", NULL };
 
 static struct {
     atomic_int level;
+    atomic_bool is_json;
     bool to_journal;
+    _Atomic uint64_t dropped;
+    _Atomic uint64_t dropped_unreported;
 } logger = { .level = LEVEL_INFO };
 
 /* The variable is inherited, so it counts only if it names our standard error. */
@@ -42,8 +45,9 @@ static bool stderr_is_journal(void)
 /* echod reports each failure of libevent itself, with more to go on. */
 static void log_libevent(int severity, const char *message)
 {
-    log_at(severity == EVENT_LOG_ERR ? LEVEL_ERROR : LEVEL_DEBUG, "libevent message=%s",
-           QUOTED(message));
+    /* In JSON, the key "message" is taken by the line's own. */
+    log_at(severity == EVENT_LOG_ERR ? LEVEL_ERROR : LEVEL_DEBUG, "libevent",
+           field_text(logger.is_json ? "detail" : "message", message));
 }
 
 void log_open(void)
@@ -58,69 +62,19 @@ void log_set_level(enum log_level level)
     atomic_store_explicit(&logger.level, (int)level, memory_order_relaxed);
 }
 
+void log_set_format(enum log_format format)
+{
+    logger.is_json = format == LOG_AS_JSON;
+}
+
 bool log_enabled(enum log_level level)
 {
     return (int)level <= atomic_load_explicit(&logger.level, memory_order_relaxed);
 }
 
-static size_t format_prefix(char line[static LINE_SIZE], enum log_level level)
+uint64_t log_dropped_lines(void)
 {
-    static const int priorities[] = { LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG, LOG_DEBUG };
-    if (logger.to_journal)
-        return (size_t)snprintf(line, LINE_SIZE, "<%d>%s ", priorities[level],
-                                log_level_names[level]);
-
-    struct timespec now;
-    struct tm utc;
-    clock_gettime(CLOCK_REALTIME, &now);
-    size_t length = strftime(line, LINE_SIZE, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    return length + (size_t)snprintf(line + length, LINE_SIZE - length, ".%03dZ %s ",
-                                     (int)(now.tv_nsec / MILLISECOND), log_level_names[level]);
-}
-
-void log_write(enum log_level level, const char *format, ...)
-{
-    int saved_errno = errno;
-    char line[LINE_SIZE];
-    size_t length = format_prefix(line, level);
-
-    errno = saved_errno;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line + length, sizeof line - length, format, arguments);
-    va_end(arguments);
-
-    length = strlen(line);
-    line[length++] = '\n';
-    /* Not through stdio, whose lock would make every thread wait behind one that is blocked. */
-    if (write(STDERR_FILENO, line, length) < 0)
-        errno = saved_errno;
-}
-
-void log_problems(const struct error *error)
-{
-    for (const char *line = error->text; *line; line = strchr(line, '\n') + 1)
-        fprintf(stderr, "%s%.*s\n", logger.to_journal ? "<3>" : "", (int)strcspn(line, "\n"), line);
-}
-
-static bool is_printable(unsigned char byte)
-{
-    return byte >= ' ' && byte <= '~';
-}
-
-void log_hex_dump(const char *client, uint64_t offset, const void *data, size_t size)
-{
-    for (size_t start = 0; start < size; start += DUMP_WIDTH) {
-        const unsigned char *row = (const unsigned char *)data + start;
-        char hex[3 * DUMP_WIDTH + 1];
-        char text[DUMP_WIDTH + 1] = "";
-        for (size_t i = 0; i < MIN(size - start, DUMP_WIDTH); i++) {
-            snprintf(hex + 3 * i, sizeof hex - 3 * i, " %02x", row[i]);
-            text[i] = (char)(is_printable(row[i]) && !strchr("\"\\", row[i]) ? row[i] : '.');
-        }
-        log_write(LEVEL_TRACE, "received client=%s offset=%" PRIu64 " hex=\"%s\" text=\"%s\"",
-                  client, offset + start, hex + 1, text);
-    }
+    return logger.dropped;
 }
 
 bool log_limit_allows(struct log_limit *limit, unsigned burst)
@@ -137,42 +91,108 @@ bool log_limit_allows(struct log_limit *limit, unsigned burst)
     return false;
 }
 
-void log_write_limited(struct log_limit *limit, const char *format, ...)
+static const char *format_time(char text[static TIME_SIZE])
 {
-    char message[LINE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-
-    unsigned suppressed = atomic_exchange(&limit->suppressed, 0);
-    if (suppressed)
-        log_write(LEVEL_WARNING, "%s suppressed=%u", message, suppressed);
-    else
-        log_write(LEVEL_WARNING, "%s", message);
+    struct timespec now;
+    struct tm utc;
+    clock_gettime(CLOCK_REALTIME, &now);
+    size_t length = strftime(text, TIME_SIZE, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    snprintf(text + length, TIME_SIZE - length, ".%03dZ", (int)(now.tv_nsec / MILLISECOND));
+    return text;
 }
 
-static bool needs_quotes(const char *text)
+/* The journal takes the priority off the line, and keeps the time itself. */
+static void begin_line(struct line *line, enum log_level level)
 {
-    for (const char *at = text; *at; at++)
-        if (!is_printable((unsigned char)*at) || strchr(" \"\\=", *at))
-            return true;
-    return !*text || strlen(text) >= LOG_VALUE_SIZE;
+    static const int priorities[] = { LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG, LOG_DEBUG };
+    line->size = 0;
+    if (logger.to_journal)
+        line_printf(line, "<%d>", priorities[level]);
 }
 
-const char *log_quote(char value[static LOG_VALUE_SIZE], const char *text)
+static void add_heading(struct line *line, const struct log_record *record, bool is_json)
 {
-    if (!needs_quotes(text))
-        return memcpy(value, text, strlen(text) + 1);
-
-    size_t length = 0;
-    value[length++] = '"';
-    for (; *text && length + sizeof "\\xff...\"" <= LOG_VALUE_SIZE; text++) {
-        unsigned char byte = (unsigned char)*text;
-        const char *form = strchr("\"\\", byte) ? "\\%c" : "%c";
-        length += (size_t)snprintf(value + length, LOG_VALUE_SIZE - length,
-                                   is_printable(byte) ? form : "\\x%02x", byte);
+    char time[TIME_SIZE];
+    const char *level = log_level_names[record->level];
+    if (is_json) {
+        line_printf(line, "{");
+        line_add_json_members(line, FIELDS(field_text("time", format_time(time)),
+                                           field_text("level", level),
+                                           field_long_text("message", record->message)));
+    } else if (logger.to_journal) {
+        line_printf(line, "%s %s", level, record->message);
+    } else {
+        line_printf(line, "%s %s %s", format_time(time), level, record->message);
     }
-    snprintf(value + length, LOG_VALUE_SIZE - length, "%s\"", *text ? "..." : "");
-    return value;
+}
+
+/* `reported` is the count of lost lines that this one tells of, which is lost with it. */
+static void queue_line(const struct line *line, uint64_t reported)
+{
+    if (log_queue_add(line->bytes, line->size))
+        return;
+    logger.dropped++;
+    logger.dropped_unreported += reported + 1;
+}
+
+void log_write(const struct log_record *record)
+{
+    int saved_errno = errno;
+    bool is_json = logger.is_json;
+    unsigned suppressed = record->limit ? atomic_exchange(&record->limit->suppressed, 0) : 0;
+    uint64_t dropped = atomic_exchange(&logger.dropped_unreported, 0);
+    const struct fields parts[] = {
+        record->subject,
+        record->fields,
+        FIELDS(field_if(suppressed, field_number("suppressed", suppressed)),
+               field_if(record->connection_id, field_number("id", record->connection_id)),
+               field_if(dropped, field_number("dropped", dropped))),
+    };
+
+    struct line line;
+    begin_line(&line, record->level);
+    add_heading(&line, record, is_json);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        (is_json ? line_add_json_members : line_add_text_fields)(&line, parts[i]);
+    line_printf(&line, is_json ? "}\n" : "\n");
+    queue_line(&line, dropped);
+    errno = saved_errno;
+}
+
+void log_problems(const struct error *error)
+{
+    for (const char *each = error->text; *each; each = strchr(each, '\n') + 1) {
+        char problem[ERROR_LINE_SIZE];
+        snprintf(problem, sizeof problem, "%.*s", (int)strcspn(each, "\n"), each);
+        if (logger.is_json) {
+            log_error(problem);
+        } else {
+            struct line line;
+            begin_line(&line, LEVEL_ERROR);
+            line_printf(&line, "%s\n", problem);
+            queue_line(&line, 0);
+        }
+    }
+}
+
+void log_hex_dump(const struct address *client, uint64_t offset, const void *data, size_t size,
+                  struct fields more)
+{
+    for (size_t start = 0; start < size; start += DUMP_WIDTH) {
+        const unsigned char *row = (const unsigned char *)data + start;
+        char hex[3 * DUMP_WIDTH + 1];
+        char text[DUMP_WIDTH + 1] = "";
+        for (size_t i = 0; i < MIN(size - start, DUMP_WIDTH); i++) {
+            snprintf(hex + 3 * i, sizeof hex - 3 * i, " %02x", row[i]);
+            text[i] = (char)(isprint(row[i]) && !strchr("\"\\", row[i]) ? row[i] : '.');
+        }
+        log_write(&(struct log_record){
+            .level = LEVEL_TRACE,
+            .message = "received",
+            .subject =
+                FIELDS(field_address("client", client), field_number("offset", offset + start),
+                       field_quoted_text("hex", hex + 1), field_quoted_text("text", text)),
+            .fields = more,
+        });
+    }
 }

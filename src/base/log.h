@@ -1,39 +1,32 @@
-/* One line an event on standard error: a message, then key=value pairs. Any thread may log. */
+/* One line for each event on standard error: a level, a message and fields, as text or as JSON.
+ * Any thread may log, and none waits for the reader. No call here changes errno. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/macros.h"
+#include "base/fields.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stddef.h>
 
 enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };
+enum log_format { LOG_AS_TEXT, LOG_AS_JSON };
 
-/* Indexed by level and ended by NULL. */
+/* Indexed by those, and ended by NULL. */
 extern const char *const log_level_names[];
+extern const char *const log_format_names[];
 
 /* Before any thread starts. */
 void log_open(void);
 
 void log_set_level(enum log_level);
+void log_set_format(enum log_format);
 bool log_enabled(enum log_level);
-void log_write(enum log_level, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Macros, so that the arguments of a disabled level cost nothing. */
-#define log_at(level, ...) (log_enabled(level) ? log_write(level, __VA_ARGS__) : (void)0)
-#define log_error(...) log_at(LEVEL_ERROR, __VA_ARGS__)
-#define log_warning(...) log_at(LEVEL_WARNING, __VA_ARGS__)
-#define log_info(...) log_at(LEVEL_INFO, __VA_ARGS__)
-#define log_debug(...) log_at(LEVEL_DEBUG, __VA_ARGS__)
+/* How many lines were lost because the reader of standard error was too slow. */
+uint64_t log_dropped_lines(void);
 
-/* Bare lines, so that an editor can follow FILE:LINE. */
-void log_problems(const struct error *);
-
-void log_hex_dump(const char *client, uint64_t offset, const void *data, size_t size);
-
-/* Bounds the lines that clients can cause. Starts zeroed; threads may share one. */
+/* Bounds the warnings that clients can cause. Starts zeroed; threads may share one. */
 struct log_limit {
     _Atomic nanos window_end;
     atomic_uint lines;
@@ -42,15 +35,40 @@ struct log_limit {
 
 /* Lets `burst` lines through in ten seconds. The next line says how many were held back. */
 bool log_limit_allows(struct log_limit *, unsigned burst);
-void log_write_limited(struct log_limit *, const char *format, ...) PRINTF_LIKE(2, 3);
 
-#define log_limited(limit, burst, ...)                                                             \
-    (log_limit_allows(limit, burst) ? log_write_limited(limit, __VA_ARGS__) : (void)0)
+/* The fields come in the order of these members. All but the level and the message are optional. */
+struct log_record {
+    enum log_level level;
+    const char *message;
+    struct fields subject; /* whom the line is about */
+    struct fields fields;
+    struct log_limit *limit;
+    uint64_t connection_id;
+};
 
-enum { LOG_VALUE_SIZE = 1024 };
+void log_write(const struct log_record *);
 
-/* Any text as one value: quoted and escaped where it has to be, and cut if it is too long. */
-const char *log_quote(char value[static LOG_VALUE_SIZE], const char *text);
+/* A message, then any fields. They are macros so that a disabled level evaluates no argument. */
+#define log_at(at, ...) LOG_IF(log_enabled(at), at, NULL, __VA_ARGS__, { 0 })
+#define log_error(...) log_at(LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_at(LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_at(LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...) log_at(LEVEL_DEBUG, __VA_ARGS__)
 
-/* Valid until the end of the enclosing block. */
-#define QUOTED(text) log_quote((char[LOG_VALUE_SIZE]){ 0 }, text)
+/* A warning that comes at most once in ten seconds. */
+#define log_limited(bound, ...)                                                                    \
+    LOG_IF(log_limit_allows(bound, 1), LEVEL_WARNING, bound, __VA_ARGS__)
+
+#define LOG_IF(condition, at, bound, text, ...)                                                    \
+    ((condition) ? log_write(&(struct log_record){ .level = (at),                                  \
+                                                   .message = (text),                              \
+                                                   .fields = FIELDS(__VA_ARGS__),                  \
+                                                   .limit = (bound) })                             \
+                 : (void)0)
+
+/* As text, these are bare lines, so that an editor can follow FILE:LINE. */
+void log_problems(const struct error *);
+
+/* Traces received bytes, 16 a line. `more` follows the dump on each line. */
+void log_hex_dump(const struct address *client, uint64_t offset, const void *data, size_t size,
+                  struct fields more);

@@ -48,9 +48,8 @@ void socket_reset_on_close(int fd)
 
 static int queue_length(int fd, unsigned long queue)
 {
-    int bytes = 0;
-    ioctl(fd, queue, &bytes);
-    return bytes;
+    int bytes;
+    return ioctl(fd, queue, &bytes) == 0 ? bytes : QUEUE_UNKNOWN;
 }
 
 int socket_unacknowledged(int fd)
@@ -68,10 +67,16 @@ int socket_unread(int fd)
     return queue_length(fd, SIOCINQ);
 }
 
-/* A reset leaves the count of the queue as it was. */
-bool socket_is_delivering(int fd)
+/* SO_ERROR cannot tell that a connection is over: it also reports errors that TCP outlives. */
+struct tcp_facts socket_tcp_facts(int fd)
 {
-    return socket_unacknowledged(fd) > 0 && socket_get(fd, SOL_SOCKET, SO_ERROR) == 0;
+    struct tcp_info info = { 0 };
+    socklen_t size = sizeof info;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return (struct tcp_facts){ .is_closed = info.tcpi_state == TCP_CLOSE,
+                               .rtt_ms = info.tcpi_rtt / 1000.0,
+                               .retransmits = info.tcpi_total_retrans,
+                               .since_last_input = info.tcpi_last_data_recv * MILLISECOND };
 }
 
 struct sockaddr_un socket_unix_address(const char *path)

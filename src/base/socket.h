@@ -16,13 +16,22 @@ void socket_abandon(int fd);
 /* Makes the coming close a reset. */
 void socket_reset_on_close(int fd);
 
-/* The kernel's queues, in bytes. What is unsent is also unacknowledged. */
+/* The kernel's queues, in bytes. What is unsent is also unacknowledged.
+ * Some kernels, such as gVisor, cannot tell, and that is not the same as an empty queue. */
+enum { QUEUE_UNKNOWN = -1 };
 int socket_unacknowledged(int fd);
 int socket_unsent(int fd);
 int socket_unread(int fd);
 
-/* Bytes are on their way to a peer that is still there. */
-bool socket_is_delivering(int fd);
+/* What TCP knows of a connection. All is 0 where the kernel does not say. */
+struct tcp_facts {
+    bool is_closed; /* reset, timed out, or ended by both sides */
+    double rtt_ms;
+    unsigned retransmits;
+    nanos since_last_input;
+};
+
+struct tcp_facts socket_tcp_facts(int fd);
 
 struct sockaddr_un socket_unix_address(const char *path);
 

@@ -61,3 +61,14 @@ bool text_names_match(const char *a, const char *b)
         b++;
     return *a == *b;
 }
+
+const char *text_list_choices(char list[static TEXT_CHOICES_SIZE], const char *const *choices)
+{
+    *list = '\0';
+    for (size_t i = 0; choices[i]; i++) {
+        const char *separator = choices[i + 1] ? ", " : " or ";
+        snprintf(list + strlen(list), TEXT_CHOICES_SIZE - strlen(list), "%s\"%s\"",
+                 i ? separator : "", choices[i]);
+    }
+    return list;
+}

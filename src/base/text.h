@@ -33,3 +33,8 @@ char *text_trim(char *text);
 /* In a name, letter case does not matter, and - is the same as _. */
 int text_fold(char letter);
 bool text_names_match(const char *, const char *);
+
+enum { TEXT_CHOICES_SIZE = 256 };
+
+/* As in: "a", "b" or "c". The choices end with NULL. */
+const char *text_list_choices(char list[static TEXT_CHOICES_SIZE], const char *const *choices);

@@ -7,6 +7,7 @@
 #include <event2/bufferevent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,12 +16,13 @@ enum { CALLERS_MAX = 8, REQUEST_MAX = 64, BACKLOG = 128, PATIENCE_SECONDS = 5 };
 struct caller {
     struct control *control;
     struct bufferevent *stream; /* NULL: this place is free */
+    struct evbuffer *text;
 };
 
 struct control {
     char *path;
     int fd;
-    struct event *door;
+    struct event *accept_event;
     struct event *rest_timer;
     struct caller callers[CALLERS_MAX];
     control_handler *handler;
@@ -32,7 +34,9 @@ static void hang_up(struct bufferevent *stream, void *context)
 {
     struct caller *caller = context;
     bufferevent_free(stream);
-    caller->stream = NULL;
+    if (caller->text)
+        evbuffer_free(caller->text);
+    *caller = (struct caller){ 0 };
 }
 
 static void on_trouble(struct bufferevent *stream, short what, void *caller)
@@ -40,21 +44,31 @@ static void on_trouble(struct bufferevent *stream, short what, void *caller)
     hang_up(stream, caller);
 }
 
-static void answer(struct caller *caller, const char *request)
+struct evbuffer *control_text(struct caller *caller)
+{
+    return caller->text;
+}
+
+void control_answer(struct caller *caller, const struct error *error)
+{
+    const char *verdict = error->count ? CONTROL_REFUSED "\n" : CONTROL_OK "\n";
+    bufferevent_setcb(caller->stream, NULL, hang_up, on_trouble, caller);
+    if (bufferevent_write(caller->stream, verdict, strlen(verdict)) < 0 ||
+        (error->count ? bufferevent_write(caller->stream, error->text, error->length)
+                      : bufferevent_write_buffer(caller->stream, caller->text)) < 0)
+        hang_up(caller->stream, caller);
+}
+
+/* Until it is answered, the caller has no event and no time-out, and so keeps its place. */
+static void pass_on(struct caller *caller, const char *request)
 {
     const struct control *control = caller->control;
-    struct evbuffer *text = evbuffer_new();
-    bool is_granted = text && control->handler(control->context, request, text);
-    const char *verdict = is_granted ? CONTROL_OK : CONTROL_REFUSED;
-    /* Or the time that a slow reload took would count against the caller's patience. */
-    event_base_update_cache_time(event_get_base(control->door));
     bufferevent_disable(caller->stream, EV_READ);
-    bufferevent_setcb(caller->stream, NULL, hang_up, on_trouble, caller);
-    if (!text || bufferevent_write(caller->stream, verdict, strlen(verdict)) < 0 ||
-        bufferevent_write_buffer(caller->stream, text) < 0)
+    caller->text = evbuffer_new();
+    if (caller->text)
+        control->handler(control->context, caller, request);
+    else
         hang_up(caller->stream, caller);
-    if (text)
-        evbuffer_free(text);
 }
 
 static void on_request(struct bufferevent *stream, void *caller)
@@ -63,7 +77,7 @@ static void on_request(struct bufferevent *stream, void *caller)
     size_t length;
     char *request = evbuffer_readln(input, &length, EVBUFFER_EOL_CRLF);
     if (request || evbuffer_get_length(input) > REQUEST_MAX)
-        answer(caller, request && strlen(request) == length ? request : "");
+        pass_on(caller, request && strlen(request) == length ? request : "");
     free(request);
 }
 
@@ -75,13 +89,13 @@ static bool is_trusted(struct control *control, int fd)
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     if (peer.uid == 0 || peer.uid == geteuid())
         return true;
-    log_limited(&control->strangers, 1, "control request refused uid=%u", peer.uid);
+    log_limited(&control->strangers, "control request refused", field_number("uid", peer.uid));
     return false;
 }
 
 static void await_request(struct caller *caller, int fd)
 {
-    struct event_base *base = event_get_base(caller->control->door);
+    struct event_base *base = event_get_base(caller->control->accept_event);
     caller->stream = is_trusted(caller->control, fd)
                          ? bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE)
                          : NULL;
@@ -100,24 +114,24 @@ static void rest(const struct control *control)
 {
     const struct timeval span = clock_timeval(50 * MILLISECOND);
     if (evtimer_add(control->rest_timer, &span) == 0)
-        event_del(control->door);
+        event_del(control->accept_event);
 }
 
 static void on_rested(evutil_socket_t fd, short what, void *context)
 {
     const struct control *control = context;
-    if (event_add(control->door, NULL) < 0)
+    if (event_add(control->accept_event, NULL) < 0)
         rest(control);
 }
 
-static void on_door(evutil_socket_t door, short what, void *context)
+static void on_listener(evutil_socket_t listening, short what, void *context)
 {
     struct control *control = context;
     struct caller *caller = control->callers;
     while (caller < control->callers + CALLERS_MAX && caller->stream)
         caller++;
     int fd = caller < control->callers + CALLERS_MAX
-                 ? accept4(door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)
+                 ? accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)
                  : -1;
     if (fd >= 0) {
         caller->control = control;
@@ -166,9 +180,11 @@ struct control *control_open(struct event_base *base, const char *path, control_
     }
     *control = (struct control){ .handler = handler, .context = context };
     if (bind_path(control, path)) {
-        control->door = event_new(base, control->fd, EV_READ | EV_PERSIST, on_door, control);
+        control->accept_event =
+            event_new(base, control->fd, EV_READ | EV_PERSIST, on_listener, control);
         control->rest_timer = evtimer_new(base, on_rested, control);
-        if (control->door && control->rest_timer && event_add(control->door, NULL) == 0)
+        if (control->accept_event && control->rest_timer &&
+            event_add(control->accept_event, NULL) == 0)
             return control;
     }
     const char *remedy = errno == EADDRINUSE
@@ -187,8 +203,8 @@ void control_close(struct control *control)
          caller++)
         if (caller->stream)
             hang_up(caller->stream, caller);
-    if (control->door)
-        event_free(control->door);
+    if (control->accept_event)
+        event_free(control->accept_event);
     if (control->rest_timer)
         event_free(control->rest_timer);
     if (control->path)

@@ -1,9 +1,9 @@
-#include "daemon/control.h"
+#include "daemon/control_client.h"
 
 #include "base/log.h"
 #include "base/socket.h"
+#include "daemon/control.h"
 #include "settings/keys.h"
-#include "settings/load.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,41 +13,52 @@
 #define DEFAULT_CONTROL_SOCKET "/run/echod/control"
 #define PATIENCE (30 * SECOND)
 
-static bool print_answer(FILE *stream, const char *path, struct error *error)
+static bool report_refusal(struct evbuffer *answer, struct error *error)
 {
-    char line[ERROR_LINE_SIZE];
-    errno = ECONNRESET;
-    if (!fgets(line, sizeof line, stream))
+    for (char *line; (line = evbuffer_readln(answer, NULL, EVBUFFER_EOL_LF)); free(line))
+        fail(error, "%s", line);
+    return false;
+}
+
+/* It reads all of the answer first, since the daemon would not wait for a pager. */
+static bool print_answer(int fd, struct evbuffer *answer, const char *path, struct error *error)
+{
+    int result;
+    while ((result = evbuffer_read(answer, fd, -1)) > 0)
+        continue;
+    int cause = result < 0 ? errno : 0;
+    char *verdict = evbuffer_readln(answer, NULL, EVBUFFER_EOL_LF);
+    if (!verdict)
         return fail(error, "echod: no answer on %s: %s", path,
-                    errno == EAGAIN ? "the daemon is stuck or stopped"
+                    cause == EAGAIN ? "the daemon is stuck or stopped"
                                     : "the daemon hung up; run this as root or as its user");
-    bool is_granted = strcmp(line, CONTROL_OK) == 0;
-    while (fgets(line, sizeof line, stream)) {
-        if (is_granted)
-            fputs(line, stdout);
-        else
-            fail(error, "%.*s", (int)strcspn(line, "\n"), line);
-    }
-    return is_granted && (!ferror(stream) || fail_errno(error, "echod: cannot read from %s", path));
+    bool is_granted = strcmp(verdict, CONTROL_OK) == 0;
+    free(verdict);
+    if (!is_granted)
+        return report_refusal(answer, error);
+    if (cause)
+        return fail(error, "echod: cannot read from %s: %s", path, strerror(cause));
+    char piece[BUFSIZ];
+    for (int size; (size = evbuffer_remove(answer, piece, sizeof piece)) > 0;)
+        fwrite(piece, 1, (size_t)size, stdout);
+    return true;
 }
 
 static bool ask(const char *path, const char *request, struct error *error)
 {
     int fd = socket_connect_unix(path, PATIENCE);
-    FILE *stream = fd >= 0 ? fdopen(fd, "r") : NULL;
-    if (!stream) {
-        fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
-             errno == EACCES ? "run this as root or as its user"
-                             : "check that it runs, and with this control_socket");
-        if (fd >= 0)
-            close(fd);
-        return false;
-    }
+    if (fd < 0)
+        return fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
+                    errno == EACCES ? "run this as root or as its user"
+                                    : "check that it runs, and with this control_socket");
     /* A failure to send shows as a missing answer. */
     char line[ERROR_LINE_SIZE];
     send(fd, line, (size_t)snprintf(line, sizeof line, "%s\n", request), MSG_NOSIGNAL);
-    bool is_granted = print_answer(stream, path, error);
-    fclose(stream);
+    struct evbuffer *answer = evbuffer_new();
+    bool is_granted = answer ? print_answer(fd, answer, path, error) : fail_memory(error);
+    if (answer)
+        evbuffer_free(answer);
+    close(fd);
     return is_granted;
 }
 

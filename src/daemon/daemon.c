@@ -1,18 +1,23 @@
 #include "daemon/daemon.h"
 
+#include "accept/activated.h"
 #include "accept/binder.h"
 #include "accept/boss.h"
-#include "base/cpus.h"
+#include "base/cgroup.h"
 #include "base/descriptors.h"
+#include "base/log_queue.h"
 #include "daemon/descriptor_budget.h"
 #include "daemon/events.h"
+#include "daemon/handover_leave.h"
+#include "daemon/health.h"
 #include "daemon/signals.h"
 #include "daemon/status.h"
 #include "daemon/stop.h"
-#include "echo/udp.h"
-#include "echo/worker.h"
+#include "service/table.h"
 #include "settings/load.h"
 #include "settings/print.h"
+#include "settings/rules.h"
+#include "worker/worker.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -30,74 +35,81 @@ static bool load(struct daemon *daemon, struct error *error)
     struct settings *settings = settings_load(&daemon->source, error);
     if (!settings)
         return false;
+    log_set_format(settings->log_format);
     log_set_level(settings->log_level);
+    rules_log_warnings(settings);
     daemon->listener_set = listener_set_new(settings, &daemon->self_signed, error);
     settings_release(settings);
     return daemon->listener_set && handover_take_sockets(&daemon->inheritance, error) &&
-           binder_claim_activated(daemon->listener_set, daemon->inheritance.sockets, error);
+           activated_claim(daemon->listener_set, daemon->inheritance.sockets, error);
 }
 
 static unsigned count_workers(const struct settings *settings)
 {
     if (settings->worker_threads)
         return (unsigned)settings->worker_threads;
-    unsigned cpus = cpus_usable();
+    unsigned cpus = cgroup_usable_cpus();
     return MIN(2 * cpus, WORKERS_MAX);
 }
 
-static bool start(struct daemon *daemon, struct error *error)
+static bool start(struct daemon *daemon, struct http_sockets *http, struct error *error)
 {
     struct server *server = &daemon->server;
-    unsigned bosses = (unsigned)daemon->listener_set->settings->boss_threads;
-    unsigned workers = count_workers(daemon->listener_set->settings);
+    struct listener_set *set = daemon->listener_set;
+    unsigned bosses = (unsigned)set->settings->boss_threads;
+    unsigned workers = count_workers(set->settings);
     if (!server_init(server, workers, error) ||
-        !binder_bind(daemon->listener_set, daemon->inheritance.sockets, error) ||
-        !listener_set_finish(daemon->listener_set, &server->registry, error))
+        !binder_bind(set, daemon->inheritance.sockets, error) ||
+        !listener_set_finish(set, &server->registry, error) ||
+        !http_sockets_bind(http, &daemon->http.sockets, set->settings, error))
         return false;
-    long capacity = descriptor_budget(bosses, workers, daemon->listener_set->entry_count, error);
+    long capacity = descriptor_budget(bosses, workers, set->entry_count + http->count, error);
     if (!capacity || !events_open(daemon, error))
         return false;
-    server_configure(server, daemon->listener_set->settings, capacity);
+    server_configure(server, set->settings, capacity);
     server->workers = group_start(&worker_role, workers, server, daemon->ended_fd, error);
     if (server->workers)
         daemon->bosses = group_start(&boss_role, bosses, server, daemon->ended_fd, error);
     return daemon->bosses;
 }
 
-static void begin_serving(struct daemon *daemon)
+static void begin_serving(struct daemon *daemon, struct http_sockets *http)
 {
-    binder_commit(daemon->listener_set, daemon->inheritance.sockets);
+    struct listener_set *set = daemon->listener_set;
+    binder_commit(set, daemon->inheritance.sockets);
     /* Inherited connections first, so that new ones cannot take their places. */
-    handover_take_connections(&daemon->inheritance, daemon->listener_set, &daemon->server);
+    handover_take_connections(&daemon->inheritance, set, &daemon->server);
     handover_clear(&daemon->inheritance);
-    bosses_follow(daemon->bosses, daemon->listener_set);
-    udp_follow(daemon->server.workers, NULL, daemon->listener_set);
+    bosses_follow(daemon->bosses, set);
+    workers_follow(daemon->server.workers, NULL, set);
 
     status_log_listeners(daemon);
-    if (daemon->http)
-        http_log_addresses(daemon->http);
-    log_info("ready bosses=%ld workers=%u backend=%s", daemon->listener_set->settings->boss_threads,
-             daemon->server.worker_count, event_base_get_method(daemon->base));
+    http_listen_on(&daemon->http, http);
+    log_info("ready", field_number("bosses", set->settings->boss_threads),
+             field_number("workers", daemon->server.worker_count),
+             field_text("backend", event_base_get_method(daemon->base)));
     status_notify(daemon, "READY=1");
 }
 
-static bool has_failed(const struct daemon *daemon)
+/* For when another thread still runs, and uses what a normal exit would free. */
+static void exit_at_once(int status)
 {
-    return group_has_failed(daemon->bosses) || group_has_failed(daemon->server.workers);
+    log_queue_finish();
+    _Exit(status);
 }
 
-static int serve(struct daemon *daemon)
+static int serve(struct daemon *daemon, struct http_sockets *http)
 {
-    begin_serving(daemon);
-    while (!daemon->stop_signal && !has_failed(daemon) && events_wait(daemon, NEVER))
+    begin_serving(daemon, http);
+    while (!daemon->stop_signal && !health_has_failed(daemon) && events_wait(daemon, NEVER))
         continue;
 
     bool was_asked = daemon->stop_signal;
     bool loops_have_ended = stop(daemon);
-    int status = was_asked && !has_failed(daemon) ? EXIT_SUCCESS : EXIT_FAILURE;
-    if (!loops_have_ended) {
+    int status = was_asked && !daemon->has_failed ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (!loops_have_ended || !task_queue_close(&daemon->listings)) {
         log_warning("stopped without a thread that does not answer");
-        _Exit(status);
+        exit_at_once(status);
     }
     return status;
 }
@@ -110,7 +122,19 @@ static void clear(struct daemon *daemon)
     handover_clear(&daemon->inheritance);
     listener_set_free(daemon->listener_set);
     server_clear(&daemon->server);
-    self_signed_clear(&daemon->self_signed);
+}
+
+static int start_and_serve(struct daemon *daemon)
+{
+    struct error error = { 0 };
+    if (!log_queue_start(&error))
+        return report(&error, EXIT_FAILURE);
+    if (!load(daemon, &error))
+        return report(&error, EX_CONFIG);
+    struct http_sockets http = { 0 };
+    int status = start(daemon, &http, &error) ? serve(daemon, &http) : report(&error, EXIT_FAILURE);
+    http_sockets_clear(&http);
+    return status;
 }
 
 int daemon_run(const struct settings_source *source)
@@ -118,19 +142,19 @@ int daemon_run(const struct settings_source *source)
     signals_hold();
     descriptors_raise_limit();
     struct daemon daemon = { .source = *source, .started_at = clock_now() };
-    struct error error = { 0 };
-    int status;
-    if (!load(&daemon, &error))
-        status = report(&error, EX_CONFIG);
-    else if (!start(&daemon, &error))
-        status = report(&error, EXIT_FAILURE);
-    else
-        status = serve(&daemon);
+    int status = start_and_serve(&daemon);
     if (!daemon.is_stopping)
         handover_return_sockets(daemon.inheritance.sockets);
+
+    /* A reload that waits for a slow disk must not keep the process alive. */
+    bool is_alone = task_queue_close(&daemon.reloads);
     clear(&daemon);
     if (daemon.is_stopping)
         log_info("stopped");
+    if (!is_alone)
+        exit_at_once(status);
+    self_signed_clear(&daemon.self_signed);
+    log_queue_finish();
     return status;
 }
 
@@ -141,6 +165,8 @@ int daemon_check(const struct settings_source *source)
     struct error error = { 0 };
     struct self_signed self_signed = { 0 };
     struct settings *settings = settings_load(source, &error);
+    if (settings)
+        rules_log_warnings(settings);
     struct listener_set *set = settings ? listener_set_new(settings, &self_signed, &error) : NULL;
     if (set)
         printf("%s: settings are valid\n", settings->path ? settings->path : "no settings file");
@@ -154,9 +180,12 @@ int daemon_print_settings(const struct settings_source *source)
 {
     struct error error = { 0 };
     struct settings *settings = settings_load(source, &error);
-    if (!settings)
-        return report(&error, EX_CONFIG);
-    settings_print(settings, stdout);
+    for (size_t i = 0; settings && i < settings->listener_count; i++)
+        service_for(&settings->listeners[i], &error);
+    if (error.count == 0) {
+        rules_log_warnings(settings);
+        settings_print(settings, stdout);
+    }
     settings_release(settings);
-    return EXIT_SUCCESS;
+    return error.count ? report(&error, EX_CONFIG) : EXIT_SUCCESS;
 }

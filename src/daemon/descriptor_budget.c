@@ -1,7 +1,7 @@
 #include "daemon/descriptor_budget.h"
 
 #include "base/descriptors.h"
-#include "echo/worker.h"
+#include "worker/worker.h"
 
 #include <sys/param.h>
 

@@ -1,6 +1,8 @@
 #include "daemon/events.h"
 
+#include "daemon/health.h"
 #include "daemon/reload.h"
+#include "daemon/requests.h"
 #include "daemon/routes.h"
 #include "daemon/signals.h"
 #include "daemon/status.h"
@@ -9,9 +11,7 @@
 #include "settings/place.h"
 
 #include <signal.h>
-#include <string.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 
 /* A feed follows a pulse by one beat, so a loop may miss two before the watchdog trips. */
 enum { BEATS_PER_WATCHDOG = 4 };
@@ -21,50 +21,30 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     struct daemon *daemon = context;
     int number = signals_read(fd);
     if (number == SIGHUP)
-        reload(daemon, &(struct error){ 0 });
+        reload_request(daemon, NULL);
     else if (number && !daemon->stop_signal)
         daemon->stop_signal = number;
     else if (number == SIGTERM || number == SIGINT)
         daemon->is_hurried = true;
 }
 
-static bool on_request(void *context, const char *request, struct evbuffer *answer)
+static void on_thread_ended(evutil_socket_t fd, short what, void *context)
 {
     struct daemon *daemon = context;
-    struct error error = { 0 };
-    if (strcmp(request, "status") == 0)
-        status_write(daemon, answer);
-    else if (strcmp(request, "reload") != 0)
-        fail(&error, "unknown request; use reload or status");
-    else if (reload(daemon, &error))
-        evbuffer_add_printf(answer, "reloaded\n");
-    else
-        fail(&error, "reload failed; the old settings stay");
-    evbuffer_add(answer, error.text, error.length);
-    return error.count == 0;
-}
-
-static void on_loop_ended(evutil_socket_t fd, short what, void *context)
-{
     eventfd_t count;
     eventfd_read(fd, &count);
+    task_queue_poll(&daemon->reloads);
+    task_queue_poll(&daemon->listings);
 }
 
 static void on_alarm(evutil_socket_t fd, short what, void *context)
 {
 }
 
-nanos events_longest_stall(const struct daemon *daemon)
-{
-    nanos bosses = group_check_pulse(daemon->bosses);
-    nanos workers = group_check_pulse(daemon->server.workers);
-    return MAX(bosses, workers);
-}
-
 static void on_heartbeat(evutil_socket_t fd, short what, void *daemon)
 {
     nanos half_beat = systemd_watchdog_timeout() / BEATS_PER_WATCHDOG / 2;
-    if (events_longest_stall(daemon) < half_beat)
+    if (health_longest_stall(daemon) < half_beat)
         status_notify(daemon, "WATCHDOG=1");
 }
 
@@ -103,19 +83,20 @@ bool events_open(struct daemon *daemon, struct error *error)
     if (daemon->base)
         daemon->alarm = evtimer_new(daemon->base, on_alarm, NULL);
     if (!daemon->alarm || !watch(daemon, &daemon->signal_event, signal_fd, on_signal) ||
-        !watch(daemon, &daemon->ended_event, daemon->ended_fd, on_loop_ended) ||
+        !watch(daemon, &daemon->ended_event, daemon->ended_fd, on_thread_ended) ||
         !start_timers(daemon))
         return fail_errno(error, "cannot set up the main thread's events");
 
-    if (daemon->listener_set->settings->metrics_port != NO_NUMBER) {
-        daemon->http =
-            http_open(daemon->base, daemon->listener_set->settings, routes_answer, daemon, error);
-        if (!daemon->http)
-            return false;
-    }
+    task_queue_init(&daemon->reloads, "echod-reload", daemon->ended_fd);
+    task_queue_init(&daemon->listings, "echod-clients", daemon->ended_fd);
+    daemon->http.server =
+        (struct http_server){ .base = daemon->base, .answer = routes_answer, .context = daemon };
+    http_open(&daemon->http);
+
     const char *path = daemon->listener_set->settings->control_socket;
     struct error cause = { 0 };
-    daemon->control = path ? control_open(daemon->base, path, on_request, daemon, &cause) : NULL;
+    daemon->control =
+        path ? control_open(daemon->base, path, requests_handle, daemon, &cause) : NULL;
     return !cause.count ||
            fail_at(error, PLACE_OF(&daemon->listener_set->settings->top, "control_socket"), &cause);
 }
@@ -123,7 +104,7 @@ bool events_open(struct daemon *daemon, struct error *error)
 void events_close(struct daemon *daemon)
 {
     control_close(daemon->control);
-    http_close(daemon->http);
+    http_close(&daemon->http);
     struct event *events[] = { daemon->signal_event, daemon->ended_event, daemon->alarm,
                                daemon->heartbeat, daemon->trim_timer };
     for (size_t i = 0; i < COUNT_OF(events); i++)

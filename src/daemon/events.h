@@ -9,6 +9,3 @@ void events_close(struct daemon *);
 
 /* Handles what happens next. False: the deadline has passed, or waiting has failed. */
 bool events_wait(struct daemon *, nanos deadline);
-
-/* How long any loop has gone without answering. Each call asks them again. */
-nanos events_longest_stall(const struct daemon *);

@@ -89,17 +89,17 @@ bool handover_bundle_seal(struct handover_bundle *bundle)
         bundle->failure = errno;
         bundle->sent = 0;
     }
+    if (bundle->records)
+        fclose(bundle->records);
+    if (bundle->sending_end >= 0)
+        close(bundle->sending_end);
     return bundle->sent > 0;
 }
 
 void handover_bundle_close(struct handover_bundle *bundle)
 {
-    if (bundle->records)
-        fclose(bundle->records);
-    if (bundle->sending_end >= 0) {
-        close(bundle->sending_end);
+    if (bundle->receiving_end >= 0)
         close(bundle->receiving_end);
-    }
 }
 
 struct delivery {

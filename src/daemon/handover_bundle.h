@@ -4,6 +4,10 @@
 
 #include "daemon/handover_record.h"
 
+/* The names in the store. Every other passed descriptor comes from socket activation. */
+#define STORED_LISTENERS "listeners"
+#define STORED_CONNECTIONS "connections"
+
 /* The kernel's limit for one message. */
 enum { BUNDLE_BATCH = 253 };
 
@@ -22,8 +26,11 @@ struct handover_bundle {
 void handover_bundle_open(struct handover_bundle *);
 void handover_bundle_add(struct handover_bundle *, int fd, const struct handover_record *);
 
-/* False: no descriptor in it can be used. Otherwise `sent` of them can. */
+/* Closes all but the receiving end. False: no descriptor in it can be used. Otherwise `sent` of
+ * them can. */
 bool handover_bundle_seal(struct handover_bundle *);
+
+/* After sealing. */
 void handover_bundle_close(struct handover_bundle *);
 
 /* Gives away each descriptor that has a readable record, and closes the others.

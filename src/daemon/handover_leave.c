@@ -1,21 +1,27 @@
-#include "daemon/handover.h"
+#include "daemon/handover_leave.h"
 
 #include "daemon/handover_bundle.h"
 #include "daemon/systemd.h"
-#include "echo/keep.h"
+#include "worker/worker.h"
 
 #include <errno.h>
 #include <string.h>
 
+static void log_loss(const char *what, size_t lost, const char *cause)
+{
+    if (lost > 0)
+        log_error("cannot hand over", field_text("what", what), field_number("lost", lost),
+                  field_text("cause", cause));
+}
+
+/* Returns how many sockets were stored. Those are the first that were added. */
 static size_t store(struct handover_bundle *bundle, const char *name)
 {
     if (handover_bundle_seal(bundle) && !systemd_store(bundle->receiving_end, name)) {
         bundle->failure = errno;
         bundle->sent = 0;
     }
-    if (bundle->sent < bundle->added)
-        log_error("cannot hand over what=%s lost=%zu cause=%s", name, bundle->added - bundle->sent,
-                  QUOTED(strerror(bundle->failure)));
+    log_loss(name, bundle->added - bundle->sent, strerror(bundle->failure));
     handover_bundle_close(bundle);
     return bundle->sent;
 }
@@ -35,28 +41,57 @@ static size_t leave_listeners(const struct listener_set *set)
     return store(&bundle, STORED_LISTENERS);
 }
 
-static void add_connection(void *bundle, const struct accepted_socket *accepted,
+static bool add_connection(void *bundle, const struct accepted_socket *accepted,
                            const struct handover_state *handover)
 {
     struct handover_record record = { .client = accepted->client,
-                                      .echoed = handover->echoed,
+                                      .echoed = handover->sent,
                                       .opened_at = handover->opened_at,
                                       .unsent = handover->unsent,
                                       .unsent_size = handover->unsent_size };
     memcpy(record.listener, accepted->listener->name, sizeof record.listener);
     handover_bundle_add(bundle, accepted->fd, &record);
+    return true;
+}
+
+static bool is_among_stored(void *context, const struct accepted_socket *accepted,
+                            const struct handover_state *handover)
+{
+    size_t *stored_left = context;
+    if (*stored_left == 0)
+        return false;
+    --*stored_left;
+    return true;
+}
+
+/* Returns how many connections it could not reach, because their worker is stuck. */
+static size_t visit_kept(const struct server *server, const bool has_ended[],
+                         handover_visitor *visit, void *context)
+{
+    size_t unreached = 0;
+    for (unsigned i = 0; i < server->worker_count; i++) {
+        if (has_ended[i])
+            worker_visit_kept(group_loop(server->workers, i), visit, context);
+        else
+            unreached += (size_t)server_load(server, i);
+    }
+    return unreached;
 }
 
 static size_t leave_connections(const struct server *server)
 {
+    bool has_ended[WORKERS_MAX];
+    for (unsigned i = 0; i < server->worker_count; i++)
+        has_ended[i] = loop_has_ended(group_loop(server->workers, i));
+
     struct handover_bundle bundle;
     handover_bundle_open(&bundle);
-    for (unsigned i = 0; i < server->worker_count; i++) {
-        const struct loop *loop = group_loop(server->workers, i);
-        if (loop_has_ended(loop))
-            keep_list(loop_state(loop), add_connection, &bundle);
-    }
-    return store(&bundle, STORED_CONNECTIONS);
+    log_loss(STORED_CONNECTIONS, visit_kept(server, has_ended, add_connection, &bundle),
+             "a worker does not answer");
+    size_t stored = store(&bundle, STORED_CONNECTIONS);
+    /* The second visit resets those that were lost, which must not look like a clean end. */
+    visit_kept(server, has_ended, is_among_stored, &(size_t){ stored });
+    return stored;
 }
 
 void handover_return_sockets(const struct listener_set *set)
@@ -69,5 +104,6 @@ void handover_leave(const struct listener_set *set, const struct server *server)
 {
     size_t listeners = leave_listeners(set);
     size_t connections = leave_connections(server);
-    log_info("handed over listeners=%zu connections=%zu", listeners, connections);
+    log_info("handed over", field_number("listeners", listeners),
+             field_number("connections", connections));
 }

@@ -1,7 +1,9 @@
-#include "daemon/handover.h"
+#include "daemon/handover_take.h"
 
+#include "base/socket.h"
 #include "daemon/handover_bundle.h"
 #include "daemon/systemd.h"
+#include "service/table.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -30,7 +32,8 @@ static void unpack_each(const struct inheritance *inheritance, const char *name,
         was_stored = true;
         size_t closed = handover_bundle_unpack(SYSTEMD_FIRST_FD + i, take, context);
         if (closed > 0)
-            log_warning("cannot read the hand-over record what=%s closed=%zu", name, closed);
+            log_warning("cannot read the hand-over record", field_text("what", name),
+                        field_number("closed", closed));
         close(SYSTEMD_FIRST_FD + i);
     }
     if (was_stored)
@@ -42,7 +45,7 @@ static void take_listener(void *sockets, int fd, const struct handover_record *r
     struct listen_socket *socket = listen_socket_adopt(fd);
     struct listener_entry *entry = socket ? listener_set_add(sockets, socket, NULL) : NULL;
     if (!entry) {
-        log_warning("cannot take over a listener cause=\"%m\"");
+        log_warning("cannot take over a listener", field_errno());
         return;
     }
     entry->has_any_port = record->has_any_port;
@@ -81,7 +84,7 @@ bool handover_take_sockets(struct inheritance *inheritance, struct error *error)
     return true;
 }
 
-/* Takes the descriptor and the history. */
+/* Takes the descriptor and the hand-over state. */
 static void adopt(struct adoption *adoption, int fd, const struct address *client,
                   struct listener *listener, struct handover_state *handover)
 {
@@ -112,13 +115,17 @@ static void take_connection(void *context, int fd, const struct handover_record 
     struct handover_state *handover =
         listener ? malloc(sizeof *handover + record->unsent_size) : NULL;
     if (!handover) {
+        socket_reset_on_close(fd);
         close(fd);
         adoption->refused++;
         return;
     }
-    *handover = (struct handover_state){ record->echoed, record->opened_at,
-                                         memcpy(handover + 1, record->unsent, record->unsent_size),
-                                         record->unsent_size };
+    *handover = (struct handover_state){ .service = service_named("echo"),
+                                         .sent = record->echoed,
+                                         .opened_at = record->opened_at,
+                                         .unsent = memcpy(handover + 1, record->unsent,
+                                                          record->unsent_size),
+                                         .unsent_size = record->unsent_size };
     adopt(adoption, fd, &record->client, listener, handover);
 }
 
@@ -145,8 +152,9 @@ void handover_take_connections(struct inheritance *inheritance, struct listener_
         if (listen_socket_is_unclaimed(inheritance->sockets->entries[i].socket))
             take_backlog(&adoption, inheritance->sockets->entries[i].socket);
     if (adoption.adopted + adoption.refused > 0)
-        log_at(adoption.refused ? LEVEL_WARNING : LEVEL_INFO,
-               "took over connections=%zu refused=%zu", adoption.adopted, adoption.refused);
+        log_at(adoption.refused ? LEVEL_WARNING : LEVEL_INFO, "took over",
+               field_number("connections", adoption.adopted),
+               field_number("refused", adoption.refused));
 }
 
 void handover_clear(struct inheritance *inheritance)

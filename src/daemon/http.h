@@ -1,22 +1,26 @@
-/* evhttp with the limits that it lacks: on connections, and on the time for a whole request. */
+/* The HTTP port: accepts a bounded number of connections, and times the slow ones out.
+ * It does without evhttp, which has neither bound and drops its answer at a half-close. */
 #pragma once
 
-#include "base/error.h"
-#include "settings/settings.h"
+#include "daemon/http_connection.h"
+#include "daemon/http_sockets.h"
 
-#include <event2/http.h>
+#include <event2/event_struct.h>
 
-enum http_refusal { HTTP_TOO_LARGE, HTTP_MALFORMED, HTTP_TOO_SLOW, HTTP_REFUSAL_COUNT };
-extern const char *const http_refusal_names[HTTP_REFUSAL_COUNT];
+enum { HTTP_CONNECTIONS_MAX = 32 };
 
-struct http;
+/* Starts zeroed. */
+struct http {
+    struct http_server server;
+    struct http_sockets sockets;
+    struct event accept_events[HOSTS_MAX];
+    struct event tick;
+    struct http_connection *connections[HTTP_CONNECTIONS_MAX];
+};
 
-typedef void http_handler(struct evhttp_request *, void *context);
-
-/* Listens on metrics_address and metrics_port. */
-struct http *http_open(struct event_base *, const struct settings *, http_handler *, void *context,
-                       struct error *);
+/* The caller has set the base, the answer and its context in `server`. Nothing listens yet. */
+void http_open(struct http *);
 void http_close(struct http *);
 
-void http_log_addresses(const struct http *);
-uint64_t http_refusals(const struct http *, enum http_refusal);
+/* Takes these sockets, which may be none, in place of the ones before. Open connections go on. */
+void http_listen_on(struct http *, struct http_sockets *);

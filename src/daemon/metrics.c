@@ -4,26 +4,62 @@
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
+#include <stdarg.h>
 #include <stddef.h>
 #include <string.h>
 
+/* A larger page leaves out each series that is 0, or it would grow as listeners times workers. */
+enum { SERIES_MAX = 10000 };
+
 struct page {
-    struct evbuffer *text;
-    const struct counter_registry *registry;
-    const char *family;
+    const struct daemon *daemon;
+    const struct metric *metric; /* the one being written */
+    struct evbuffer *text;       /* NULL: the series are only counted */
+    size_t series;
+    bool omits_zeros;
+    bool has_failed;
 };
 
-static void begin_family(struct page *page, const char *name, const char *type, const char *help)
+struct metric {
+    const char *name; /* without echod_ */
+    const char *type;
+    const char *help;
+    void (*write)(struct page *);
+    /* For a row of counters in struct worker_counters: where it lies, and a label for each. */
+    size_t offset;
+    const char *label;
+    const char *const *label_values;
+    size_t label_count;
+};
+
+PRINTF_LIKE(2, 3) static void put(struct page *page, const char *format, ...)
 {
-    page->family = name;
-    evbuffer_add_printf(page->text, "# HELP echod_%s %s\n# TYPE echod_%s %s\n", name, help, name,
-                        type);
+    va_list arguments;
+    va_start(arguments, format);
+    page->has_failed |= page->text && evbuffer_add_vprintf(page->text, format, arguments) < 0;
+    va_end(arguments);
+}
+
+/* Counts one more series, and says whether to write it. */
+static bool takes_series(struct page *page, uint64_t value)
+{
+    page->series++;
+    return page->text && (value > 0 || !page->omits_zeros);
+}
+
+/* `labels` is empty, or in braces. */
+static void put_sample(struct page *page, const char *labels, uint64_t value)
+{
+    if (takes_series(page, value))
+        put(page, "echod_%s%s %" PRIu64 "\n", page->metric->name, labels, value);
 }
 
 /* A listener's name has no control characters. `label` may be NULL. */
-static void put_sample(const struct page *page, const char *listener, const char *label,
-                       const char *label_value, uint64_t value)
+static void put_listener_sample(struct page *page, const char *listener, const char *label,
+                                const char *label_value, uint64_t value)
 {
+    if (!takes_series(page, value))
+        return;
     char escaped[2 * LISTENER_NAME_MAX + 1];
     char *end = escaped;
     for (; *listener; listener++) {
@@ -32,124 +68,207 @@ static void put_sample(const struct page *page, const char *listener, const char
         *end++ = *listener;
     }
     *end = '\0';
-    evbuffer_add_printf(page->text, "echod_%s{listener=\"%s\"", page->family, escaped);
+    put(page, "echod_%s{listener=\"%s\"", page->metric->name, escaped);
     if (label)
-        evbuffer_add_printf(page->text, ",%s=\"%s\"", label, label_value);
-    evbuffer_add_printf(page->text, "} %" PRIu64 "\n", value);
+        put(page, ",%s=\"%s\"", label, label_value);
+    put(page, "} %" PRIu64 "\n", value);
 }
 
-/* For each listener, the sum over the workers of the counter at `offset` in their tallies. */
-static void put_sums(const struct page *page, size_t offset, const char *label,
-                     const char *label_value)
+static uint64_t sum_over_workers(const struct counters *counters, unsigned worker_count,
+                                 size_t offset)
 {
-    const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->registry->all, link) {
-        uint64_t sum = 0;
-        for (unsigned i = 0; i < page->registry->worker_count; i++)
-            sum += *(const counter *)((const char *)&counters->by_worker[i] + offset);
-        put_sample(page, counters->name, label, label_value, sum);
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < worker_count; i++) {
+        const struct worker_counters *share = counters->by_worker[i];
+        sum += share ? *(const counter *)((const char *)share + offset) : 0;
     }
+    return sum;
 }
 
-static void put_sums_by_reason(const struct page *page, size_t offset, const char *const *names,
-                               size_t count)
+static void write_sums(struct page *page)
 {
-    for (size_t i = 0; i < count; i++)
-        put_sums(page, offset + i * sizeof(counter), "reason", names[i]);
-}
-
-static uint64_t count_accepted(const struct worker_counters *counts)
-{
-    return counts->accepted;
-}
-
-static uint64_t count_open(const struct worker_counters *counts)
-{
-    /* In this order, the difference cannot come out below zero. */
-    uint64_t closed = 0;
-    for (size_t i = 0; i < CLOSE_REASON_COUNT; i++)
-        closed += counts->closed[i];
-    return counts->accepted - closed;
-}
-
-static void put_by_worker(const struct page *page,
-                          uint64_t (*count)(const struct worker_counters *))
-{
+    const struct metric *metric = page->metric;
+    const struct counter_registry *registry = &page->daemon->server.registry;
     const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->registry->all, link) {
-        for (unsigned i = 0; i < page->registry->worker_count; i++) {
+    TAILQ_FOREACH (counters, &registry->all, link)
+        for (size_t i = 0; i < (metric->label ? metric->label_count : 1); i++)
+            put_listener_sample(page, counters->name, metric->label,
+                                metric->label ? metric->label_values[i] : NULL,
+                                sum_over_workers(counters, registry->worker_count,
+                                                 metric->offset + i * sizeof(counter)));
+}
+
+static void put_by_worker(struct page *page, uint64_t (*count)(const struct worker_counters *))
+{
+    const struct counter_registry *registry = &page->daemon->server.registry;
+    const struct counters *counters;
+    TAILQ_FOREACH (counters, &registry->all, link) {
+        for (unsigned i = 0; i < registry->worker_count; i++) {
+            const struct worker_counters *share = counters->by_worker[i];
+            if (!share && page->omits_zeros)
+                continue;
             char worker[16];
             snprintf(worker, sizeof worker, "%u", i);
-            put_sample(page, counters->name, "worker", worker, count(&counters->by_worker[i]));
+            put_listener_sample(page, counters->name, "worker", worker, share ? count(share) : 0);
         }
     }
 }
 
-static void put_connections(struct page *page, const struct http *http)
+static uint64_t count_accepted(const struct worker_counters *share)
 {
-    begin_family(page, "connections_accepted_total", "counter", "Connections given to a worker.");
+    return share->accepted;
+}
+
+static uint64_t count_open(const struct worker_counters *share)
+{
+    /* In this order, the difference cannot come out below zero. */
+    uint64_t closed = 0;
+    for (size_t i = 0; i < CLOSE_REASON_COUNT; i++)
+        closed += share->closed[i];
+    return share->accepted - closed;
+}
+
+static void write_accepted(struct page *page)
+{
     put_by_worker(page, count_accepted);
-    begin_family(page, "connections_open", "gauge", "Connections that are open now.");
+}
+
+static void write_open(struct page *page)
+{
     put_by_worker(page, count_open);
-    begin_family(page, "connections_closed_total", "counter", "Connections that have ended.");
-    put_sums_by_reason(page, offsetof(struct worker_counters, closed), close_reason_names,
-                       CLOSE_REASON_COUNT);
+}
 
-    begin_family(page, "connections_refused_total", "counter",
-                 "Connections that a limit kept out.");
+static void write_refused(struct page *page)
+{
     const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->registry->all, link)
+    TAILQ_FOREACH (counters, &page->daemon->server.registry.all, link)
         for (size_t i = 0; i < REFUSAL_COUNT; i++)
-            put_sample(page, counters->name, "reason", refusal_names[i], counters->refused[i]);
+            put_listener_sample(page, counters->name, "reason", refusal_names[i],
+                                counters->refused[i]);
     for (size_t i = 0; i < HTTP_REFUSAL_COUNT; i++)
-        put_sample(page, "metrics", "reason", http_refusal_names[i], http_refusals(http, i));
+        put_listener_sample(page, "metrics", "reason", http_refusal_names[i],
+                            page->daemon->http.server.refusals[i]);
 }
 
-static void put_traffic(struct page *page)
+static void write_expiry(struct page *page)
 {
-    begin_family(page, "received_bytes_total", "counter", "Payload read from clients.");
-    put_sums(page, offsetof(struct worker_counters, received_bytes), NULL, NULL);
-    begin_family(page, "sent_bytes_total", "counter", "Payload echoed to clients.");
-    put_sums(page, offsetof(struct worker_counters, sent_bytes), NULL, NULL);
-    begin_family(page, "datagrams_total", "counter", "Datagrams echoed.");
-    put_sums(page, offsetof(struct worker_counters, datagrams), NULL, NULL);
-    begin_family(page, "datagrams_dropped_total", "counter", "Datagrams read and not echoed.");
-    put_sums_by_reason(page, offsetof(struct worker_counters, dropped), drop_reason_names,
-                       DROP_REASON_COUNT);
-}
-
-static void put_tls(struct page *page, const struct listener_set *set)
-{
-    begin_family(page, "tls_handshakes_total", "counter", "TLS handshakes that began and ended.");
-    put_sums(page, offsetof(struct worker_counters, handshakes_succeeded), "result", "success");
-    put_sums(page, offsetof(struct worker_counters, handshakes_failed), "result", "failure");
-    begin_family(page, "tls_certificate_expiry_timestamp_seconds", "gauge",
-                 "When the listener's certificate expires.");
+    const struct listener_set *set = page->daemon->listener_set;
     for (size_t i = 0; i < set->listener_count; i++)
         if (set->listeners[i]->tls)
-            put_sample(page, set->listeners[i]->name, NULL, NULL,
-                       (uint64_t)tls_context_expiry(set->listeners[i]->tls));
+            put_listener_sample(page, set->listeners[i]->name, NULL, NULL,
+                                (uint64_t)tls_context_expiry(set->listeners[i]->tls));
 }
 
-static void put_process(struct page *page, const struct daemon *daemon)
+static void write_buffered(struct page *page)
 {
-    begin_family(page, "reloads_total", "counter", "Attempts to load the settings again.");
-    evbuffer_add_printf(page->text,
-                        "echod_reloads_total{result=\"success\"} %" PRIu64 "\n"
-                        "echod_reloads_total{result=\"failure\"} %" PRIu64 "\n",
-                        daemon->reloads_succeeded, daemon->reloads_failed);
-    begin_family(page, "build_info", "gauge", "The versions in use. Always 1.");
-    evbuffer_add_printf(
-        page->text, "echod_build_info{version=\"%s\",libevent=\"%s\",openssl=\"%s\"} 1\n",
-        PACKAGE_VERSION, event_get_version(), OpenSSL_version(OPENSSL_VERSION_STRING));
+    const struct server *server = &page->daemon->server;
+    uint64_t held = 0;
+    for (unsigned i = 0; i < server->worker_count; i++)
+        held += (uint64_t)server->gauges[i].buffers.held;
+    put_sample(page, "", held);
 }
 
-void metrics_write(struct daemon *daemon, struct evbuffer *text)
+static void write_dropped_lines(struct page *page)
+{
+    put_sample(page, "", log_dropped_lines());
+}
+
+/* Its buckets stay even where they are 0, since a histogram needs all of them. */
+static void write_turns(struct page *page)
+{
+    const struct server *server = &page->daemon->server;
+    const char *name = page->metric->name;
+    uint64_t turns = 0;
+    for (size_t bucket = 0; bucket < TURN_BUCKET_COUNT; bucket++) {
+        for (unsigned i = 0; i < server->worker_count; i++)
+            turns += server->gauges[i].turns.buckets[bucket];
+        char limit[32] = "+Inf";
+        if (turn_bucket_limits[bucket] != NEVER)
+            snprintf(limit, sizeof limit, "%g", clock_seconds(turn_bucket_limits[bucket]));
+        put(page, "echod_%s_bucket{le=\"%s\"} %" PRIu64 "\n", name, limit, turns);
+    }
+    uint64_t total = 0;
+    for (unsigned i = 0; i < server->worker_count; i++)
+        total += server->gauges[i].turns.total_nanos;
+    put(page, "echod_%s_sum %.9f\nechod_%s_count %" PRIu64 "\n", name, clock_seconds((nanos)total),
+        name, turns);
+    page->series += TURN_BUCKET_COUNT + 2;
+}
+
+static void write_reloads(struct page *page)
+{
+    put_sample(page, "{result=\"success\"}", page->daemon->reloads_succeeded);
+    put_sample(page, "{result=\"failure\"}", page->daemon->reloads_failed);
+}
+
+static void write_build_info(struct page *page)
+{
+    char labels[256];
+    snprintf(labels, sizeof labels, "{version=\"%s\",libevent=\"%s\",openssl=\"%s\"}",
+             PACKAGE_VERSION, event_get_version(), OpenSSL_version(OPENSSL_VERSION_STRING));
+    put_sample(page, labels, 1);
+}
+
+/* A counter of struct worker_counters, or an array of them, summed for each listener. */
+#define SUM_OF(field) .write = write_sums, .offset = offsetof(struct worker_counters, field)
+#define BY(name, values) .label = (name), .label_values = (values), .label_count = COUNT_OF(values)
+
+static const struct metric metrics[] = {
+    { "connections_accepted_total", "counter", "Connections given to a worker.",
+      .write = write_accepted },
+    { "connections_open", "gauge", "Connections that are open now.", .write = write_open },
+    { "connections_closed_total", "counter", "Connections that have ended.", SUM_OF(closed),
+      BY("reason", close_reason_names) },
+    { "connections_refused_total", "counter", "Connections that a limit kept out.",
+      .write = write_refused },
+    { "received_bytes_total", "counter", "Payload read from clients.", SUM_OF(received_bytes) },
+    { "sent_bytes_total", "counter", "Payload sent to clients.", SUM_OF(sent_bytes) },
+    { "datagrams_total", "counter", "Datagrams answered.", SUM_OF(datagrams) },
+    { "datagrams_dropped_total", "counter", "Datagrams that got no answer.", SUM_OF(dropped),
+      BY("reason", drop_reason_names) },
+    { "tls_handshakes_total", "counter", "TLS handshakes that began and ended.", SUM_OF(handshakes),
+      BY("result", handshake_result_names) },
+    { "tls_certificate_expiry_timestamp_seconds", "gauge",
+      "When the listener's certificate expires.", .write = write_expiry },
+    { "buffered_bytes", "gauge", "Memory that holds output for clients.", .write = write_buffered },
+    { "log_lines_dropped_total", "counter", "Log lines lost to a slow reader.",
+      .write = write_dropped_lines },
+    { "worker_turn_seconds", "histogram", "How long the workers' turns took.",
+      .write = write_turns },
+    { "reloads_total", "counter", "Attempts to load the settings again.", .write = write_reloads },
+    { "build_info", "gauge", "The versions in use. Always 1.", .write = write_build_info },
+};
+
+static void write_page(struct page *page)
+{
+    for (size_t i = 0; i < COUNT_OF(metrics); i++) {
+        const struct metric *metric = page->metric = &metrics[i];
+        put(page, "# HELP echod_%s %s\n# TYPE echod_%s %s\n", metric->name, metric->help,
+            metric->name, metric->type);
+        metric->write(page);
+    }
+}
+
+static bool has_too_many_series(const struct daemon *daemon)
+{
+    size_t pairs = 0;
+    const struct counters *counters;
+    TAILQ_FOREACH (counters, &daemon->server.registry.all, link)
+        pairs += daemon->server.worker_count;
+    /* Each pair of a listener and a worker has series, so this spares a long count. */
+    if (pairs > SERIES_MAX)
+        return true;
+    struct page count = { .daemon = daemon };
+    write_page(&count);
+    return count.series > SERIES_MAX;
+}
+
+bool metrics_write(struct daemon *daemon, struct evbuffer *text)
 {
     counter_registry_prune(&daemon->server.registry);
-    struct page page = { text, &daemon->server.registry, NULL };
-    put_connections(&page, daemon->http);
-    put_traffic(&page);
-    put_tls(&page, daemon->listener_set);
-    put_process(&page, daemon);
+    struct page page = { .daemon = daemon,
+                         .text = text,
+                         .omits_zeros = has_too_many_series(daemon) };
+    write_page(&page);
+    return !page.has_failed;
 }

@@ -1,6 +1,7 @@
-/* The counters, as Prometheus text. */
+/* The metrics, as Prometheus text. */
 #pragma once
 
 #include "daemon/state.h"
 
-void metrics_write(struct daemon *, struct evbuffer *);
+/* False: memory ran out, and the page is not whole. */
+bool metrics_write(struct daemon *, struct evbuffer *);

@@ -8,7 +8,7 @@
 
 #define DEFAULT_SETTINGS_FILE SYSCONFDIR "/echod.conf"
 
-enum { FLAG_SSL = 256, FLAG_PRINT_CONFIG, FLAG_RELOAD, FLAG_STATUS };
+enum { FLAG_SSL = 256, FLAG_PRINT_CONFIG, FLAG_RELOAD, FLAG_STATUS, FLAG_CLIENTS, FLAG_JSON };
 
 static const struct option flags[] = {
     { "config", required_argument, NULL, 'c' },
@@ -20,6 +20,8 @@ static const struct option flags[] = {
     { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
     { "reload", no_argument, NULL, FLAG_RELOAD },
     { "status", no_argument, NULL, FLAG_STATUS },
+    { "clients", no_argument, NULL, FLAG_CLIENTS },
+    { "json", no_argument, NULL, FLAG_JSON },
     { "help", no_argument, NULL, 'h' },
     { "version", no_argument, NULL, 'V' },
     { 0 },
@@ -39,6 +41,8 @@ void options_print_help(FILE *file)
           "      --print-config     print the settings in effect, and exit\n"
           "      --reload           have the running daemon load its settings again\n"
           "      --status           show the running daemon's listeners and connections\n"
+          "      --clients          list the running daemon's open connections\n"
+          "      --json             print --status or --clients as JSON\n"
           "  -h, --help             print this help, and exit\n"
           "  -V, --version          print the version, and exit\n"
           "\n"
@@ -97,6 +101,11 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
         return set_action(parser, ACTION_RELOAD, word);
     case FLAG_STATUS:
         return set_action(parser, ACTION_STATUS, word);
+    case FLAG_CLIENTS:
+        return set_action(parser, ACTION_CLIENTS, word);
+    case FLAG_JSON:
+        parser->options->as_json = true;
+        return true;
     case 'h':
         return set_action(parser, ACTION_HELP, word);
     case 'V':
@@ -150,6 +159,9 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (optind < argc)
         return fail(error, "echod: unexpected argument %s; give a port with -p, a file with -c",
                     argv[optind]);
+    if (options->as_json && options->action < ACTION_STATUS)
+        return fail(error, "echod: --json goes with --status or --clients; for a JSON log, use -o "
+                           "log_format=json");
     return options->action != ACTION_RELOAD || check_reload(&options->source, error);
 }
 

@@ -12,12 +12,14 @@ enum action {
     ACTION_PRINT_CONFIG,
     ACTION_RELOAD,
     ACTION_STATUS,
+    ACTION_CLIENTS,
     ACTION_HELP,
     ACTION_VERSION
 };
 
 struct options {
     enum action action;
+    bool as_json;
     struct settings_source source;
     struct arena arena;
 };

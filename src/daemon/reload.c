@@ -1,15 +1,44 @@
 #include "daemon/reload.h"
 
+#include "accept/activated.h"
 #include "accept/binder.h"
 #include "accept/boss.h"
 #include "daemon/descriptor_budget.h"
 #include "daemon/status.h"
 #include "daemon/systemd.h"
-#include "echo/udp.h"
 #include "settings/compare.h"
 #include "settings/load.h"
+#include "settings/rules.h"
+#include "worker/worker.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
+
+struct reload {
+    struct task task;
+    struct daemon *daemon;
+    struct caller *caller;
+
+    /* Beside the daemon's self-signed certificates, the task's thread uses only these. */
+    struct settings_source source;
+    struct settings *running;
+    struct listener_set *set; /* the result; NULL after a failure */
+};
+
+static void begin(struct task *task)
+{
+    struct reload *reload = (struct reload *)task;
+    struct daemon *daemon = reload->daemon;
+    if (!reload->caller)
+        daemon->is_hup_waiting = false;
+    if (!daemon->is_stopping)
+        systemd_notify("RELOADING=1");
+    reload->running = settings_retain(daemon->listener_set->settings);
+    reload->source = daemon->source;
+    /* A file that has gone is an accident, not a wish for the defaults. */
+    if (reload->running->path)
+        reload->source.may_be_missing = false;
+}
 
 /* A pipe is empty the second time, which would pass for a file with no settings. */
 static bool check_source(const struct settings_source *source, struct error *error)
@@ -21,60 +50,113 @@ static bool check_source(const struct settings_source *source, struct error *err
     return true;
 }
 
+static void load(struct task *task)
+{
+    struct reload *reload = (struct reload *)task;
+    struct error *error = &task->error;
+    struct settings *settings =
+        check_source(&reload->source, error) ? settings_load(&reload->source, error) : NULL;
+    if (settings && settings_check_reload(reload->running, settings, error))
+        reload->set = listener_set_new(settings, &reload->daemon->self_signed, error);
+    settings_release(settings);
+}
+
 static void commit(struct daemon *daemon, struct listener_set *set, long capacity)
 {
     log_set_level(set->settings->log_level);
+    log_set_format(set->settings->log_format);
+    rules_log_warnings(set->settings);
     server_configure(&daemon->server, set->settings, capacity);
     binder_commit(set, daemon->listener_set);
     bosses_follow(daemon->bosses, set);
-    udp_follow(daemon->server.workers, daemon->listener_set, set);
+    workers_follow(daemon->server.workers, daemon->listener_set, set);
     listener_set_free(daemon->listener_set);
     daemon->listener_set = set;
     status_log_listeners(daemon);
 }
 
-static bool apply(struct daemon *daemon, struct settings *settings, struct error *error)
+/* On success the daemon has taken the set. */
+static bool apply(struct daemon *daemon, struct listener_set *set, struct error *error)
 {
-    if (!settings_check_reload(daemon->listener_set->settings, settings, error))
-        return false;
-    struct listener_set *set = listener_set_new(settings, &daemon->self_signed, error);
+    struct http_sockets http = { 0 };
     long capacity = 0;
-    if (set && binder_claim_activated(set, daemon->listener_set, error) &&
+    if (activated_claim(set, daemon->listener_set, error) &&
         binder_bind(set, daemon->listener_set, error) &&
-        listener_set_finish(set, &daemon->server.registry, error))
-        capacity = descriptor_budget((unsigned)settings->boss_threads, daemon->server.worker_count,
-                                     set->entry_count, error);
-    if (capacity)
+        listener_set_finish(set, &daemon->server.registry, error) &&
+        http_sockets_bind(&http, &daemon->http.sockets, set->settings, error))
+        capacity =
+            descriptor_budget((unsigned)set->settings->boss_threads, daemon->server.worker_count,
+                              set->entry_count + http.count, error);
+    if (capacity) {
         commit(daemon, set, capacity);
-    else
-        listener_set_free(set);
+        http_listen_on(&daemon->http, &http);
+    }
+    http_sockets_clear(&http);
     return capacity;
 }
 
-bool reload(struct daemon *daemon, struct error *error)
+static void report(struct daemon *daemon, struct caller *caller, struct error *error)
 {
-    if (daemon->is_stopping) {
-        log_warning("reload ignored cause=stopping");
-        return fail(error, "echod is stopping, and reloads nothing");
-    }
-    systemd_notify("RELOADING=1");
-    /* A file that has gone is an accident, not a wish for the defaults. */
-    if (daemon->listener_set->settings->path)
-        daemon->source.may_be_missing = false;
-    struct settings *settings =
-        check_source(&daemon->source, error) ? settings_load(&daemon->source, error) : NULL;
-    bool is_applied = settings && apply(daemon, settings, error);
-    settings_release(settings);
-
-    if (is_applied) {
+    static const char failed[] = "reload failed; the old settings stay";
+    daemon->last_reload_failed = error->count > 0;
+    if (error->count == 0) {
         daemon->reloads_succeeded++;
-        log_info("reloaded listeners=%zu", daemon->listener_set->listener_count);
+        log_info("reloaded", field_number("listeners", daemon->listener_set->listener_count));
     } else {
         daemon->reloads_failed++;
         log_problems(error);
-        log_error("reload failed; the old settings stay problems=%u", error->count);
+        log_error(failed, field_number("problems", error->count));
+        fail(error, "%s", failed);
     }
-    daemon->last_reload_failed = !is_applied;
     status_notify(daemon, "READY=1");
-    return is_applied;
+    if (caller) {
+        evbuffer_add_printf(control_text(caller), "reloaded\n");
+        control_answer(caller, error);
+    }
+}
+
+static void ignore(struct caller *caller)
+{
+    log_warning("reload ignored", field_text("cause", "stopping"));
+    struct error error = { 0 };
+    fail(&error, "echod is stopping, and reloads nothing");
+    if (caller)
+        control_answer(caller, &error);
+}
+
+static void finish(struct task *task)
+{
+    struct reload *reload = (struct reload *)task;
+    struct daemon *daemon = reload->daemon;
+    if (daemon->is_stopping || !reload->set || !apply(daemon, reload->set, &task->error))
+        listener_set_free(reload->set);
+    settings_release(reload->running);
+    if (daemon->is_stopping)
+        ignore(reload->caller);
+    else
+        report(daemon, reload->caller, &task->error);
+    free(reload);
+}
+
+void reload_request(struct daemon *daemon, struct caller *caller)
+{
+    if (daemon->is_stopping) {
+        ignore(caller);
+        return;
+    }
+    /* One reload that has not begun serves any number of signals. */
+    if (!caller && daemon->is_hup_waiting)
+        return;
+    struct reload *reload = malloc(sizeof *reload);
+    if (!reload) {
+        struct error error = { 0 };
+        fail_memory(&error);
+        report(daemon, caller, &error);
+        return;
+    }
+    *reload = (struct reload){ .task = { .begin = begin, .run = load, .finish = finish },
+                               .daemon = daemon,
+                               .caller = caller };
+    daemon->is_hup_waiting |= !caller;
+    task_queue_add(&daemon->reloads, &reload->task);
 }

@@ -1,52 +1,58 @@
 #include "daemon/routes.h"
 
-#include "daemon/events.h"
+#include "daemon/health.h"
 #include "daemon/metrics.h"
 
-#include <string.h>
-
 #define STALL_LIMIT (5 * SECOND)
+#define UNAVAILABLE "503 Service Unavailable"
 
-struct answer {
-    int status;
-    const char *text; /* NULL: the body is written already */
-};
-
-static struct answer route(struct daemon *daemon, struct evhttp_request *request)
+static struct http_answer say(struct evbuffer *body, const char *status, const char *text)
 {
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    /* HAProxy's checks use OPTIONS unless they are told otherwise. */
-    if (!(evhttp_request_get_command(request) &
-          (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_OPTIONS))) {
-        evhttp_add_header(headers, "Allow", "GET, HEAD, OPTIONS");
-        return (struct answer){ HTTP_BADMETHOD, "use GET" };
-    }
-    if (text_equal(path, "/metrics")) {
-        metrics_write(daemon, evhttp_request_get_output_buffer(request));
-        return (struct answer){ HTTP_OK, NULL };
-    }
-    bool asks_if_ready = text_equal(path, "/readyz");
-    if (!asks_if_ready && !text_equal(path, "/healthz"))
-        return (struct answer){ HTTP_NOTFOUND, "use /metrics, /healthz or /readyz" };
-    if (asks_if_ready && daemon->is_stopping)
-        return (struct answer){ HTTP_SERVUNAVAIL, "stopping" };
-    if (events_longest_stall(daemon) > STALL_LIMIT)
-        return (struct answer){ HTTP_SERVUNAVAIL, "a thread is stuck" };
-    return (struct answer){ HTTP_OK, "ok" };
+    evbuffer_drain(body, evbuffer_get_length(body));
+    evbuffer_add_printf(body, "%s\n", text);
+    return (struct http_answer){ .status = status };
 }
 
-void routes_answer(struct evhttp_request *request, void *daemon)
+static struct http_answer answer_metrics(struct daemon *daemon, struct evbuffer *body)
 {
-    const struct answer answer = route(daemon, request);
-    struct evbuffer *body = evhttp_request_get_output_buffer(request);
-    if (answer.text)
-        evbuffer_add_printf(body, "%s\n", answer.text);
-    /* libevent 2.1 would send the body for HEAD too. */
-    if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
-        evbuffer_drain(body, evbuffer_get_length(body));
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      answer.text ? "text/plain; charset=utf-8"
-                                  : "text/plain; version=0.0.4; charset=utf-8");
-    evhttp_send_reply(request, answer.status, NULL, NULL);
+    if (!metrics_write(daemon, body))
+        return say(body, UNAVAILABLE, "out of memory");
+    return (struct http_answer){ .status = "200 OK",
+                                 .type = "text/plain; version=0.0.4; charset=utf-8" };
+}
+
+static struct http_answer answer_health(struct daemon *daemon, struct evbuffer *body)
+{
+    return health_longest_stall(daemon) > STALL_LIMIT ? say(body, UNAVAILABLE, "a thread is stuck")
+                                                      : say(body, "200 OK", "ok");
+}
+
+static struct http_answer answer_readiness(struct daemon *daemon, struct evbuffer *body)
+{
+    return daemon->is_stopping ? say(body, UNAVAILABLE, "stopping") : answer_health(daemon, body);
+}
+
+static const struct {
+    const char *path;
+    struct http_answer (*answer)(struct daemon *, struct evbuffer *body);
+} routes[] = {
+    { "/metrics", answer_metrics },
+    { "/healthz", answer_health },
+    { "/readyz", answer_readiness },
+};
+
+struct http_answer routes_answer(void *daemon, const struct http_request *request,
+                                 struct evbuffer *body)
+{
+    /* HAProxy's checks use OPTIONS unless they are told otherwise. */
+    if (request->method != HTTP_GET && request->method != HTTP_HEAD &&
+        request->method != HTTP_OPTIONS) {
+        struct http_answer answer = say(body, "405 Method Not Allowed", "use GET");
+        answer.header = "Allow: GET, HEAD, OPTIONS\r\n";
+        return answer;
+    }
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (text_equal(request->path, routes[i].path))
+            return routes[i].answer(daemon, body);
+    return say(body, "404 Not Found", "use /metrics, /healthz or /readyz");
 }

@@ -1,7 +1,7 @@
-/* /metrics, /healthz and /readyz. */
+/* The pages of the HTTP port: /metrics, /healthz and /readyz. */
 #pragma once
 
-#include <event2/http.h>
+#include "daemon/http_connection.h"
 
-/* An http_handler whose context is the daemon. */
-void routes_answer(struct evhttp_request *, void *daemon);
+/* The `answer` of an http_server whose context is the daemon. */
+struct http_answer routes_answer(void *daemon, const struct http_request *, struct evbuffer *body);

@@ -14,5 +14,5 @@ int signals_open(void);
 /* The next signal's number, or 0. */
 int signals_read(int fd);
 
-/* Ends the process after `span` even if every thread is stuck, as on a log that nobody reads. */
+/* Ends the process after `span` even if every thread is stuck, as on a dead disk. */
 void signals_set_backstop(nanos span, bool is_success);

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "daemon/control.h"
-#include "daemon/handover.h"
+#include "daemon/handover_take.h"
 #include "daemon/http.h"
+#include "daemon/task.h"
 #include "listener/listener_set.h"
 #include "listener/server.h"
 #include "settings/load.h"
@@ -13,10 +14,13 @@ struct daemon {
     struct self_signed self_signed;
     struct listener_set *listener_set;
     struct server server;
-    struct group *bosses;
+    struct group *bosses; /* NULL once a hand-over has freed them */
     struct inheritance inheritance;
     struct control *control;
-    struct http *http;
+    struct http http;
+    struct task_queue reloads;
+    struct task_queue listings;
+    bool is_hup_waiting; /* A reload for a SIGHUP is queued, and has not begun. */
     nanos started_at;
     uint64_t reloads_succeeded;
     uint64_t reloads_failed;
@@ -24,7 +28,7 @@ struct daemon {
     uint64_t work_at_last_trim; /* connections and reloads */
 
     struct event_base *base;
-    int ended_fd;
+    int ended_fd; /* an eventfd, by which loops and tasks say that they have ended */
     struct event *signal_event;
     struct event *ended_event;
     struct event *alarm;
@@ -33,5 +37,6 @@ struct daemon {
 
     int stop_signal;
     bool is_stopping;
-    bool is_hurried; /* a second signal came */
+    bool has_failed; /* A loop ended on an error. It is set at the end of the stop. */
+    bool is_hurried; /* A second signal to stop came, so nothing more is waited for. */
 };

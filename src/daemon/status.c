@@ -1,26 +1,22 @@
 #include "daemon/status.h"
 
+#include "daemon/report.h"
 #include "daemon/systemd.h"
 
 #include <unistd.h>
 
-enum { DESCRIPTION_SIZE = 2 * LOG_VALUE_SIZE };
-
-static const char *describe(char text[static DESCRIPTION_SIZE], const struct listener_entry *entry)
-{
-    snprintf(text, DESCRIPTION_SIZE, "name=%s protocol=%s address=%s%s%s",
-             QUOTED(entry->listener->name), protocol_names[entry->socket->protocol],
-             ADDRESS_TEXT(&entry->socket->address),
-             entry->listener->tls && entry->socket->protocol == PROTOCOL_TCP ? " ssl=true" : "",
-             entry->socket->is_activated ? " activated=true" : "");
-    return text;
-}
+#define SOCKET_FIELDS(entry)                                                                       \
+    field_text("name", (entry)->listener->name),                                                   \
+        field_text("protocol", protocol_names[(entry)->socket->protocol]),                         \
+        field_address("address", &(entry)->socket->address),                                       \
+        field_flag("ssl", (entry)->listener->tls && (entry)->socket->protocol == PROTOCOL_TCP),    \
+        field_flag("activated", (entry)->socket->is_activated)
 
 void status_log_listeners(const struct daemon *daemon)
 {
-    char text[DESCRIPTION_SIZE];
-    for (size_t i = 0; i < daemon->listener_set->entry_count; i++)
-        log_info("listening %s", describe(text, &daemon->listener_set->entries[i]));
+    const struct listener_set *set = daemon->listener_set;
+    for (size_t i = 0; i < set->entry_count; i++)
+        log_info("listening", SOCKET_FIELDS(&set->entries[i]));
 }
 
 void status_notify(const struct daemon *daemon, const char *news)
@@ -37,18 +33,28 @@ void status_notify(const struct daemon *daemon, const char *news)
                    daemon->last_reload_failed ? "; the last reload failed" : "");
 }
 
-void status_write(const struct daemon *daemon, struct evbuffer *answer)
+void status_answer(struct daemon *daemon, struct caller *caller, bool as_json)
 {
     const struct server *server = &daemon->server;
-    evbuffer_add_printf(answer, "echod version=%s pid=%d state=%s uptime=%.1f connections=%ld\n",
-                        PACKAGE_VERSION, getpid(), daemon->is_stopping ? "stopping" : "running",
-                        clock_seconds(clock_now() - daemon->started_at),
-                        (long)server->admission.open);
-    char text[DESCRIPTION_SIZE];
-    for (size_t i = 0; i < daemon->listener_set->entry_count; i++)
-        if (daemon->listener_set->entries[i].socket->fd >= 0)
-            evbuffer_add_printf(answer, "listener %s\n",
-                                describe(text, &daemon->listener_set->entries[i]));
+    const struct listener_set *set = daemon->listener_set;
+    struct error error = { 0 };
+    struct report report = { .text = control_text(caller), .as_json = as_json, .error = &error };
+    report_open_row(
+        &report, "echod",
+        FIELDS(field_text("version", PACKAGE_VERSION), field_number("pid", getpid()),
+               field_text("state", daemon->is_stopping ? "stopping" : "running"),
+               field_decimal("uptime", clock_seconds(clock_now() - daemon->started_at), 1),
+               field_number("connections", server->admission.open)));
+
+    report_json(&report, ",\"listeners\":[");
+    for (size_t i = 0; i < set->entry_count; i++)
+        if (set->entries[i].socket->fd >= 0)
+            report_row(&report, "listener", FIELDS(SOCKET_FIELDS(&set->entries[i])));
+    report_json(&report, "],\"workers\":[");
     for (unsigned i = 0; i < server->worker_count; i++)
-        evbuffer_add_printf(answer, "worker=%u connections=%ld\n", i, server_load(server, i));
+        report_row(
+            &report, NULL,
+            FIELDS(field_number("worker", i), field_number("connections", server_load(server, i))));
+    report_json(&report, "]}\n");
+    control_answer(caller, &error);
 }

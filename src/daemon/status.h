@@ -8,4 +8,4 @@ void status_log_listeners(const struct daemon *);
 /* Sends `news` to systemd, together with the line that `systemctl status` shows. */
 void status_notify(const struct daemon *, const char *news);
 
-void status_write(const struct daemon *, struct evbuffer *);
+void status_answer(struct daemon *, struct caller *, bool as_json);

@@ -1,6 +1,8 @@
 #include "daemon/stop.h"
 
 #include "daemon/events.h"
+#include "daemon/handover_leave.h"
+#include "daemon/health.h"
 #include "daemon/signals.h"
 #include "daemon/status.h"
 #include "daemon/systemd.h"
@@ -39,9 +41,9 @@ static struct plan make_plan(const struct daemon *daemon)
 
 static void announce(const struct daemon *daemon, const struct plan *plan)
 {
-    log_info("stopping signal=%s connections=%ld",
-             daemon->stop_signal ? sigabbrev_np(daemon->stop_signal) : "none",
-             (long)daemon->server.admission.open);
+    log_info("stopping",
+             field_text("signal", daemon->stop_signal ? sigabbrev_np(daemon->stop_signal) : "none"),
+             field_number("connections", daemon->server.admission.open));
     status_notify(daemon, "STOPPING=1");
     systemd_notify("EXTEND_TIMEOUT_USEC=%lld",
                    (plan->delay + plan->timeout + EXIT_ALLOWANCE) / MICROSECOND);
@@ -80,6 +82,17 @@ static bool cut_short(struct daemon *daemon)
            bosses_have_ended;
 }
 
+/* Clients may hold every descriptor that the limit allows. A boss's are enough for the hand-over.
+ */
+static void hand_over(struct daemon *daemon)
+{
+    if (group_has_ended(daemon->bosses)) {
+        group_free(daemon->bosses);
+        daemon->bosses = NULL;
+    }
+    handover_leave(daemon->listener_set, &daemon->server);
+}
+
 bool stop(struct daemon *daemon)
 {
     const struct plan plan = make_plan(daemon);
@@ -93,11 +106,12 @@ bool stop(struct daemon *daemon)
 
     bool has_drained = drain(daemon, &plan);
     if (!has_drained && !plan.hands_over)
-        log_info("closing the remaining connections cause=%s connections=%ld",
-                 daemon->is_hurried ? "signal" : "shutdown_timeout",
-                 (long)daemon->server.admission.open);
+        log_info("closing the remaining connections",
+                 field_text("cause", daemon->is_hurried ? "signal" : "shutdown_timeout"),
+                 field_number("connections", daemon->server.admission.open));
     bool has_ended = has_drained || cut_short(daemon);
+    daemon->has_failed = health_has_failed(daemon);
     if (plan.hands_over)
-        handover_leave(daemon->listener_set, &daemon->server);
+        hand_over(daemon);
     return has_ended;
 }

@@ -19,40 +19,42 @@ void admission_set_limits(struct admission *admission, const struct settings *se
 {
     long wanted = settings->max_connections;
     if (wanted > capacity)
-        log_warning("descriptor limit is too low for max_connections max_connections=%ld room=%ld",
-                    wanted, capacity);
+        log_warning("descriptor limit is too low for max_connections",
+                    field_number("max_connections", wanted), field_number("room", capacity));
     admission->is_limited_by_descriptors = wanted == 0 || wanted > capacity;
     admission->limit = admission->is_limited_by_descriptors ? capacity : wanted;
     admission->client_limit = settings->max_connections_per_client;
 }
 
-static const char *describe_limit(char text[static 64], const struct admission *admission,
-                                  enum refusal refusal)
+static bool refuse(struct admission *admission, const struct applicant *applicant,
+                   enum refusal refusal)
 {
+    atomic_fetch_add(&applicant->listener->counters->refused[refusal], 1);
+    if (!log_limit_allows(&admission->refusals[refusal], 1))
+        return false;
     bool is_total = refusal == REFUSED_MAX_CONNECTIONS;
-    if (!is_total && refusal != REFUSED_MAX_CONNECTIONS_PER_CLIENT)
-        return "";
-    snprintf(text, 64, " limit=%ld%s",
-             is_total ? (long)admission->limit : (long)admission->client_limit,
-             is_total && admission->is_limited_by_descriptors ? " cause=\"descriptor limit\"" : "");
-    return text;
-}
-
-static bool refuse(struct admission *admission, const struct listener *listener,
-                   const struct address *client, enum refusal refusal)
-{
-    atomic_fetch_add(&listener->counters->refused[refusal], 1);
-    log_limited(&admission->refusals[refusal], 1, "limit reached key=%s%s listener=%s client=%s",
-                refusal_names[refusal], describe_limit((char[64]){ 0 }, admission, refusal),
-                QUOTED(listener->name), ADDRESS_TEXT(client));
+    bool has_limit = is_total || refusal == REFUSED_MAX_CONNECTIONS_PER_CLIENT;
+    long limit = is_total ? admission->limit : admission->client_limit;
+    log_write(&(struct log_record){
+        .level = LEVEL_WARNING,
+        .message = "limit reached",
+        .fields = FIELDS(field_text("key", refusal_names[refusal]),
+                         field_if(has_limit, field_number("limit", limit)),
+                         field_if(is_total && admission->is_limited_by_descriptors,
+                                  field_text("cause", "descriptor limit")),
+                         field_text("listener", applicant->listener->name),
+                         field_address("client", applicant->address)),
+        .limit = &admission->refusals[refusal],
+        .connection_id = applicant->id,
+    });
     return false;
 }
 
-bool admit_proxy(struct admission *admission, const struct listener *listener,
-                 const struct address *peer)
+bool admit_proxy(struct admission *admission, const struct applicant *applicant)
 {
-    return networks_contain(&listener->settings->proxy_trusted.networks, peer) ||
-           refuse(admission, listener, peer, REFUSED_PROXY_TRUSTED);
+    return networks_contain(&applicant->listener->settings->proxy_trusted.networks,
+                            applicant->address) ||
+           refuse(admission, applicant, REFUSED_PROXY_TRUSTED);
 }
 
 static int compare_clients(const void *a, const void *b)
@@ -97,29 +99,28 @@ static void free_client_place(struct admission *admission, const struct in6_addr
     pthread_mutex_unlock(&admission->clients_lock);
 }
 
-bool admit_client(struct admission *admission, const struct listener *listener,
-                  const struct address *client, struct ticket *ticket)
+bool admit_client(struct admission *admission, const struct applicant *applicant,
+                  struct ticket *ticket)
 {
-    enum access access = listener_access(listener, client);
+    enum access access = listener_access(applicant->listener, applicant->address);
     if (access == ACCESS_DENIED || access == ACCESS_NOT_ALLOWED)
-        return refuse(admission, listener, client,
-                      access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
+        return refuse(admission, applicant, access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
     long limit = admission->client_limit;
     if (limit == 0)
         return true;
-    ticket->has_client_place = take_client_place(admission, &client->ip, limit);
+    ticket->has_client_place = take_client_place(admission, &applicant->address->ip, limit);
     return ticket->has_client_place ||
-           refuse(admission, listener, client, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
+           refuse(admission, applicant, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
 }
 
-bool admit_connection(struct admission *admission, const struct listener *listener,
-                      const struct address *client, struct ticket *ticket)
+bool admit_connection(struct admission *admission, const struct applicant *applicant,
+                      struct ticket *ticket)
 {
     long limit = admission->limit;
     long open = admission->open;
     while (open < limit && !ticket->has_place)
         ticket->has_place = atomic_compare_exchange_weak(&admission->open, &open, open + 1);
-    return ticket->has_place || refuse(admission, listener, client, REFUSED_MAX_CONNECTIONS);
+    return ticket->has_place || refuse(admission, applicant, REFUSED_MAX_CONNECTIONS);
 }
 
 void admission_release(struct admission *admission, const struct ticket *ticket,

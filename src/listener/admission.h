@@ -14,7 +14,7 @@ struct admission {
     atomic_bool is_limited_by_descriptors;
     atomic_long client_limit;
     pthread_mutex_t clients_lock;
-    void *clients; /* a tsearch tree, used only while there is a limit for each */
+    void *clients; /* a tsearch tree, used only with max_connections_per_client */
     struct log_limit refusals[REFUSAL_COUNT];
 };
 
@@ -29,12 +29,17 @@ void admission_init(struct admission *);
 /* A lower limit evicts nobody. `capacity` is what the descriptor limit leaves room for. */
 void admission_set_limits(struct admission *, const struct settings *, long capacity);
 
-/* Each refusal is counted and logged. A connection needs admit_client and admit_connection; one
- * from a proxy needs admit_proxy, and its client is judged once the header has named it. */
-bool admit_proxy(struct admission *, const struct listener *, const struct address *peer);
-bool admit_client(struct admission *, const struct listener *, const struct address *client,
-                  struct ticket *);
-bool admit_connection(struct admission *, const struct listener *, const struct address *client,
-                      struct ticket *);
+/* A connection that asks to get in. */
+struct applicant {
+    const struct listener *listener;
+    const struct address *address;
+    uint64_t id;
+};
+
+/* Each refusal is counted and logged. A connection needs admit_client and admit_connection. One
+ * from a proxy needs admit_proxy first, and admit_client once the header has named its client. */
+bool admit_proxy(struct admission *, const struct applicant *);
+bool admit_client(struct admission *, const struct applicant *, struct ticket *);
+bool admit_connection(struct admission *, const struct applicant *, struct ticket *);
 
 void admission_release(struct admission *, const struct ticket *, const struct address *client);

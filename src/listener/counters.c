@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+struct worker_counters *counters_of_worker(struct counters *counters, unsigned worker)
+{
+    if (!counters->by_worker[worker])
+        counters->by_worker[worker] = calloc_aligned(1, sizeof(struct worker_counters));
+    return counters->by_worker[worker];
+}
+
 void counter_registry_init(struct counter_registry *registry, unsigned worker_count)
 {
     TAILQ_INIT(&registry->all);
@@ -18,8 +25,7 @@ struct counters *counter_registry_use(struct counter_registry *registry, const c
         if (strcmp(counters->name, name) == 0)
             break;
     if (!counters) {
-        counters = calloc_aligned(1, sizeof *counters +
-                                         registry->worker_count * sizeof(struct worker_counters));
+        counters = calloc(1, sizeof *counters + registry->worker_count * sizeof(void *));
         if (!counters)
             return NULL;
         snprintf(counters->name, sizeof counters->name, "%s", name);
@@ -36,6 +42,8 @@ void counter_registry_prune(struct counter_registry *registry)
         next = TAILQ_NEXT(each, link);
         if (each->users == 0) {
             TAILQ_REMOVE(&registry->all, each, link);
+            for (unsigned i = 0; i < registry->worker_count; i++)
+                free(each->by_worker[i]);
             free(each);
         }
     }

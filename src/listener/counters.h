@@ -1,4 +1,4 @@
-/* What a listener has done. Counters go by the listener's name, so they outlive a reload. */
+/* What each listener has done. Counters go by the listener's name, so they outlive a reload. */
 #pragma once
 
 #include "base/macros.h"
@@ -11,33 +11,37 @@
 
 typedef _Atomic uint64_t counter;
 
-/* One worker's share. Only that worker writes it, so it needs no locked instruction. */
-struct worker_counters {
-    _Alignas(CACHE_LINE) counter received_bytes;
-    counter sent_bytes;
-    counter accepted;
-    counter datagrams;
-    counter handshakes_succeeded;
-    counter handshakes_failed;
-    counter closed[CLOSE_REASON_COUNT];
-    counter dropped[DROP_REASON_COUNT];
-};
-
+/* For a counter that only one thread writes, which therefore needs no locked instruction. */
 static inline void counter_add(counter *own, uint64_t amount)
 {
     atomic_store_explicit(own, atomic_load_explicit(own, memory_order_relaxed) + amount,
                           memory_order_release);
 }
 
-struct counters {
-    char name[LISTENER_NAME_MAX + 1];
-    atomic_uint users;              /* listeners */
-    counter refused[REFUSAL_COUNT]; /* any thread adds to these */
-    TAILQ_ENTRY(counters) link;
-    struct worker_counters by_worker[];
+/* One worker's share of a listener's counters. Only that worker writes it; a scrape sums them. */
+struct worker_counters {
+    _Alignas(CACHE_LINE) counter received_bytes;
+    counter sent_bytes;
+    counter accepted;
+    counter datagrams;
+    counter handshakes[HANDSHAKE_RESULT_COUNT];
+    counter closed[CLOSE_REASON_COUNT];
+    counter dropped[DROP_REASON_COUNT];
 };
 
-/* For the main thread only. */
+struct counters {
+    char name[LISTENER_NAME_MAX + 1];
+    atomic_uint users;              /* listeners of this name, old and new */
+    counter refused[REFUSAL_COUNT]; /* Any thread adds to these, with atomic_fetch_add. */
+    TAILQ_ENTRY(counters) link;
+    /* NULL until that worker has served the listener, so that unused pairs cost no memory. */
+    struct worker_counters *_Atomic by_worker[];
+};
+
+/* For that worker's own thread. NULL without memory. */
+struct worker_counters *counters_of_worker(struct counters *, unsigned worker);
+
+/* The counters of all listeners. For the main thread only. */
 struct counter_registry {
     TAILQ_HEAD(, counters) all;
     unsigned worker_count;
@@ -48,5 +52,5 @@ void counter_registry_init(struct counter_registry *, unsigned worker_count);
 /* The counters of that name, with one more user. NULL without memory. */
 struct counters *counter_registry_use(struct counter_registry *, const char *name);
 
-/* Frees those whose listener and connections are all gone. */
+/* Frees the counters whose listener and connections are all gone. */
 void counter_registry_prune(struct counter_registry *);

@@ -2,15 +2,13 @@
 
 #include "base/datagram.h"
 #include "base/socket.h"
+#include "listener/socket_buffer.h"
 
 #include <errno.h>
 #include <event2/util.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* A burst must not be lost in echod and blamed on the network. net.core.rmem_max caps it. */
-enum { UDP_BUFFER_SIZE = 4 * 1024 * 1024 };
 
 static struct listen_socket *give_up(int fd)
 {
@@ -52,24 +50,32 @@ struct listen_socket *listen_socket_adopt(int fd)
 }
 
 /* A socket that shares its port would take clients from the other, so it listens only later. */
-struct listen_socket *listen_socket_open(const struct address *address, enum protocol protocol,
-                                         int backlog, bool shares_port)
+struct listen_socket *listen_socket_open(const struct address *address,
+                                         const struct listen_options *options)
 {
-    bool is_tcp = protocol == PROTOCOL_TCP;
+    bool is_tcp = options->protocol == PROTOCOL_TCP;
     union socket_address native;
     socklen_t size = address_to_socket(address, &native);
     int fd = socket(native.any.sa_family, (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
+    socket_buffer_set(fd, options->protocol, options->buffer_size);
     /* On UDP, SO_REUSEADDR would let a second daemon take the port unnoticed. */
-    bool is_open =
-        socket_set(fd, SOL_SOCKET, SO_REUSEADDR, is_tcp) &&
-        socket_set(fd, SOL_SOCKET, SO_REUSEPORT, shares_port) && prepare(fd, protocol, address) &&
-        (is_tcp || socket_set(fd, SOL_SOCKET, SO_RCVBUF, UDP_BUFFER_SIZE)) &&
-        (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-        bind(fd, &native.any, size) == 0 && (!is_tcp || shares_port || listen(fd, backlog) == 0) &&
-        socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
-    return is_open ? wrap(fd, protocol) : give_up(fd);
+    bool is_open = socket_set(fd, SOL_SOCKET, SO_REUSEADDR, is_tcp) &&
+                   socket_set(fd, SOL_SOCKET, SO_REUSEPORT, options->shares_port) &&
+                   prepare(fd, options->protocol, address) &&
+                   (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+                   bind(fd, &native.any, size) == 0 &&
+                   (!is_tcp || options->shares_port || listen(fd, options->backlog) == 0) &&
+                   socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
+    return is_open ? wrap(fd, options->protocol) : give_up(fd);
+}
+
+void listen_socket_size_buffers(struct listen_socket *socket, long size)
+{
+    if (size || socket->has_sized_buffers || !socket->is_activated)
+        socket_buffer_set(socket->fd, socket->protocol, size);
+    socket->has_sized_buffers = size;
 }
 
 void listen_socket_share_port(const struct listen_socket *socket, bool shares)

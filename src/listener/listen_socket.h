@@ -11,13 +11,22 @@ struct listen_socket {
     struct address address;
     struct rate_table *rates; /* for UDP, and only for the worker that has the socket */
     bool is_activated;        /* systemd holds it too, so it outlives this process */
+    bool has_sized_buffers;   /* by socket_buffer, and not by the socket unit */
     unsigned references;
 };
 
-/* Binds and listens. NULL, with errno. `shares_port` needs listen_socket_share_port on the others.
- */
-struct listen_socket *listen_socket_open(const struct address *, enum protocol, int backlog,
-                                         bool shares_port);
+struct listen_options {
+    enum protocol protocol;
+    int backlog;
+    long buffer_size; /* socket_buffer */
+    bool shares_port; /* This needs listen_socket_share_port on the sockets that it overlaps. */
+};
+
+/* Binds and listens. NULL, with errno. */
+struct listen_socket *listen_socket_open(const struct address *, const struct listen_options *);
+
+/* Applies socket_buffer, which accepted sockets inherit. */
+void listen_socket_size_buffers(struct listen_socket *, long size);
 
 /* Takes a listening socket that was passed in, also when it fails. NULL, with errno. */
 struct listen_socket *listen_socket_adopt(int fd);

@@ -1,5 +1,6 @@
 #include "listener/listener.h"
 
+#include "service/table.h"
 #include "settings/compare.h"
 #include "settings/place.h"
 #include "tls/context.h"
@@ -34,12 +35,16 @@ struct listener *listener_new(const struct listener_settings *settings,
                               struct self_signed *self_signed, struct listener *const *others,
                               size_t other_count, struct error *error)
 {
+    const struct service *service = service_for(settings, error);
+    if (!service)
+        return NULL;
     struct listener *listener = malloc(sizeof *listener);
     if (!listener) {
         fail_memory(error);
         return NULL;
     }
     *listener = (struct listener){ .settings = settings,
+                                   .service = service,
                                    .protocol = settings->protocol,
                                    .port = (uint16_t)settings->port,
                                    .references = 1 };

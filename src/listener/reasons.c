@@ -14,6 +14,7 @@ const char *const close_reason_names[CLOSE_REASON_COUNT] = {
     [CLOSED_SHUTDOWN] = "shutdown",
     [CLOSED_SHUTDOWN_TIMEOUT] = "shutdown_timeout",
     [CLOSED_HANDED_OVER] = "handed_over",
+    [CLOSED_COMPLETED] = "completed",
 };
 
 const char *const refusal_names[REFUSAL_COUNT] = {
@@ -33,3 +34,5 @@ const char *const drop_reason_names[DROP_REASON_COUNT] = {
     [DROPPED_OWN_SOURCE_PORT] = "own_source_port",
     [DROPPED_SEND_FAILED] = "send_failed",
 };
+
+const char *const handshake_result_names[HANDSHAKE_RESULT_COUNT] = { "success", "failure" };

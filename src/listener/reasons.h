@@ -15,6 +15,7 @@ enum close_reason {
     CLOSED_SHUTDOWN,
     CLOSED_SHUTDOWN_TIMEOUT,
     CLOSED_HANDED_OVER,
+    CLOSED_COMPLETED,
     CLOSE_REASON_COUNT
 };
 
@@ -40,6 +41,9 @@ enum drop_reason {
     NOT_DROPPED = DROP_REASON_COUNT
 };
 
+enum handshake_result { HANDSHAKE_SUCCEEDED, HANDSHAKE_FAILED, HANDSHAKE_RESULT_COUNT };
+
+extern const char *const handshake_result_names[HANDSHAKE_RESULT_COUNT];
 extern const char *const close_reason_names[CLOSE_REASON_COUNT];
 extern const char *const refusal_names[REFUSAL_COUNT];
 extern const char *const drop_reason_names[DROP_REASON_COUNT];

@@ -1,14 +1,11 @@
 #include "listener/server.h"
 
 #include "base/memory.h"
+#include "base/socket.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-struct load {
-    _Alignas(CACHE_LINE) atomic_long connections;
-};
 
 bool server_init(struct server *server, unsigned worker_count, struct error *error)
 {
@@ -16,14 +13,18 @@ bool server_init(struct server *server, unsigned worker_count, struct error *err
     admission_init(&server->admission);
     counter_registry_init(&server->registry, worker_count);
     chooser_init(&server->chooser, worker_count);
-    server->loads = calloc_aligned(worker_count, sizeof *server->loads);
-    return server->loads || fail_memory(error);
+    server->gauges = calloc_aligned(worker_count, sizeof *server->gauges);
+    if (!server->gauges)
+        return fail_memory(error);
+    for (unsigned i = 0; i < worker_count; i++)
+        server->gauges[i].buffers.budget = &server->buffer_budget;
+    return true;
 }
 
 void server_clear(struct server *server)
 {
     counter_registry_prune(&server->registry);
-    free(server->loads);
+    free(server->gauges);
 }
 
 void server_configure(struct server *server, const struct settings *settings, long capacity)
@@ -31,6 +32,7 @@ void server_configure(struct server *server, const struct settings *settings, lo
     admission_set_limits(&server->admission, settings, capacity);
     server->chooser_kind = settings->chooser;
     server->busy_poll = settings->busy_poll_us * MICROSECOND;
+    server->buffer_budget.limit = (long long)settings->max_buffer_mib * MEBIBYTE;
 }
 
 bool server_admit(struct server *server, struct accepted_socket *accepted, int fd,
@@ -42,14 +44,16 @@ bool server_admit(struct server *server, struct accepted_socket *accepted, int f
     accepted->fd = fd;
     accepted->client = *client;
     accepted->worker = -1;
+    accepted->id = ++server->last_connection_id;
     accepted->listener = listener_retain(listener);
     accepted->handover = handover;
 
     struct admission *admission = &server->admission;
     bool is_from_proxy = listener->settings->proxy_protocol && !handover;
-    if ((is_from_proxy ? admit_proxy(admission, listener, client)
-                       : admit_client(admission, listener, client, &accepted->ticket)) &&
-        admit_connection(admission, listener, client, &accepted->ticket))
+    const struct applicant applicant = { listener, client, accepted->id };
+    if ((is_from_proxy ? admit_proxy(admission, &applicant)
+                       : admit_client(admission, &applicant, &accepted->ticket)) &&
+        admit_connection(admission, &applicant, &accepted->ticket))
         return true;
     server_dismiss(server, accepted);
     return false;
@@ -77,10 +81,10 @@ bool server_place(struct server *server, struct accepted_socket *accepted)
         unsigned worker = (chosen + i) % server->worker_count;
         /* Counted first, since the worker may be done with it before the write returns. */
         accepted->worker = (int16_t)worker;
-        atomic_fetch_add(&server->loads[worker].connections, 1);
+        atomic_fetch_add(&server->gauges[worker].connections, 1);
         if (loop_post(group_loop(server->workers, worker), accepted))
             return true;
-        atomic_fetch_sub(&server->loads[worker].connections, 1);
+        atomic_fetch_sub(&server->gauges[worker].connections, 1);
     }
     accepted->worker = -1;
     return false;
@@ -91,7 +95,10 @@ void server_dismiss(struct server *server, const struct accepted_socket *accepte
     /* First, so that a client which sees the close finds its place free. */
     admission_release(&server->admission, &accepted->ticket, &accepted->client);
     if (accepted->worker >= 0)
-        atomic_fetch_sub(&server->loads[accepted->worker].connections, 1);
+        atomic_fetch_sub(&server->gauges[accepted->worker].connections, 1);
+    /* A clean end would tell a client that is still owed bytes that it has them all. */
+    if (accepted->handover && accepted->handover->unsent_size > 0)
+        socket_reset_on_close(accepted->fd);
     close(accepted->fd);
     listener_release(accepted->listener);
     free(accepted->handover);
@@ -99,5 +106,5 @@ void server_dismiss(struct server *server, const struct accepted_socket *accepte
 
 long server_load(const struct server *server, unsigned worker)
 {
-    return server->loads[worker].connections;
+    return server->gauges[worker].connections;
 }

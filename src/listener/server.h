@@ -1,44 +1,59 @@
-/* What the main thread, the bosses and the workers share, and how a connection passes between. */
+/* The state that the main thread, the bosses and the workers share, and how an accepted socket
+ * passes from a boss to a worker. */
 #pragma once
 
 #include "listener/admission.h"
+#include "listener/buffer_budget.h"
 #include "listener/listener.h"
+#include "listener/turn_histogram.h"
 #include "loop/chooser.h"
 #include "loop/group.h"
+
+/* What other threads may know of one worker. The bosses write the first cache line too. */
+struct worker_gauges {
+    _Alignas(CACHE_LINE) atomic_long connections; /* with those still in its pipe */
+    _Alignas(CACHE_LINE) struct buffer_account buffers;
+    struct turn_histogram turns;
+};
 
 struct server {
     struct admission admission;
     struct chooser chooser;
-    struct group *workers;
+    _Atomic uint64_t last_connection_id;
+    struct buffer_budget buffer_budget;
+    _Alignas(CACHE_LINE) struct group *workers;
     unsigned worker_count;
-    struct load *loads;
+    struct worker_gauges *gauges; /* one for each worker */
     atomic_int chooser_kind;
     _Atomic nanos busy_poll;
     struct counter_registry registry;
     struct log_limit handshake_failures;
     struct log_limit drops[DROP_REASON_COUNT];
 
-    /* Set before the loops are told to drain. */
+    /* The main thread sets these before it tells the loops to drain. */
     nanos quiet_period;
     atomic_bool is_handing_over;
 };
 
-/* What a connection brings from an earlier process. */
+/* What a connection carries from one process to the next in a restart. */
 struct handover_state {
-    uint64_t echoed;
+    const struct service *service; /* It stays the same even if the listener's has changed. */
+    uint64_t sent;
     nanos opened_at;
     const char *unsent;
     size_t unsent_size;
 };
 
-/* The record in a worker's inbox. It owns a descriptor, a reference and a place in admission. */
+/* The record in a worker's inbox. It owns the descriptor, a reference to the listener, and a
+ * place within the connection limits. */
 struct accepted_socket {
     int fd;
     struct address client;
     int16_t worker; /* negative until it is placed */
     struct ticket ticket;
+    uint64_t id;
     struct listener *listener;
-    struct handover_state *handover; /* one allocation, or NULL */
+    struct handover_state *handover; /* one allocation; NULL for a new connection */
 };
 
 /* On a zeroed server. server_clear is needed either way, and comes after the workers and every
@@ -49,15 +64,16 @@ void server_clear(struct server *);
 /* At start and on each reload. `capacity` is what the descriptor limit leaves room for. */
 void server_configure(struct server *, const struct settings *, long capacity);
 
-/* Takes the descriptor and the history, if any. False: it was refused, and is closed. */
+/* Fills the record, which takes the descriptor and any hand-over state, and checks the limits and
+ * the access lists. False: the client was refused, and its socket is closed. */
 bool server_admit(struct server *, struct accepted_socket *, int fd, const struct address *client,
                   struct listener *, struct handover_state *);
 
-/* Posts to the chosen worker or, if its pipe is full, the next. False: the caller still owns it. */
+/* Posts the record to the chosen worker or, if its pipe is full, to the next.
+ * False: every pipe is full, and the caller still owns the record. */
 bool server_place(struct server *, struct accepted_socket *);
 
-/* The one way out for all that an accepted socket owns. */
+/* Closes the socket, and releases all else that the record owns. */
 void server_dismiss(struct server *, const struct accepted_socket *);
 
-/* The connections of one worker, with those still in its pipe. */
 long server_load(const struct server *, unsigned worker);

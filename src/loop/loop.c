@@ -1,7 +1,9 @@
 #include "loop/loop.h"
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "loop/inbox.h"
+#include "loop/polling.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -9,9 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-
-/* Enough for OpenSSL. The default of 8 MiB adds up over a thousand workers. */
-enum { STACK_SIZE = 1024 * 1024 };
 
 struct call {
     void (*function)(void *state, void *argument);
@@ -46,7 +45,7 @@ static void release_caller(struct loop *loop)
 {
     pthread_mutex_lock(&loop->call_lock);
     atomic_store(&loop->call, NULL);
-    pthread_cond_signal(&loop->call_answered);
+    pthread_cond_broadcast(&loop->call_answered);
     pthread_mutex_unlock(&loop->call_lock);
 }
 
@@ -99,29 +98,13 @@ static bool open_base(struct loop *loop, struct error *error)
 {
     if (!inbox_open(&loop->inbox, loop->role->record_size))
         return fail_errno(error, "cannot make the pipe of %s", loop->name);
-    loop->base = event_base_new();
+    loop->base = polling_base_new(false);
     if (!loop->base)
         return fail_errno(error, "cannot make the event base of %s", loop->name);
     loop->inbox_event =
         event_new(loop->base, loop->inbox.read_end, EV_READ | EV_PERSIST, on_inbox, loop);
     if (!loop->inbox_event || event_add(loop->inbox_event, NULL) < 0)
         return fail_errno(error, "cannot watch the pipe of %s", loop->name);
-    return true;
-}
-
-static bool start_thread(struct loop *loop, struct error *error)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    int result = pthread_create(&loop->thread, &attributes, run, loop);
-    pthread_attr_destroy(&attributes);
-    if (result != 0) {
-        errno = result;
-        return fail_errno(error, "cannot start the thread %s", loop->name);
-    }
-    loop->started = true;
-    pthread_setname_np(loop->thread, loop->name);
     return true;
 }
 
@@ -142,7 +125,8 @@ struct loop *loop_start(const struct loop_role *role, unsigned index, void *shar
 
     if (open_base(loop, error))
         loop->state = role->create(loop, shared, error);
-    if (loop->state && start_thread(loop, error))
+    loop->started = loop->state && thread_start(&loop->thread, loop->name, run, loop, error);
+    if (loop->started)
         return loop;
     loop_free(loop);
     return NULL;
@@ -210,10 +194,12 @@ void loop_call(struct loop *loop, void (*function)(void *state, void *argument),
 {
     const struct call call = { function, argument };
     pthread_mutex_lock(&loop->call_lock);
+    while (atomic_load(&loop->call))
+        pthread_cond_wait(&loop->call_answered, &loop->call_lock);
     if (!loop_has_ended(loop)) {
         atomic_store(&loop->call, &call);
         inbox_wake(&loop->inbox);
-        while (atomic_load(&loop->call))
+        while (atomic_load(&loop->call) == &call)
             pthread_cond_wait(&loop->call_answered, &loop->call_lock);
     }
     pthread_mutex_unlock(&loop->call_lock);
@@ -237,7 +223,9 @@ void loop_finish(struct loop *loop)
 
 void loop_fail(struct loop *loop, const char *cause)
 {
-    log_error("thread failed thread=%s cause=\"%s: %m\"", loop->name, cause);
+    char what[ERROR_LINE_SIZE];
+    snprintf(what, sizeof what, "%s: %m", cause);
+    log_error("thread failed", field_text("thread", loop->name), field_text("cause", what));
     atomic_store(&loop->failed, true);
     loop_finish(loop);
 }

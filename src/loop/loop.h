@@ -52,7 +52,7 @@ nanos loop_check_pulse(struct loop *);
 /* What the role's `create` made. For other threads only once the loop has ended. */
 void *loop_state(const struct loop *);
 
-/* The thread that started the loop. Runs a function on the loop's thread, unless that has ended,
+/* Any other thread. Runs a function on the loop's thread, unless that has ended,
  * and waits for it. */
 void loop_call(struct loop *, void (*function)(void *state, void *argument), void *argument);
 

@@ -10,7 +10,6 @@
 
 #define PROGRESS_INTERVAL (500 * MILLISECOND)
 #define PROGRESS_CHECK (10 * MILLISECOND)
-#define MEBIBYTE (1024.0 * 1024.0)
 
 struct hand {
     pthread_t thread;

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, HOUR_MS = 1000 * HOUR };
-enum { UNIX_PATH_LENGTH_MAX = 107, ALPN_NAME_MAX = 255, TEXT_MAX = 2048 };
+enum { UNIX_PATH_LENGTH_MAX = 107, ALPN_NAME_MAX = 255, SERVICE_NAME_MAX = 32, TEXT_MAX = 2048 };
 
 #define BYTE_COUNT_MAX ((long)MIN(LONG_MAX, 1000000000000000LL))
 
@@ -89,21 +89,23 @@ const struct key keys[] = {
     { PROCESS(chooser, choice), .initial = "round-robin", .choices = choosers },
     { PROCESS(max_connections, integer), .initial = "0", .max = INT_MAX },
     { PROCESS(max_connections_per_client, integer), .initial = "0", .max = INT_MAX },
+    { PROCESS(max_buffer_mib, integer), .initial = "256", .max = 1024 * 1024 },
     { PROCESS(busy_poll_us, integer), .initial = "0", .max = SECOND / MICROSECOND },
     { PROCESS(log_level, choice), .initial = "info", .choices = log_level_names },
+    { PROCESS(log_format, choice), .initial = "text", .choices = log_format_names },
     { PROCESS(shutdown_delay, seconds), .initial = "0", .max = DAY },
     { PROCESS(shutdown_quiet_period, seconds), .initial = "2", .max = DAY },
     { PROCESS(shutdown_timeout, seconds), .initial = "15", .max = DAY },
     { PROCESS(control_socket, path), .max = UNIX_PATH_LENGTH_MAX, .needs_restart = true },
-    { PROCESS(metrics_port, optional_integer), .initial = "none", .max = 65535,
-      .needs_restart = true },
-    { PROCESS(metrics_address, hosts), .initial = "127.0.0.1", .needs = &with_metrics,
-      .needs_restart = true },
+    { PROCESS(metrics_port, optional_integer), .initial = "none", .max = 65535 },
+    { PROCESS(metrics_address, hosts), .initial = "127.0.0.1", .needs = &with_metrics },
 
     { LISTENER(port, integer), .initial = "8007", .max = 65535 },
     { LISTENER(address, hosts), .initial = "*" },
     { LISTENER(protocol, choice), .initial = "tcp", .choices = protocol_names },
     { LISTENER(name, label), .max = LISTENER_NAME_MAX },
+    { LISTENER(service, label), .initial = "echo", .max = SERVICE_NAME_MAX },
+    { LISTENER(socket_buffer, integer), .initial = "0", .max = INT_MAX / 2 },
     { TCP(backlog, integer), .initial = "4096", .min = 1, .max = 65535 },
     { TCP(idle_timeout, seconds), .initial = "0", .max = YEAR },
     { TCP(tcp_keepalive, seconds), .initial = "0", .max = 32767 },

@@ -135,13 +135,8 @@ static bool read_choice(const struct reading *reading, const char *text, void *v
         *(int *)value = found;
         return true;
     }
-    char list[ERROR_LINE_SIZE / 4] = "";
-    for (size_t i = 0; choices[i]; i++) {
-        const char *separator = choices[i + 1] ? ", " : " or ";
-        snprintf(list + strlen(list), sizeof list - strlen(list), "%s\"%s\"", i ? separator : "",
-                 choices[i]);
-    }
-    return kind_refuse(reading, text, "use %s", list);
+    char list[TEXT_CHOICES_SIZE];
+    return kind_refuse(reading, text, "use %s", text_list_choices(list, choices));
 }
 
 static void write_choice(const struct key *key, const void *value, FILE *file)

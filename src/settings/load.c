@@ -1,5 +1,6 @@
 #include "settings/load.h"
 
+#include "base/cgroup.h"
 #include "base/text.h"
 #include "settings/keys.h"
 #include "settings/kinds.h"
@@ -11,6 +12,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* The file, or one -o. */
@@ -191,6 +193,9 @@ static void read_defaults(struct settings *settings, struct error *error)
         if (key->initial)
             key->kind->read(&reading, key->initial, key_value(key, &settings->top));
     }
+
+    unsigned memory_mib = cgroup_memory_mib(CGROUP_MEMBERSHIP, CGROUP_MOUNT_POINT);
+    settings->max_buffer_mib = MIN(settings->max_buffer_mib, (long)MAX(memory_mib / 4, 1));
 
     const char *folders = getenv("RUNTIME_DIRECTORY");
     if (!folders || *folders != '/')

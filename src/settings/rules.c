@@ -156,15 +156,15 @@ static bool check_distinct(const struct listener_settings *listener,
     return true;
 }
 
-static void warn_of_unused_certificate(const struct settings *settings)
+void rules_log_warnings(const struct settings *settings)
 {
     const char *unused = settings->top.tls.ssl_certificate;
     for (size_t i = 0; i < settings->listener_count; i++)
         if (settings->listeners[i].ssl)
             return;
     if (unused)
-        log_warning("ssl_certificate is unused, since no listener serves TLS file=%s",
-                    QUOTED(unused));
+        log_warning("ssl_certificate is unused, since no listener serves TLS",
+                    field_text("file", unused));
 }
 
 void rules_apply(struct settings *settings, struct error *error)
@@ -181,6 +181,4 @@ void rules_apply(struct settings *settings, struct error *error)
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (key_origin(key, &settings->top)->source == FROM_COMMAND_LINE)
             check_override_has_effect(settings, key, error);
-    if (error->count == 0)
-        warn_of_unused_certificate(settings);
 }

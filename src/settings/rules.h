@@ -4,3 +4,6 @@
 #include "settings/settings.h"
 
 void rules_apply(struct settings *, struct error *);
+
+/* Logs what is valid but probably a slip. Call it once the log has its level and format. */
+void rules_log_warnings(const struct settings *);

@@ -56,7 +56,9 @@ struct listener_settings {
     struct hosts address;
     int protocol;
     const char *name; /* NULL: made from the port, once that is known */
+    const char *service;
     long backlog;
+    long socket_buffer;
     nanos idle_timeout;
     nanos tcp_keepalive;
     nanos handshake_timeout;
@@ -92,6 +94,8 @@ struct settings {
     long max_connections_per_client;
     long busy_poll_us;
     int log_level;
+    int log_format;
+    long max_buffer_mib;
     nanos shutdown_delay;
     nanos shutdown_quiet_period;
     nanos shutdown_timeout;

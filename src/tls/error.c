@@ -22,12 +22,19 @@ static int cause_as_errno(unsigned long code)
     return ERR_GET_REASON(code) == ERR_R_MALLOC_FAILURE ? ENOMEM : 0;
 }
 
-bool fail_tls(struct error *error, const char *format, ...)
+bool tls_error_is_shortage(void)
 {
     int cause = cause_as_errno(ERR_peek_error());
-    if (error_is_shortage(cause)) {
+    if (!error_is_shortage(cause))
+        return false;
+    errno = cause;
+    return true;
+}
+
+bool fail_tls(struct error *error, const char *format, ...)
+{
+    if (tls_error_is_shortage()) {
         ERR_clear_error();
-        errno = cause;
         return fail_errno(error, "cannot set up TLS");
     }
     char what[ERROR_LINE_SIZE];

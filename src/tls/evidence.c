@@ -1,7 +1,5 @@
 #include "tls/evidence.h"
 
-#include "base/log.h"
-
 #include <openssl/ssl.h>
 #include <stdio.h>
 #include <string.h>
@@ -125,23 +123,24 @@ static const char *name_cipher(SSL *session, const unsigned char *code)
     return cipher ? SSL_CIPHER_get_name(cipher) : NULL;
 }
 
-static void put_codes(FILE *file, const char *key, const unsigned char *codes, size_t size,
-                      const char *(*name_of)(SSL *, const unsigned char *), SSL *session)
+/* Two-byte codes by name, with commas between. */
+static const char *list_codes(char *text, size_t capacity, const unsigned char *codes, size_t size,
+                              const char *(*name_of)(SSL *, const unsigned char *), SSL *session)
 {
+    *text = '\0';
     for (size_t at = 0; at + 1 < size; at += 2) {
+        char number[sizeof "0xffff"];
+        snprintf(number, sizeof number, "0x%02x%02x", codes[at], codes[at + 1]);
         const char *name = name_of(session, codes + at);
-        fprintf(file, "%s", at == 0 ? key : ",");
-        if (name)
-            fprintf(file, "%s", name);
-        else
-            fprintf(file, "0x%02x%02x", codes[at], codes[at + 1]);
+        size_t length = strlen(text);
+        snprintf(text + length, capacity - length, "%s%s", at ? "," : "", name ? name : number);
     }
+    return text;
 }
 
-static void put_text(FILE *file, const char *key, const char *text)
+static const char *unless_empty(const char *text)
 {
-    if (*text)
-        fprintf(file, " %s=%s", key, QUOTED(text));
+    return *text ? text : NULL;
 }
 
 static const char *name_alert(int alert)
@@ -151,25 +150,27 @@ static const char *name_alert(int alert)
                                                          : SSL_alert_desc_string_long(alert);
 }
 
-const char *tls_evidence_format(char text[static TLS_EVIDENCE_TEXT_SIZE],
-                                const struct tls_evidence *evidence, SSL *session)
+struct fields tls_evidence_describe(struct tls_evidence_report *report, const char *reason,
+                                    const struct tls_evidence *evidence, SSL *session)
 {
-    FILE *file = fmemopen(text, TLS_EVIDENCE_TEXT_SIZE, "w");
-    if (!file)
-        return "";
-    *text = '\0';
-    if (evidence->verify_error)
-        put_text(file, "verify", X509_verify_cert_error_string(evidence->verify_error));
-    put_text(file, "subject", evidence->subject);
-    put_text(file, "issuer", evidence->issuer);
-    put_text(file, "sni", evidence->sni);
-    if (evidence->alert_direction != ALERT_NONE)
-        put_text(file, evidence->alert_direction == ALERT_SENT ? "alert_sent" : "alert_received",
-                 name_alert(evidence->alert));
-    put_text(file, "alpn", evidence->alpn);
-    put_codes(file, " versions=", evidence->versions, evidence->versions_size, name_version,
-              session);
-    put_codes(file, " ciphers=", evidence->ciphers, evidence->ciphers_size, name_cipher, session);
-    fclose(file);
-    return text;
+    const char *versions = list_codes(report->versions, sizeof report->versions, evidence->versions,
+                                      evidence->versions_size, name_version, session);
+    const char *ciphers = list_codes(report->ciphers, sizeof report->ciphers, evidence->ciphers,
+                                     evidence->ciphers_size, name_cipher, session);
+    const char *alert_key =
+        evidence->alert_direction == ALERT_SENT ? "alert_sent" : "alert_received";
+    const struct field fields[COUNT_OF(report->fields)] = {
+        field_text("reason", reason),
+        field_if(evidence->verify_error,
+                 field_text("verify", X509_verify_cert_error_string(evidence->verify_error))),
+        field_text("subject", unless_empty(evidence->subject)),
+        field_text("issuer", unless_empty(evidence->issuer)),
+        field_text("sni", unless_empty(evidence->sni)),
+        field_if(evidence->alert_direction != ALERT_NONE,
+                 field_text(alert_key, name_alert(evidence->alert))),
+        field_text("alpn", unless_empty(evidence->alpn)),
+        field_text("versions", unless_empty(versions)),
+        field_long_text("ciphers", unless_empty(ciphers)),
+    };
+    return (struct fields){ memcpy(report->fields, fields, sizeof fields), COUNT_OF(fields) };
 }

@@ -1,6 +1,8 @@
 /* What a handshake showed of the client, so that one log line is enough to mend it. */
 #pragma once
 
+#include "base/fields.h"
+
 #include <openssl/types.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,11 +28,16 @@ void tls_evidence_install(SSL_CTX *, int verify_mode, bool takes_any);
 /* The session fills it until this is called again, with NULL. */
 void tls_evidence_attach(SSL *, struct tls_evidence *);
 
-enum { TLS_EVIDENCE_TEXT_SIZE = 3072 };
+/* The evidence as fields for the log, and the text that they point at. */
+struct tls_evidence_report {
+    struct field fields[9];
+    char versions[128];
+    char ciphers[FIELD_LONG_TEXT_MAX];
+};
 
-/* As key=value pairs for the log, each after a space. */
-const char *tls_evidence_format(char text[static TLS_EVIDENCE_TEXT_SIZE],
-                                const struct tls_evidence *, SSL *);
+/* The first field is `reason`. The result lasts as long as the report and the evidence. */
+struct fields tls_evidence_describe(struct tls_evidence_report *, const char *reason,
+                                    const struct tls_evidence *, SSL *);
 
 /* A distinguished name as RFC 2253 text, cut to fit. Returns its length. */
 size_t tls_format_name(char *text, size_t size, const X509_NAME *);

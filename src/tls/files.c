@@ -40,7 +40,7 @@ static bool use_chain(struct tls_builder *builder, const char *path)
                         "certificate first",
                         path);
     if (X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(builder->context))) < 0)
-        log_warning("certificate has expired file=%s", QUOTED(path));
+        log_warning("certificate has expired", field_text("file", path));
     return true;
 }
 

@@ -84,7 +84,7 @@ static void log_fingerprint(const char *kind, const X509 *certificate)
     char text[3 * EVP_MAX_MD_SIZE] = "";
     if (X509_digest(certificate, EVP_sha256(), digest, &size))
         OPENSSL_buf2hexstr_ex(text, sizeof text, NULL, digest, size, ':');
-    log_info("self-signed certificate key=%s sha256=%s", kind, text);
+    log_info("self-signed certificate", field_text("key", kind), field_text("sha256", text));
 }
 
 bool self_signed_make(struct self_signed *made, struct error *error)

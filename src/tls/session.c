@@ -75,8 +75,8 @@ enum tls_result tls_session_handshake(SSL *session, struct tls_wire *wire)
     return SSL_get_error(session, result) == SSL_ERROR_WANT_READ ? TLS_NEEDS_INPUT : TLS_FAILED;
 }
 
-enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *text, size_t capacity,
-                                 size_t *size)
+enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *payload,
+                                 size_t capacity, size_t *size)
 {
     attach(session, wire);
     /* A stale error from another session would turn a harmless wait into a failure. */
@@ -85,7 +85,7 @@ enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *text
     /* Without read-ahead, OpenSSL holds no whole record that it has not handed out. */
     while (wire->received_size > 0) {
         size_t part;
-        if (SSL_read_ex(session, text + *size, capacity - *size, &part)) {
+        if (SSL_read_ex(session, payload + *size, capacity - *size, &part)) {
             *size += part;
             continue;
         }
@@ -96,17 +96,17 @@ enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *text
     return TLS_NEEDS_INPUT;
 }
 
-bool tls_session_write(SSL *session, struct tls_wire *wire, const char *text, size_t size)
+bool tls_session_write(SSL *session, struct tls_wire *wire, const char *payload, size_t size)
 {
     attach(session, wire);
     size_t written;
-    return SSL_write_ex(session, text, size, &written);
+    return SSL_write_ex(session, payload, size, &written);
 }
 
 void tls_session_close(SSL *session, struct tls_wire *wire)
 {
     attach(session, wire);
     /* A fatal error also puts a session back into the handshake state. */
-    if (SSL_is_init_finished(session))
+    if (SSL_is_init_finished(session) && !(SSL_get_shutdown(session) & SSL_SENT_SHUTDOWN))
         SSL_shutdown(session);
 }

@@ -23,7 +23,7 @@ enum tls_result {
     TLS_FAILED,      /* see tls_error_take; the session can only be freed */
 };
 
-/* On the main thread, before the first session. False without memory. */
+/* Before the first session, on one thread at a time. False without memory. */
 bool tls_sessions_prepare(void);
 
 /* Free the result with SSL_free. */
@@ -34,10 +34,10 @@ enum tls_result tls_session_handshake(SSL *, struct tls_wire *);
 
 /* Decrypts all that was received. `capacity` must exceed received_size + TLS_RECORD_SIZE, since
  * the session may hold the start of a record. Whatever the result, *size bytes are good. */
-enum tls_result tls_session_read(SSL *, struct tls_wire *, char *text, size_t capacity,
+enum tls_result tls_session_read(SSL *, struct tls_wire *, char *payload, size_t capacity,
                                  size_t *size);
 
-bool tls_session_write(SSL *, struct tls_wire *, const char *text, size_t size);
+bool tls_session_write(SSL *, struct tls_wire *, const char *payload, size_t size);
 
-/* Sends close_notify, if the session is in a state to. */
+/* Sends close_notify, once, if the session is in a state to. */
 void tls_session_close(SSL *, struct tls_wire *);

@@ -24,12 +24,13 @@ def test_smallest_run_writes_a_table_and_a_chart(tmp_path):
         pytest.skip("the benchmark needs two CPUs")
     subprocess.run([sys.executable, "-B", "-m", "bench", "--build", binary().parent,
                     "--out", tmp_path, "--peers", "socat", "--parts", "latency", "workers",
+                    "crowds", "--crowd-scale", "0.05",
                     "--rounds", "1", "--seconds", "0.3"], cwd=SOURCE_ROOT, check=True, timeout=120)
 
     machine, *tables = (tmp_path / "results.md").read_text().strip().split("\n\n")
     assert re.search(r"CPUs .* Linux .* echod \d.*; socat \d", machine)
-    latency, workers = ([line.strip("| ").split(" | ") for line in table.splitlines()]
-                        for table in tables)
+    latency, workers, crowds = ([line.strip("| ").split(" | ") for line in table.splitlines()]
+                                for table in tables)
     assert latency[0] == ["Workload", "Unit", "echod", "socat", "echod, polling"]
     assert workers[0] == ["Workload", "Unit", "1 worker", "2 workers"]
     rows = latency[2:] + workers[2:]
@@ -37,6 +38,11 @@ def test_smallest_run_writes_a_table_and_a_chart(tmp_path):
     for _, _, first, *others in rows:
         assert re.fullmatch(r"[1-9][\d,]*", first)
         assert others and all(re.fullmatch(r"[1-9][\d,]* \(\d+\.\d\d\)", each) for each in others)
+
+    assert [row[0].split()[1] for row in crowds[2:]] == ["ClientHellos", "clients", "streams"]
+    for _, median, percentile, longest, progress in crowds[2:]:
+        assert float(median) <= float(percentile) <= float(longest)
+        assert progress.endswith("a second")
 
     chart = ElementTree.parse(tmp_path / "performance.svg")
     assert set(latency[0][2:]) < {label.text for label in chart.iter(f"{SVG}text")}

@@ -1,6 +1,7 @@
 """The control socket, and --reload and --status, which use it."""
 
 import fcntl
+import json
 import os
 import re
 import signal
@@ -12,7 +13,9 @@ import pytest
 
 from harness.daemon import RELOAD_FAILED
 from harness.launcher import EXIT_FAILURE, EXIT_USAGE
-from harness.waiting import PATIENCE
+from harness.log import FIELD
+from harness.machine import require_descriptors
+from harness.waiting import PATIENCE, wait_until
 
 NOBODY = 65534
 
@@ -41,9 +44,9 @@ def call_as_nobody(path):
         os.seteuid(0)
 
 
-def command(echod, daemon, flag):
+def command(echod, daemon, *flags):
     """The path is given too, so that no fault can lead to the machine's own daemon."""
-    return echod.run("-c", daemon.config_path, flag,
+    return echod.run("-c", daemon.config_path, *flags,
                      "-o", f"control_socket={daemon.settings['control_socket']}")
 
 
@@ -216,3 +219,75 @@ def test_callers_that_hang_up_free_their_places(echod, control):
             caller.sendall(request)
     assert command(echod, daemon, "--status").returncode == 0
     daemon.process.wait_for_descriptors(baseline)
+
+
+def test_status_as_json_has_the_same_facts(echod, control, tls):
+    daemon = echod.start(control_socket=control, listeners=[{"name": 'a "1"'}, {"name": "2"} | tls])
+    assert daemon.connect("2").echoes()
+    status = json.loads(command(echod, daemon, "--status", "--json").stdout)
+    assert status.pop("uptime") >= 0 and status.pop("version")
+    assert status == {
+        "pid": daemon.process.pid, "state": "running", "connections": 1,
+        "listeners": [{"name": name, "protocol": "tcp", "address": f"127.0.0.1:{each.port}",
+                       "ssl": each.is_tls, "activated": False}
+                      for name, each in zip(['a "1"', "2"], daemon.listeners)],
+        "workers": [{"worker": 0, "connections": 1}, {"worker": 1, "connections": 0}]}
+
+
+def list_clients(echod, daemon):
+    return json.loads(command(echod, daemon, "--clients", "--json").stdout)
+
+
+def test_clients_lists_each_open_connection_as_text_and_as_json(echod, control, tls):
+    daemon = echod.start(control_socket=control, shutdown_timeout=0.1, listeners=[
+        {"name": "secure"} | tls, {"name": "slow", "delay_ms": 600_000}])
+    assert command(echod, daemon, "--clients").stdout == "" and list_clients(echod, daemon) == []
+    secure, slow = daemon.connect("secure"), daemon.connect("slow")
+    assert secure.echoes(bytes(10))
+    slow.send(bytes(7))
+    wait_until(lambda: list_clients(echod, daemon)[1]["received"], "the daemon to read")
+
+    rows = list_clients(echod, daemon)
+    lines = [dict(FIELD.findall(" " + line))
+             for line in command(echod, daemon, "--clients").stdout.splitlines()]
+    for row, line in zip(rows, lines, strict=True):
+        assert list(row) == list(line)
+        assert row.pop("seconds") >= 0 and row.pop("rtt_ms") > 0
+        assert all(str(value) == line[key] for key, value in row.items())
+    assert rows == [
+        {"id": 1, "listener": "secure", "client": secure.name, "worker": 0, "received": 10,
+         "sent": 10, "buffered": 0, "tls_version": "TLSv1.3"},
+        {"id": 2, "listener": "slow", "client": slow.name, "worker": 1, "received": 7, "sent": 0,
+         "buffered": 7}]
+
+
+def test_clients_misses_nobody_while_others_leave(echod, control):
+    require_descriptors(2000)
+    daemon = echod.start(control_socket=control, log_level="info")
+    clients = [daemon.connect() for _ in range(1500)]
+    assert clients[-1].echoes() and clients[-2].echoes()
+    with call(control) as caller:
+        caller.sendall(b"clients json\n")
+        for client in reversed(clients[::3]):
+            client.reset()
+        rows = json.loads(caller.makefile().read().removeprefix("ok\n"))
+    names = [row["client"] for row in rows]
+    assert len(set(names)) == len(names)
+    assert set(names) >= {client.name for client in clients[1::3] + clients[2::3]}
+
+
+def test_a_stuck_worker_holds_up_the_list_of_clients_but_not_the_status(echod, control):
+    daemon = echod.start(control_socket=control)
+    assert daemon.connect().echoes()
+    with call(control) as caller:
+        with daemon.process.stalled("echod-work-0"):
+            caller.sendall(b"clients\n")
+            wait_until(lambda: daemon.process.threads("echod-clients"), "the listing to begin")
+            assert command(echod, daemon, "--status").returncode == 0
+        assert caller.makefile().read().startswith("ok\nid=1 ")
+
+
+@pytest.mark.parametrize("flags", [[], ["--check"], ["--reload"]])
+def test_json_needs_status_or_clients(echod, flags):
+    assert "--status or --clients" in echod.refusal("-c", echod.config(), "--json", *flags,
+                                                    status=EXIT_USAGE)

@@ -83,7 +83,8 @@ def test_start_serves_or_exits_1_naming_the_shortage(echod, fuse, everything):
         echod.close()
         assert not everything["control_socket"].exists()
     assert fuse.failed_calls >= {"calloc", "aligned_alloc", "socket", "pipe2", "signalfd",
-                                 "event_base_new", "pthread_create", "SSL_CTX_new", "evhttp_new"}
+                                 "event_base_new", "pthread_create", "SSL_CTX_new",
+                                 "event_base_new_with_config", "timerfd_create"}
 
 
 def test_making_a_certificate_fails_cleanly(echod, fuse):
@@ -99,7 +100,10 @@ def test_making_a_certificate_fails_cleanly(echod, fuse):
 
 def talk(daemon, settings):
     """True if the whole stream came back. False if the connection ended before that."""
-    client = daemon.connect_tcp(receive_buffer=4096)
+    try:
+        client = daemon.connect_tcp(receive_buffer=4096)
+    except ConnectionResetError:
+        return False
     expected = (b"hi\n" if "greeting" in settings else b"") + BLOCK[:settings.get("close_after")]
     try:
         if "proxy_protocol" in settings:
@@ -115,6 +119,8 @@ def talk(daemon, settings):
     received = client.wait_until_dropped()
     client.close()
     assert expected.startswith(received)
+    # A client that was refused has no bytes to lose. For any other, a clean end would be a lie.
+    assert received == expected or not client.saw_fin or daemon.log.find("limit reached")
     return received == expected
 
 
@@ -157,7 +163,7 @@ def test_failure_to_hold_back_bytes_gives_none_of_them_to_another_client(echod, 
     assert "realloc" in fuse.failed_calls
 
 
-def test_a_batch_loses_one_connection_at_most_and_outlives_its_ring(echod, fuse, transport):
+def test_a_batch_loses_no_connection_and_outlives_its_ring(echod, fuse, transport):
     for _ in fuse.each_call():
         daemon = echod.start(env=fuse.env, worker_threads=1, **transport)
         if daemon.log.find("io_uring unused"):
@@ -168,12 +174,11 @@ def test_a_batch_loses_one_connection_at_most_and_outlives_its_ring(echod, fuse,
             for client in clients:
                 client.send(client.name.encode())
             fuse.light()
-        survivors = [client for client in clients if gets(client, client.name.encode())]
+        assert all(gets(client, client.name.encode()) for client in clients)
         fuse.put_out()
-        assert len(survivors) == len(clients) - (fuse.failed_call == "realloc")
-        assert all(client.echoes() for client in survivors)
+        assert all(client.echoes() for client in clients)
         echod.close()
-    assert fuse.failed_calls >= {"io_uring_submit", "realloc"}
+    assert "io_uring_submit" in fuse.failed_calls
 
 
 def test_reload_is_applied_whole_or_not_at_all(echod, fuse, everything):
@@ -197,31 +202,57 @@ def test_reload_is_applied_whole_or_not_at_all(echod, fuse, everything):
     assert fuse.failed_calls >= {"calloc", "reallocarray", "fopen", "socket", "SSL_CTX_new"}
 
 
-def ask_status(path):
+def ask(path, request):
     with socket.socket(socket.AF_UNIX) as caller:
         caller.settimeout(PATIENCE)
         caller.connect(str(path))
         try:
-            caller.sendall(b"status\n")
+            caller.sendall(request)
             return caller.makefile().read()
         except ConnectionError:
             return ""
 
 
-def test_control_socket_and_metrics_lose_one_request_at_most(echod, fuse, everything):
+@pytest.mark.parametrize("request_line, start", [(b"status\n", "ok\nechod "),
+                                                 (b"clients\n", "ok\nid=1 ")])
+def test_control_socket_loses_one_request_at_most(echod, fuse, everything, request_line, start):
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, **everything)
+        assert daemon.connect().echoes()
+        baseline = daemon.process.descriptors_at_rest()
+        fuse.light()
+        answer = ask(everything["control_socket"], request_line)
+        fuse.put_out()
+        assert answer.startswith(start) or (
+            fuse.failed_call and (answer == "" or NAMES_THE_SHORTAGE.search(answer)))
+        assert ask(everything["control_socket"], request_line).startswith(start)
+        daemon.process.wait_for_descriptors(baseline)
+        echod.close()
+    assert fuse.failed_calls >= {"accept4", "bufferevent_socket_new", "evbuffer_new"}
+
+
+def test_http_port_loses_one_request_at_most(echod, fuse, everything):
     for _ in fuse.each_call():
         daemon = echod.start(env=fuse.env, **everything)
         baseline = daemon.process.descriptors_at_rest()
         fuse.light()
-        status = ask_status(everything["control_socket"])
-        assert MetricsPort(daemon).total("connections_accepted_total") == 0
-        fuse.put_out()
-        assert status.startswith("ok\nechod ") or (status == "" and fuse.failed_call)
-        assert ask_status(everything["control_socket"]).startswith("ok\nechod ")
-        assert MetricsPort(daemon).ask("/healthz") == (200, "ok\n")
+        try:
+            assert MetricsPort(daemon).total("connections_accepted_total") == 0
+        except ConnectionError:
+            assert fuse.failed_call
         daemon.process.wait_for_descriptors(baseline)
+        fuse.put_out()
+        assert MetricsPort(daemon).ask("/healthz") == (200, "ok\n")
         echod.close()
-    assert fuse.failed_calls >= {"accept4", "bufferevent_socket_new", "evbuffer_new"}
+    assert fuse.failed_calls >= {"accept4", "calloc", "evbuffer_new", "event_add"}
+
+
+def test_bulk_data_of_a_plain_echo_is_spliced_in_pieces_that_gvisor_gets_right(echod, fuse):
+    daemon = echod.start(env=fuse.env, worker_threads=1)
+    fuse.light()
+    assert daemon.connect().echoes(BLOCK * 64)
+    fuse.put_out()
+    assert fuse.largest_splice_out == 64 * 1024
 
 
 def count_survivors(clients):
@@ -231,6 +262,13 @@ def count_survivors(clients):
         survivors += gets(client, BLOCK[number:] + BLOCK[:number]) and client.is_served()
         client.close()
     return survivors
+
+
+def is_served(daemon):
+    try:
+        return daemon.connect().is_served()
+    except ConnectionResetError:
+        return False
 
 
 def start_with_clients(manager, fuse):
@@ -269,7 +307,7 @@ def test_successor_takes_what_it_can_and_logs_the_rest(manager, fuse):
         if is_ready := has_started(successor):
             wait_until(lambda: not manager.store, "the store to be emptied")
             # One for each worker, whose pipe then holds no inherited connection any more.
-            served = [successor.connect().is_served() for _ in range(2)]
+            served = [is_served(successor) for _ in range(2)]
         fuse.put_out()
         if not is_ready:
             manager.catch_up()

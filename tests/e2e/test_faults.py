@@ -218,3 +218,10 @@ def test_a_drain_does_not_wait_for_a_silenced_connection(echod, transport):
     daemon.begin_drain()
     assert client.receive_to_end() == b""
     assert daemon.wait() == 0
+
+
+def test_a_delay_is_never_early(echod):
+    client = echod.start(delay_ms=2.5).connect()
+    for _ in range(100):
+        watch = Stopwatch()
+        assert client.echoes() and watch.seconds >= 0.0025

@@ -10,7 +10,7 @@ import pytest
 
 from harness.clients import Client, open_socket
 from harness.launcher import EXIT_FAILURE, EXIT_SETTINGS
-from harness.machine import require_descriptors
+from harness.machine import descriptor_limit, require_descriptors
 from harness.proxy_headers import BEHIND_PROXY, v2
 from harness.streams import Streams
 
@@ -210,3 +210,14 @@ def test_connection_whose_proxy_header_is_read_during_the_hand_over_is_kept(mana
     assert daemon.wait() == 0
     manager.start(**daemon.settings)
     assert client.echoes()
+
+
+@pytest.mark.parametrize("workers, limit", [(1, 28), (1, 31), (1, 35), (3, 46), (3, 52)])
+def test_restart_works_with_every_descriptor_taken(manager, workers, limit):
+    manager.wrapper = descriptor_limit(limit, limit)
+    daemon = manager.start(worker_threads=workers)
+    clients = []
+    while (client := daemon.connect()).is_served():
+        clients.append(client)
+    manager.restart(daemon)
+    assert clients and all(client.echoes() for client in clients)

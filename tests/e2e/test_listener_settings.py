@@ -18,9 +18,10 @@ TCP_ONLY = {
 }
 UDP_ONLY = {"udp_rate": 5}
 FOR_BOTH = {"port": 7, "address": "::1", "protocol": "tcp+udp", "name": "all",
+            "service": "echo", "socket_buffer": 32768,
             "allow": ["10.0.0.0/8", "localhost"], "deny": ["10.1.0.0/16"]}
 FOR_PROCESS = {
-    "busy_poll_us": 200,
+    "busy_poll_us": 200, "log_format": "json", "max_buffer_mib": 7,
     "boss_threads": 2, "worker_threads": 3, "chooser": "least-connections", "max_connections": 9,
     "max_connections_per_client": 4, "log_level": "error", "shutdown_delay": 1,
     "shutdown_quiet_period": 0.5, "shutdown_timeout": 6, "control_socket": "/run/control",
@@ -186,3 +187,7 @@ def test_printed_settings_hold_every_key_and_load_back_the_same(echod, listening
         else:
             assert values(printed, key) == [value], key
     assert echod.effective(printed) == printed
+
+
+def test_unknown_service_is_refused_with_the_choices(echod):
+    assert refusal(echod, 'service = "ecko";').startswith('FILE:1: service is "ecko"; use "echo"')

@@ -61,11 +61,14 @@ def test_debug_has_one_line_at_open_and_one_at_close(echod, transport, size):
     assert daemon.stop() == 0
 
     opened, closed = [event for event in daemon.log.events if event.get("client") == client.name]
-    common = {"listener": "front", "client": client.name, "worker": "0"}
+    common = {"listener": "front", "client": client.name, "worker": "0", "id": "1"}
     assert (opened.level, opened.message, opened) == ("debug", "opened", common)
     assert 0.09 < float(closed.pop("seconds")) < 60
     assert (closed.level, closed.message) == ("debug", "closed")
-    assert closed == common | {"bytes": str(size), "reason": "eof"}
+    assert list(closed) == ["listener", "client", "worker", "bytes", "reason", "received", "rtt_ms",
+                            "retransmits", "id"]
+    assert 0 < float(closed.pop("rtt_ms")) < 1000 and int(closed.pop("retransmits")) >= 0
+    assert closed == common | {"bytes": str(size), "reason": "eof", "received": str(size)}
 
 
 def test_reset_is_given_as_the_reason(echod, transport):

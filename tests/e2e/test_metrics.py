@@ -1,16 +1,18 @@
 """The HTTP port: counters, health, and the limits that keep it from hurting the echo."""
 
 import contextlib
+import socket
 import ssl
 import subprocess
 
 import pytest
 
-from harness.machine import require_program
+from harness.clients import Client, open_socket
+from harness.machine import require_descriptors, require_program
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, Stopwatch, wait_until
 
-VISITS_MAX = 32
+CONNECTIONS_MAX = 32
 REFUSED = "connections_refused_total"
 EXPECTING = b"POST /healthz HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n"
 CHUNKED = b"POST /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -171,12 +173,12 @@ def test_a_crowd_takes_few_descriptors_and_lets_a_probe_in(daemon, http, visit, 
     client = daemon.connect()
     assert client.echoes()
     before = daemon.process.descriptors_at_rest()
-    for _ in range(3 * VISITS_MAX + 10):
+    for _ in range(3 * CONNECTIONS_MAX + 10):
         visit(start)
     watch = Stopwatch()
     probe = visit(b"GET /healthz HTTP/1.1\r\n\r\n")
     while probe.stays_silent(0.02):
-        assert len(daemon.process.descriptors()) <= before + VISITS_MAX
+        assert len(daemon.process.descriptors()) <= before + CONNECTIONS_MAX
         assert client.echoes()
         # Waiting out each slow client would take 15 s.
         assert watch.seconds < 8
@@ -193,6 +195,70 @@ def test_clients_that_vanish_leave_nothing_behind(daemon, http, visit):
 
 
 def test_open_requests_do_not_hold_up_a_stop(daemon, http, visit):
-    for _ in range(VISITS_MAX + 5):
+    for _ in range(CONNECTIONS_MAX + 5):
         visit(b"GET /met")
     assert daemon.stop() == 0
+
+
+def test_a_slow_client_that_half_closes_gets_the_whole_of_a_long_page(echod):
+    daemon = echod.start(metrics_port=0, listeners=[{}] * 200, log_level="info")
+    with open_socket("127.0.0.1", MetricsPort(daemon).port, receive_buffer=4096) as connection:
+        client = Client(connection)
+        client.send(b"GET /metrics HTTP/1.1\r\n\r\nand more")
+        client.send_fin()
+        head, _, page = client.receive_until_fin(pause=0.001).partition(b"\r\n\r\n")
+    assert b"Content-Length: %d\r\n" % len(page) in head and len(page) > 300_000
+
+
+@pytest.mark.parametrize("request_bytes, status", [
+    (b"GET http://localhost/healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 200"),
+    (b"\r\nGET /healthz HTTP/1.0\nA: b\n c\n\n", b"HTTP/1.0 200"),
+    (CHUNKED + b"5\r\nhello\r\n0\r\nName: value\r\n\r\n", b"HTTP/1.1 405"),
+    (b"BREW /healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 501"),
+    (b"GET /healthz HTTP/1.1\r\nContent-Length: -1\r\n\r\n", b"HTTP/1.1 400"),
+])
+def test_other_forms_of_a_request(visit, request_bytes, status):
+    assert visit(request_bytes).receive_until_fin().startswith(status)
+
+
+def test_a_page_of_many_series_leaves_out_the_zeros(echod):
+    require_descriptors(2000)
+    daemon = echod.start(metrics_port=0, listeners=[{}] * 1000, worker_threads=16, log_level="info")
+    assert daemon.connect().echoes()
+    http = MetricsPort(daemon)
+    page = http.page()
+    assert len(page) < 10_000 and "# TYPE echod_datagrams_total counter\n" in page
+    assert http.total("connections_open", listener=daemon.listener().name, worker="0") == 1
+
+
+def test_turns_are_counted_by_their_length(daemon, http):
+    client = daemon.connect()
+    assert all(client.echoes() for _ in range(50))
+    daemon.process.wait_until_idle()
+    turns = http.total("worker_turn_seconds_count")
+    assert http.total("worker_turn_seconds_bucket", le="+Inf") == turns >= 50
+    assert http.total("worker_turn_seconds_bucket", le="0.1") > turns / 2
+
+
+def is_refused(host, port):
+    with socket.socket() as connection:
+        return connection.connect_ex((host, port)) != 0
+
+
+def test_a_reload_opens_moves_and_closes_the_port(echod):
+    daemon = echod.start()
+    daemon.reload(metrics_port=0)
+    http = MetricsPort(daemon)
+    assert http.total("reloads_total", result="success") == 1
+    for address, is_elsewhere_refused in ("*", False), ("127.0.0.1", True):
+        daemon.reload(metrics_address=address)
+        assert http.ask("/healthz")[0] == 200
+        assert is_refused("127.0.0.2", http.port) == is_elsewhere_refused
+    daemon.reload(metrics_port=None, metrics_address=None)
+    assert is_refused("127.0.0.1", http.port)
+
+
+def test_a_reload_to_a_port_in_use_keeps_the_old_one(daemon, http):
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        assert "metrics_port" in daemon.refused_reload(metrics_port=holder.getsockname()[1])
+    assert http.ask("/healthz")[0] == 200

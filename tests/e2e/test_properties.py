@@ -92,6 +92,7 @@ def random_process_settings(rng):
         {"busy_poll_us": rng.randint(0, 10**6), "log_level": rng.choice(["error", "trace"])},
         *({key: random_seconds(rng, 86400)}
           for key in ("shutdown_delay", "shutdown_quiet_period", "shutdown_timeout")),
+        {"log_format": rng.choice(["text", "json"]), "max_buffer_mib": rng.getrandbits(20)},
         {"control_socket": "/" + random_text(rng)},
         {"metrics_port": 9, "metrics_address": rng.choice(["*", "::1", "localhost"])}]
 
@@ -101,6 +102,7 @@ def random_listener_settings(rng):
         {"address": rng.choice(["*", "localhost", "192.0.2.7", "::"])},
         {"protocol": "tcp+udp", "udp_rate": rng.getrandbits(31)},
         {"backlog": rng.randint(1, 65535), "idle_timeout": random_seconds(rng, 365 * 86400)},
+        {"service": "echo", "socket_buffer": rng.getrandbits(30)},
         {"tcp_keepalive": random_seconds(rng, 32767)},
         {"ssl": True, "ssl_certificate": "/" + random_text(rng), "ssl_key": "/" + random_text(rng),
          "ssl_client_ca": "/ca", "ssl_client_auth": rng.choice(["optional", "require", "any"]),

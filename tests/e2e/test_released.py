@@ -14,9 +14,18 @@ pytestmark = pytest.mark.slow
 
 SUITE_PATIENCE = 1200
 
+NO_NEW_KEY = "it pins the absence of new keys"
+
 # The released tests that do not run, each with its reason.
 LEFT_OUT = {
     "test_failing_calls.py": "it drives a test build, and pins the calls that echod makes inside",
+    "test_listener_settings.py::test_entry_inherits_only_the_keys_of_its_protocol": NO_NEW_KEY,
+    "test_listener_settings.py::test_printed_settings_hold_every_key_and_load_back_the_same":
+        NO_NEW_KEY,
+    "test_properties.py::test_random_settings_use_every_key": NO_NEW_KEY,
+    "test_log.py::test_debug_has_one_line_at_open_and_one_at_close":
+        "it pins the absence of id and the other new fields",
+    "test_manual.py::test_manual_has_every_reason": "it pins the absence of new reasons",
 }
 
 

@@ -3,8 +3,7 @@
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/http.h>
-#include <event2/listener.h>
+#include <event2/event.h>
 #include <fcntl.h>
 #include <liburing.h>
 #include <openssl/err.h>
@@ -26,6 +25,7 @@ static struct fuse {
     atomic_int function; /* counted from the first WRAP */
     atomic_int turn;     /* which of its calls fails; 0: none */
     atomic_int calls[64];
+    atomic_int largest_splice_out;
 } * fuse;
 
 void *__real_mmap(void *, size_t, int, int, int, off_t);
@@ -64,6 +64,19 @@ static bool blows(int function, int cause)
         return blows(__COUNTER__, cause) ? failure : __real_##name arguments;                      \
     }
 
+/* This one never fails. It notes the most that echod has asked to move out of a pipe at once. */
+#define WATCH(name, type, parameters)                                                              \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters;                                                                 \
+    type __wrap_##name parameters
+
+WATCH(splice, ssize_t, (int from, loff_t *a, int to, loff_t *b, size_t size, unsigned flags))
+{
+    if (fuse && fcntl(from, F_GETPIPE_SZ) > 0 && (int)size > fuse->largest_splice_out)
+        fuse->largest_splice_out = (int)size;
+    return __real_splice(from, a, to, b, size, flags);
+}
+
 static void *openssl_null(void)
 {
     if (errno == ENOMEM)
@@ -95,6 +108,7 @@ WRAP(accept4, int, -1, EMFILE, (int a, struct sockaddr *b, socklen_t *c, int d),
 WRAP(pipe2, int, -1, EMFILE, (int *a, int b), (a, b))
 WRAP(eventfd, int, -1, EMFILE, (unsigned a, int b), (a, b))
 WRAP(signalfd, int, -1, EMFILE, (int a, const sigset_t *b, int c), (a, b, c))
+WRAP(timerfd_create, int, -1, EMFILE, (int a, int b), (a, b))
 WRAP(memfd_create, int, -1, EMFILE, (const char *a, unsigned b), (a, b))
 WRAP(io_uring_queue_init, int, -EMFILE, EMFILE, (unsigned a, struct io_uring *b, unsigned c),
      (a, b, c))
@@ -103,17 +117,13 @@ WRAP(pthread_create, int, EAGAIN, EAGAIN,
      (pthread_t *a, const pthread_attr_t *b, void *(*c)(void *), void *d), (a, b, c, d))
 
 WRAP(event_base_new, base_ref, NULL, EMFILE, (void), ())
+WRAP(event_base_new_with_config, base_ref, NULL, EMFILE, (const struct event_config *a), (a))
 WRAP(event_new, struct event *, NULL, ENOMEM,
      (base_ref a, int b, short c, event_callback_fn d, void *e), (a, b, c, d, e))
 WRAP(event_add, int, -1, ENOMEM, (struct event *a, const struct timeval *b), (a, b))
 WRAP(evbuffer_new, struct evbuffer *, NULL, ENOMEM, (void), ())
 WRAP(bufferevent_socket_new, struct bufferevent *, NULL, ENOMEM, (base_ref a, int b, int c),
      (a, b, c))
-WRAP(evhttp_new, struct evhttp *, NULL, ENOMEM, (base_ref a), (a))
-WRAP(evconnlistener_new, struct evconnlistener *, NULL, ENOMEM,
-     (base_ref a, evconnlistener_cb b, void *c, unsigned d, int e, int f), (a, b, c, d, e, f))
-WRAP(evhttp_bind_listener, struct evhttp_bound_socket *, NULL, ENOMEM,
-     (struct evhttp *a, struct evconnlistener *b), (a, b))
 
 WRAP(SSL_CTX_new, SSL_CTX *, openssl_null(), ENOMEM, (const SSL_METHOD *a), (a))
 WRAP(SSL_new, SSL *, openssl_null(), ENOMEM, (SSL_CTX *a), (a))

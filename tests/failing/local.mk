@@ -3,4 +3,4 @@ noinst_PROGRAMS += tests/failing/echod
 tests_failing_echod_SOURCES = src/main.c tests/failing/failing_calls.c
 tests_failing_echod_LDADD = $(echod_LDADD)
 tests_failing_echod_LDFLAGS = $(AM_LDFLAGS) \
-	`$(SED) -n 's/^WRAP.\([A-Za-z0-9_]*\),.*/-Wl,--wrap=\1/p' $(srcdir)/tests/failing/failing_calls.c`
+	`$(SED) -n 's/^W[A-Z]*.\([A-Za-z0-9_]*\),.*/-Wl,--wrap=\1/p' $(srcdir)/tests/failing/failing_calls.c`

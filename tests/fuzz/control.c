@@ -17,9 +17,9 @@ static struct event_base *base;
 static struct control *control;
 static char path[64];
 
-static bool grant_status(void *context, const char *request, struct evbuffer *answer)
+static void grant_status(void *context, struct caller *caller, const char *request)
 {
-    return strcmp(request, "status") == 0;
+    control_answer(caller, &(struct error){ .count = strcmp(request, "status") != 0 });
 }
 
 static void close_control(void)
@@ -51,14 +51,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         event_base_loop(base, EVLOOP_NONBLOCK);
     shutdown(fd, SHUT_WR);
 
-    char answer[sizeof CONTROL_REFUSED] = "";
+    char answer[sizeof CONTROL_REFUSED "\n"] = "";
     while (recv(fd, answer, sizeof answer - 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
         event_base_loop(base, EVLOOP_ONCE);
     close(fd);
 
     if (starts_with(data, size, "status\n") || starts_with(data, size, "status\r\n"))
-        assert(strcmp(answer, CONTROL_OK) == 0);
+        assert(strcmp(answer, CONTROL_OK "\n") == 0);
     else
-        assert(strcmp(answer, CONTROL_REFUSED) == 0 || (!*answer && !memchr(data, '\n', size)));
+        assert(strcmp(answer, CONTROL_REFUSED "\n") == 0 ||
+               (!*answer && !memchr(data, '\n', size)));
     return 0;
 }

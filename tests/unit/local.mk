@@ -12,8 +12,8 @@ endif
 
 tests_unit_units_SOURCES = \
 	tests/unit/address_test.c \
+	tests/unit/cgroup_test.c \
 	tests/unit/chooser_test.c \
-	tests/unit/cpus_test.c \
 	tests/unit/error_test.c \
 	tests/unit/flights_test.c \
 	tests/unit/greeting_test.c \
@@ -33,6 +33,8 @@ tests_unit_units_SOURCES = \
 	tests/unit/settings_syntax_test.c \
 	tests/unit/settings_test.c \
 	tests/unit/suites.h \
-	tests/unit/testing.h
+	tests/unit/testing.h \
+	tests/unit/timers_test.c \
+	tests/unit/tls_session_test.c
 tests_unit_units_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 tests_unit_units_LDADD = libprobe.a libechod.a $(ECHOD_LIBS) $(PROBE_LIBS) $(CHECK_LIBS)

@@ -19,7 +19,7 @@ int main(void)
 {
     SRunner *runner = srunner_create(address_suite());
     srunner_add_suite(runner, chooser_suite());
-    srunner_add_suite(runner, cpus_suite());
+    srunner_add_suite(runner, cgroup_suite());
     srunner_add_suite(runner, flights_suite());
     srunner_add_suite(runner, greeting_suite());
     srunner_add_suite(runner, group_suite());
@@ -33,6 +33,8 @@ int main(void)
     srunner_add_suite(runner, settings_suite());
     srunner_add_suite(runner, settings_syntax_suite());
     srunner_add_suite(runner, error_suite());
+    srunner_add_suite(runner, timers_suite());
+    srunner_add_suite(runner, tls_session_suite());
 
     srunner_run_all(runner, CK_ENV);
     int passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;

@@ -5,7 +5,7 @@
 
 Suite *address_suite(void);
 Suite *chooser_suite(void);
-Suite *cpus_suite(void);
+Suite *cgroup_suite(void);
 Suite *flights_suite(void);
 Suite *greeting_suite(void);
 Suite *group_suite(void);
@@ -19,6 +19,8 @@ Suite *record_suite(void);
 Suite *settings_suite(void);
 Suite *settings_syntax_suite(void);
 Suite *error_suite(void);
+Suite *timers_suite(void);
+Suite *tls_session_suite(void);
 
 /* A suite of one test case, to which the caller adds the tests. */
 Suite *suite_of(const char *name, TCase **tests);

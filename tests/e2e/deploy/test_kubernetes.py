@@ -9,7 +9,8 @@ import textwrap
 
 import pytest
 
-from harness.machine import require_program
+from harness.crowds import push_until_blocked
+from harness.machine import require_descriptors, require_program
 from harness.waiting import PATIENCE, wait_until
 
 from .support import DEPLOY, http_status, running
@@ -112,3 +113,23 @@ def test_config_map_gives_the_ports_probes_and_grace_that_the_deployment_expects
     times = dict(re.findall(r"^shutdown_(\w+) = ([\d.]+);", echod.effective(settings), re.M))
     [grace] = re.findall(r"terminationGracePeriodSeconds: (\d+)", deployment)
     assert float(times["delay"]) + float(times["timeout"]) < int(grace)
+
+
+def test_clients_cannot_drive_the_pod_past_its_memory_limit(network, echod):
+    """The kernel's share is what `ss` shows for the daemon's sockets, accepted or waiting."""
+    require_descriptors(3000)
+    _, block = (MANIFESTS / "configmap.yaml").read_text().split("echod.conf: |\n")
+    [limit] = re.findall(r"limits:\s+memory: (\d+)Mi", (MANIFESTS / "deployment.yaml").read_text())
+    config = echod.write(textwrap.dedent(block))
+    daemon = echod.spawn("-c", config, "-o", "shutdown_delay=0").wait_until_ready()
+    clients = [client for client in (daemon.connect() for _ in range(1100)) if client.is_served()]
+    with daemon.process.stalled("echod-boss"):
+        waiting = [daemon.connect() for _ in range(256)]
+        push_until_blocked(clients + waiting, bytes(16 * 1024 * 1024))
+        sockets = subprocess.check_output(
+            [require_program("ss"), "-tmnH", f"sport = :{daemon.port}"], text=True)
+    sizes = re.findall(r"skmem:\(r(\d+),.*?,f(\d+),w(\d+)", sockets)
+    used = daemon.process.peak_memory() + sum(int(each) for row in sizes for each in row)
+    print(f"{len(sizes)} sockets and echod took {used / 2**20:.0f} MiB")
+    assert len(clients) == 1000 and len(sizes) == 1256
+    assert used < 0.9 * int(limit) * 2**20

@@ -186,6 +186,12 @@ class Client:
         except ConnectionError:
             return self._take(len(self._received))
 
+    def read_for(self, seconds):
+        """What comes is kept for a later call."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self._step(timeout=left)
+
     def stays_silent(self, seconds):
         """True if neither data nor an ending arrives in that time."""
         deadline = time.monotonic() + seconds
@@ -211,6 +217,10 @@ class TlsClient(Client):
         self.tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=hostname,
                                     session=session)
         self._is_established = False
+
+    def send_hello(self):
+        self._decode(b"")
+        self.send(b"")
 
     def handshake(self):
         self._decode(b"")

@@ -10,18 +10,19 @@ from .waiting import PATIENCE
 
 MAKE_SOCKET = """
 import socket, sys
-made = socket.socket(int(sys.argv[1]), socket.SOCK_DGRAM)
+made = socket.socket(int(sys.argv[1]), int(sys.argv[4]))
 made.bind((sys.argv[2], int(sys.argv[3])))
 socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
 """
 
 
-def _bind_beside(daemon, family, host, port):
+def bind_beside(daemon, family, host, port, kind=socket.SOCK_DGRAM):
     """A socket stays in the namespace where it was made, whoever holds it."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         subprocess.run([*network_of(daemon), sys.executable, "-c", MAKE_SOCKET, str(int(family)),
-                        host, str(port)], stdin=theirs, check=True, timeout=PATIENCE)
+                        host, str(port), str(int(kind))], stdin=theirs, check=True,
+                       timeout=PATIENCE)
         return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
 
 
@@ -31,7 +32,7 @@ class UdpClient:
     def __init__(self, host="127.0.0.1", port=0, beside=None):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         if beside:
-            self.socket = _bind_beside(beside, family, host, port)
+            self.socket = bind_beside(beside, family, host, port)
         else:
             self.socket = socket.socket(family, socket.SOCK_DGRAM)
             self.socket.bind((host, port))

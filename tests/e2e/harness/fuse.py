@@ -7,6 +7,7 @@ from .launcher import SOURCE_ROOT, built
 
 FUNCTIONS = re.findall(r"^WRAP\((\w+)", (SOURCE_ROOT / "tests/failing/failing_calls.c").read_text(),
                        re.M)
+MOST_FUNCTIONS = 64
 
 
 class Fuse:
@@ -48,3 +49,7 @@ class Fuse:
     def failed_call(self):
         count = (self._counts or self._shared[2:])[self._function]
         return FUNCTIONS[self._function] if 0 < self._turn <= count else None
+
+    @property
+    def largest_splice_out(self):
+        return self._shared[2 + MOST_FUNCTIONS]

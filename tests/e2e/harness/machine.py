@@ -63,5 +63,5 @@ def network_of(daemon):
 
 
 def kernel_without(feature):
-    """A wrapper. The feature is ipv6 or io_uring."""
+    """A wrapper. The feature is ipv6, io_uring or send_queue."""
     return _checked([sys.executable, without.__file__, feature], "a seccomp filter")

@@ -22,13 +22,14 @@ class Manager:
         if b"sd_notify" not in binary().read_bytes():
             pytest.skip("this echod was built without libsystemd")
         self.launcher = None
+        self.wrapper = []
         self.messages = []
         self.store = {}
         self._activated = []
         self._reserved = []
-        self._path = str(path)
+        self.path = str(path)
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._socket.bind(self._path)
+        self._socket.bind(self.path)
         self._reader = threading.Thread(target=self._read)
 
     def __enter__(self):
@@ -36,7 +37,7 @@ class Manager:
         return self
 
     def __exit__(self, *_):
-        self._socket.sendto(b"", self._path)
+        self._socket.sendto(b"", self.path)
         self._reader.join()
         for each in [self._socket, *self._activated, *self._reserved]:
             each.close()
@@ -69,7 +70,7 @@ class Manager:
     def catch_up(self):
         """Returns once all that was sent so far has been acted on."""
         count = len(self.find("CAUGHT_UP"))
-        self._socket.sendto(b"CAUGHT_UP=1", self._path)
+        self._socket.sendto(b"CAUGHT_UP=1", self.path)
         self.wait_for("CAUGHT_UP", count + 1)
 
     def activate(self, host="127.0.0.1", reuse_port=False):
@@ -98,11 +99,12 @@ class Manager:
         passed += self.store.items()
         parked = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, PARKED) for _, descriptor in passed]
         moves = " ".join(f"{to}<&{at}-" for to, at in enumerate(parked, FIRST_PASSED))
-        environment = {"NOTIFY_SOCKET": self._path} | (env or {})
+        environment = {"NOTIFY_SOCKET": self.path} | (env or {})
         if passed:
             environment |= {"LISTEN_FDS": str(len(passed)),
                             "LISTEN_FDNAMES": ":".join(name for name, _ in passed)}
-        wrapper = [require_program("bash"), "-c", f'LISTEN_PID=$$ exec "$@" {moves}', "bash"]
+        wrapper = [require_program("bash"), "-c", f'LISTEN_PID=$$ exec "$@" {moves}', "bash",
+                   *self.wrapper]
         try:
             return self.launcher.launch(settings, wrapper=wrapper, env=environment,
                                         pass_fds=parked)

@@ -7,7 +7,7 @@ import re
 from .clients import Client, open_socket
 from .waiting import PATIENCE, wait_until
 
-SAMPLE = re.compile(r"echod_(\w+)\{(.*)\} (\d+)")
+SAMPLE = re.compile(r"^echod_(\w+)(?:\{(.*)\})? (\d+)$", re.M)
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
@@ -15,7 +15,14 @@ class MetricsPort:
     """For a daemon that was started with metrics_port = 0."""
 
     def __init__(self, daemon):
-        self.port = int(daemon.log.wait_for("serving metrics")["address"].rpartition(":")[2])
+        self.port = int(daemon.log.wait_for_many(1, "serving metrics")[-1]["address"]
+                        .rpartition(":")[2])
+
+    @classmethod
+    def at(cls, port):
+        made = cls.__new__(cls)
+        made.port = port
+        return made
 
     def connect(self):
         """A raw client, for the caller to close."""

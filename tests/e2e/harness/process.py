@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import re
+import signal
 import socket
 import struct
 import time
@@ -43,6 +44,9 @@ class Process:
     def own_memory(self):
         """Without the pages of files, which the kernel maps and drops as it likes."""
         return int(self._status("RssAnon")) * 1024
+
+    def data_size(self):
+        return int(self._status("VmData")) * 1024
 
     def peak_memory(self):
         return int(self._status("VmHWM")) * 1024
@@ -95,7 +99,7 @@ class Process:
         return {thread: name for thread, name in names.items() if name.startswith(prefix)}
 
     @contextlib.contextmanager
-    def stalled(self, prefix):
+    def stalled(self, prefix, until_exit=False):
         """Holds the threads so named still, while the others run on."""
         threads = self.threads(prefix)
         assert threads
@@ -109,8 +113,22 @@ class Process:
                     pytest.skip("stalling a thread needs ptrace, which this machine forbids")
                 _ptrace(PTRACE_INTERRUPT, thread)
                 os.waitpid(thread, WAIT_ALL)
-                held.callback(_ptrace, PTRACE_DETACH, thread)
+                if until_exit:
+                    held.callback(os.waitpid, thread, WAIT_ALL)
+                else:
+                    held.callback(_ptrace, PTRACE_DETACH, thread)
             yield
+
+    @contextlib.contextmanager
+    def stopped(self):
+        """Holds the whole process still, as a suspended machine would."""
+        self.descriptors_at_rest()
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            wait_until(lambda: _stat_fields(self._root)[0] == "T", "the process to stop")
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
 
     def _copy_descriptor(self, number):
         handle = os.pidfd_open(self.pid)
@@ -130,17 +148,18 @@ class Process:
                 copy.close()
         raise LookupError("the daemon has no such socket")
 
-    def _borrow_other_end(self, client):
+    def borrow_other_end(self, client):
+        """A copy of the daemon's end of this client's connection, for the caller to close."""
         return self._borrow_socket(lambda copy: not _is_listening(copy)
                                    and copy.getpeername() == client.socket.getsockname())
 
     def socket_option(self, client, level, option):
         """An option of the daemon's end of this client's connection."""
-        with self._borrow_other_end(client) as copy:
+        with self.borrow_other_end(client) as copy:
             return copy.getsockopt(level, option)
 
     def shrink_send_buffer(self, client):
-        with self._borrow_other_end(client) as copy:
+        with self.borrow_other_end(client) as copy:
             copy.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
 
     def borrow_listener(self):

@@ -4,7 +4,7 @@ import time
 
 # Only a failing test waits this long, so it can be generous to a loaded machine.
 PATIENCE = 30
-# The daemon's clock is coarse, so its timers may fire this early.
+# The main thread's clock is coarse, so its timers may fire this early.
 TICK = 0.02
 
 

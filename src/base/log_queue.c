@@ -1,0 +1,126 @@
+#include "base/log_queue.h"
+
+#include "base/thread.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* It holds the lines of a start with 4,096 listeners. */
+enum { BUFFER_SIZE = 1024 * 1024 };
+
+/* Callers fill one buffer while the writer empties the other. */
+static struct {
+    bool is_started;
+    pthread_t writer;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool is_finishing;
+    bool has_finished;
+    unsigned filling;
+    size_t size;
+} queue = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
+
+static char buffers[2][BUFFER_SIZE];
+
+static void write_all(const char *bytes, size_t size)
+{
+    while (size > 0) {
+        ssize_t written = write(STDERR_FILENO, bytes, size);
+        if (written > 0) {
+            bytes += written;
+            size -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            /* Another process that shares standard error has made it non-blocking. */
+            poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, -1);
+        } else if (errno != EINTR) {
+            return;
+        }
+    }
+}
+
+/* Up to PIPE_BUF at a time, a pipe keeps whole lines apart from those of other processes. */
+static void write_lines(const char *lines, size_t size)
+{
+    while (size > 0) {
+        const char *last = memrchr(lines, '\n', size < PIPE_BUF ? size : PIPE_BUF);
+        if (!last)
+            last = memchr(lines, '\n', size);
+        size_t piece = (size_t)(last + 1 - lines);
+        write_all(lines, piece);
+        lines += piece;
+        size -= piece;
+    }
+}
+
+static void *run_writer(void *unused)
+{
+    pthread_mutex_lock(&queue.lock);
+    while (queue.size > 0 || !queue.is_finishing) {
+        if (queue.size == 0) {
+            pthread_cond_wait(&queue.changed, &queue.lock);
+            continue;
+        }
+        const char *lines = buffers[queue.filling];
+        size_t size = queue.size;
+        queue.filling = !queue.filling;
+        queue.size = 0;
+        pthread_mutex_unlock(&queue.lock);
+        write_lines(lines, size);
+        pthread_mutex_lock(&queue.lock);
+    }
+    queue.has_finished = true;
+    pthread_cond_broadcast(&queue.changed);
+    pthread_mutex_unlock(&queue.lock);
+    return NULL;
+}
+
+bool log_queue_start(struct error *error)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode))
+        return true;
+    queue.is_started = thread_start(&queue.writer, "echod-log", run_writer, NULL, error);
+    return queue.is_started;
+}
+
+bool log_queue_add(const char *line, size_t size)
+{
+    if (!queue.is_started) {
+        write_all(line, size);
+        return true;
+    }
+    pthread_mutex_lock(&queue.lock);
+    bool fits = size <= BUFFER_SIZE - queue.size;
+    if (fits) {
+        memcpy(buffers[queue.filling] + queue.size, line, size);
+        queue.size += size;
+        pthread_cond_broadcast(&queue.changed);
+    }
+    pthread_mutex_unlock(&queue.lock);
+    return fits;
+}
+
+void log_queue_finish(void)
+{
+    if (!queue.is_started)
+        return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+
+    pthread_mutex_lock(&queue.lock);
+    queue.is_finishing = true;
+    pthread_cond_broadcast(&queue.changed);
+    while (!queue.has_finished &&
+           pthread_cond_timedwait(&queue.changed, &queue.lock, &deadline) == 0)
+        continue;
+    bool has_finished = queue.has_finished;
+    pthread_mutex_unlock(&queue.lock);
+    if (has_finished)
+        pthread_join(queue.writer, NULL);
+}

@@ -1,0 +1,75 @@
+#include "daemon/task.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+#include <sys/eventfd.h>
+#include <time.h>
+
+#define CLOSE_PATIENCE (250 * MILLISECOND)
+
+void task_queue_init(struct task_queue *queue, const char *thread_name, int done_fd)
+{
+    *queue = (struct task_queue){ .thread_name = thread_name, .done_fd = done_fd };
+    STAILQ_INIT(&queue->waiting);
+}
+
+static void *run(void *context)
+{
+    struct task_queue *queue = context;
+    queue->running->run(queue->running);
+    queue->has_run = true;
+    eventfd_write(queue->done_fd, 1);
+    return NULL;
+}
+
+static struct task *take_next(struct task_queue *queue)
+{
+    struct task *task = STAILQ_FIRST(&queue->waiting);
+    if (task)
+        STAILQ_REMOVE_HEAD(&queue->waiting, link);
+    return task;
+}
+
+static void start_next(struct task_queue *queue)
+{
+    while (!queue->running && (queue->running = take_next(queue))) {
+        struct task *task = queue->running;
+        if (task->begin)
+            task->begin(task);
+        if (!thread_start(&queue->thread, queue->thread_name, run, queue, &task->error)) {
+            queue->running = NULL;
+            task->finish(task);
+        }
+    }
+}
+
+void task_queue_add(struct task_queue *queue, struct task *task)
+{
+    STAILQ_INSERT_TAIL(&queue->waiting, task, link);
+    start_next(queue);
+}
+
+void task_queue_poll(struct task_queue *queue)
+{
+    if (!atomic_exchange(&queue->has_run, false))
+        return;
+    pthread_join(queue->thread, NULL);
+    struct task *task = queue->running;
+    queue->running = NULL;
+    task->finish(task);
+    start_next(queue);
+}
+
+bool task_queue_close(struct task_queue *queue)
+{
+    for (struct task *task; (task = take_next(queue));) {
+        fail(&task->error, "echod is stopping");
+        task->finish(task);
+    }
+    nanos deadline = clock_now() + CLOSE_PATIENCE;
+    while (queue->running && !queue->has_run && clock_now() < deadline)
+        nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND }, NULL);
+    task_queue_poll(queue);
+    return !queue->running;
+}

@@ -1,0 +1,33 @@
+/* A service decides what a client gets back. It sees only payload: the core has dealt with the
+ * socket, TLS and the PROXY header, and applies any faults to what the service sends. */
+#pragma once
+
+#include "settings/settings.h"
+
+/* What a service has during one call. It keeps no state of its own between calls. */
+struct service_io {
+    const struct listener_settings *settings;
+    uint64_t position; /* how many bytes the service has sent on this connection */
+    bool is_finished;  /* The service sets this to close the connection once its bytes are sent. */
+    void (*send)(void *target, const char *bytes, size_t size);
+    void *target;
+};
+
+/* Copies the bytes, and never waits. For a datagram, all that one call sends makes one reply. */
+static inline void service_send(struct service_io *io, const char *bytes, size_t size)
+{
+    io->position += size;
+    io->send(io->target, bytes, size);
+}
+
+/* Only the name is required. Input for which a service has no handler is discarded. */
+struct service {
+    const char *name;
+    void (*on_open)(struct service_io *);
+    void (*on_input)(struct service_io *, const char *bytes, size_t size);
+    /* For a service that sends without being asked. It should send `room` bytes. */
+    void (*on_writable)(struct service_io *, size_t room);
+    void (*on_datagram)(struct service_io *, const char *bytes, size_t size);
+    bool can_splice;       /* Its output is its input, so bulk data need not leave the kernel. */
+    bool survives_restart; /* Its plain connections are handed over to the next process. */
+};

@@ -1,0 +1,28 @@
+/* The faults that change when output leaves: delay_ms, jitter_ms, rate_limit and fragment_size.
+ * Only the head of the queue is ever sent, so the bytes stay in order. */
+#pragma once
+
+#include "stream/connection.h"
+
+/* Sets connection->fault_queue if the listener asks for any of these faults. */
+void fault_queue_open(struct connection *);
+
+void fault_queue_add(struct connection *, const char *bytes, size_t size);
+
+/* Sends one small piece, if one is due. Returns whether more is due, which needs a costly turn. */
+bool fault_queue_send_cheaply(struct connection *);
+
+/* Sends what is due, up to one connection's share of a turn. */
+void fault_queue_take_turn(struct connection *);
+
+/* The rest also take a connection that has no queue. */
+
+/* NEVER while the queue is empty, or has to wait for the socket. */
+nanos fault_queue_next_due(const struct connection *);
+
+size_t fault_queue_size(const struct connection *);
+
+/* Reading goes on until the queue is full, or a delay would turn into stop-and-wait. */
+bool fault_queue_is_full(const struct connection *);
+
+void fault_queue_free(struct connection *);

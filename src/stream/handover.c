@@ -1,0 +1,53 @@
+#include "stream/handover.h"
+
+#include "stream/opening.h"
+#include "stream/output.h"
+#include "stream/transport_plain.h"
+
+#include <stdlib.h>
+
+static bool can_be_kept(const struct connection *connection)
+{
+    /* A half-close needs no record: the socket reports it to the next process again. */
+    bool is_half_closed = connection->state == STATE_CLOSING && connection->reason == CLOSED_EOF;
+    return (connection->state == STATE_SERVING || is_half_closed) &&
+           connection->transport == &plain_transport && !connection->fault_queue &&
+           !connection->fault_close && connection->service->survives_restart;
+}
+
+void handover_update(struct connection *connection)
+{
+    struct stream_context *context = connection->context;
+    context->kept_count -= connection->is_kept;
+    connection->is_kept =
+        context->drain_began_at && context->server->is_handing_over && can_be_kept(connection);
+    context->kept_count += connection->is_kept;
+}
+
+void handover_visit_kept(struct stream_context *context, handover_visitor *visit, void *argument)
+{
+    struct connection *each;
+    LIST_FOREACH (each, &context->connections, link) {
+        const struct handover_state state = {
+            .service = each->service,
+            .sent = each->sent,
+            .opened_at = each->opened_at,
+            .unsent = each->unsent ? each->unsent->bytes + each->unsent->start : NULL,
+            .unsent_size = output_unsent_size(each),
+        };
+        if (each->is_kept && !visit(argument, &each->accepted, &state))
+            connection_end(each, CLOSED_ERROR);
+    }
+}
+
+void handover_resume(struct connection *connection)
+{
+    struct handover_state *state = connection->accepted.handover;
+    opening_skip(connection);
+    connection->service = state->service;
+    connection->sent = connection->received = state->sent;
+    connection->opened_at = state->opened_at;
+    output_write(connection, state->unsent, state->unsent_size);
+    free(state);
+    connection->accepted.handover = NULL;
+}

@@ -1,0 +1,103 @@
+#include "stream/lifetime.h"
+
+#include "base/socket.h"
+#include "stream/connection_log.h"
+#include "stream/faults/fault_queue.h"
+#include "stream/handover.h"
+#include "stream/opening.h"
+#include "stream/output.h"
+#include "stream/transport_plain.h"
+#include "stream/work_queue.h"
+
+#include <stdlib.h>
+
+static void begin(struct connection *connection)
+{
+    const struct listener_settings *settings = connection_settings(connection);
+    if (connection->accepted.handover) {
+        log_opened(&connection->accepted);
+        handover_resume(connection);
+        return;
+    }
+    if (settings->tcp_keepalive)
+        socket_keep_alive(connection->accepted.fd, settings->tcp_keepalive);
+    /* Behind a proxy, the step that reads the header logs this, with the real client. */
+    if (!settings->proxy_protocol)
+        log_opened(&connection->accepted);
+    opening_push(connection, "", 0);
+}
+
+struct connection *connection_open(struct stream_context *context,
+                                   const struct accepted_socket *accepted)
+{
+    struct worker_counters *counters =
+        counters_of_worker(accepted->listener->counters, (unsigned)accepted->worker);
+    struct connection *connection = counters ? malloc(sizeof *connection) : NULL;
+    if (!connection) {
+        log_shortage(accepted, &context->shortages);
+        socket_reset_on_close(accepted->fd);
+        server_dismiss(context->server, accepted);
+        return NULL;
+    }
+    *connection = (struct connection){ .context = context,
+                                       .transport = &plain_transport,
+                                       .service = accepted->listener->service,
+                                       .counters = counters,
+                                       .state = STATE_OPENING,
+                                       .queued_for = NOT_QUEUED,
+                                       .accepted = *accepted,
+                                       .opened_at = clock_now() };
+    counter_add(&counters->accepted, 1);
+    LIST_INSERT_HEAD(&context->connections, connection, link);
+    context->connection_count++;
+    begin(connection);
+    return connection;
+}
+
+static void log_closed(const struct connection *connection)
+{
+    const struct tcp_facts tcp = socket_tcp_facts(connection->accepted.fd);
+    const struct fields fields = FIELDS(
+        field_number("worker", connection->accepted.worker),
+        field_number("bytes", connection->sent),
+        field_decimal("seconds", clock_seconds(clock_now() - connection->opened_at), 3),
+        field_text("reason", close_reason_names[connection->reason]),
+        field_number("received", connection->received), field_decimal("rtt_ms", tcp.rtt_ms, 3),
+        field_number("retransmits", tcp.retransmits));
+    log_connection(
+        &connection->accepted,
+        (struct log_record){ .level = LEVEL_DEBUG, .message = "closed", .fields = fields });
+}
+
+static void leave_worker(struct connection *connection)
+{
+    struct stream_context *context = connection->context;
+    if (connection->watched)
+        event_del(&connection->event);
+    if (connection->clock)
+        timer_set(context->timers, &connection->clock->timer, NEVER);
+    work_queue_remove(connection);
+    if (context->next_to_list == connection)
+        context->next_to_list = LIST_NEXT(connection, link);
+    LIST_REMOVE(connection, link);
+    context->connection_count--;
+    context->kept_count -= connection->is_kept;
+}
+
+void connection_destroy(struct connection *connection)
+{
+    opening_abandon(connection);
+    counter_add(&connection->counters->closed[connection->reason], 1);
+    if (log_enabled(LEVEL_DEBUG))
+        log_closed(connection);
+
+    leave_worker(connection);
+    if (connection->transport->release)
+        connection->transport->release(connection);
+    output_free_unsent(connection);
+    fault_queue_free(connection);
+    server_dismiss(connection->context->server, &connection->accepted);
+    free(connection->fault_close);
+    free(connection->clock);
+    free(connection);
+}

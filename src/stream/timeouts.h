@@ -1,0 +1,14 @@
+/* handshake_timeout, idle_timeout, and the quiet period of a drain. A time-out judges the client:
+ * the time in which its bytes waited for echod never counts against it. */
+#pragma once
+
+#include "stream/connection.h"
+
+/* When timeouts_check has next to look. NEVER: no time-out applies. */
+nanos timeouts_next(const struct connection *);
+
+/* Ends the connection if one of them has run out. */
+void timeouts_check(struct connection *);
+
+/* Before an opening connection reads: takes the time that its input waited off the handshake's. */
+void timeouts_credit_wait(struct connection *);

@@ -1,0 +1,82 @@
+#include "stream/turns.h"
+
+#include "stream/batch.h"
+#include "stream/events.h"
+#include "stream/faults/fault_queue.h"
+#include "stream/input.h"
+#include "stream/output.h"
+#include "stream/serving.h"
+#include "stream/splice.h"
+#include "stream/timeouts.h"
+#include "stream/work_queue.h"
+
+/* Older output goes first. Returns whether the connection should then read. */
+static bool begin_turn(struct connection *connection)
+{
+    output_send_unsent(connection);
+    timeouts_credit_wait(connection);
+    return input_is_wanted(connection);
+}
+
+void turns_serve_cheap(struct stream_context *context)
+{
+    struct work_queue *queue = &context->queues[WORK_CHEAP];
+    while (queue->length > 0) {
+        struct connection *readers[RING_CAPACITY];
+        unsigned count = 0;
+        while (count < RING_CAPACITY && queue->length > 0) {
+            struct connection *connection = work_queue_pop(queue);
+            if (begin_turn(connection))
+                readers[count++] = connection;
+            else
+                events_settle(connection);
+        }
+        batch_exchange(context, readers, count);
+        for (unsigned i = 0; i < count; i++)
+            events_settle(readers[i]);
+    }
+}
+
+static void take_costly_turn(struct connection *connection)
+{
+    bool has_room = connection->is_writable && !connection->unsent;
+    connection->is_writable = false;
+    if (begin_turn(connection) && !splice_try_echo(connection))
+        input_read(connection, input_read_size(connection, BULK_READ_SIZE));
+    if (has_room && serving_wants_to_produce(connection))
+        serving_produce(connection);
+    if (connection->fault_queue)
+        fault_queue_take_turn(connection);
+    events_settle(connection);
+}
+
+static enum work_kind next_costly_kind(enum work_kind kind)
+{
+    return kind + 1 < WORK_KIND_COUNT ? kind + 1 : WORK_CHEAP + 1;
+}
+
+/* The kinds take the budget in rotation. One that needs less leaves the rest to the next. */
+void turns_serve_costly(struct stream_context *context, nanos budget)
+{
+    if (!turns_have_waiting(context))
+        return;
+    turn_note_work(context->turn);
+    nanos end = clock_now() + budget;
+    for (int kinds_left = WORK_KIND_COUNT - 1; kinds_left > 0; kinds_left--) {
+        context->last_costly_kind = next_costly_kind(context->last_costly_kind);
+        struct connection *connection;
+        while ((connection = work_queue_pop(&context->queues[context->last_costly_kind]))) {
+            take_costly_turn(connection);
+            if (clock_now() >= end)
+                return;
+        }
+    }
+}
+
+bool turns_have_waiting(const struct stream_context *context)
+{
+    for (size_t kind = 0; kind < WORK_KIND_COUNT; kind++)
+        if (context->queues[kind].length > 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,13 @@
+/* Fair turns. A worker serves all of its cheap work in every turn, but costly work only for a set
+ * time. The rest waits in its queue, so no crowd can hold up a small message for long. */
+#pragma once
+
+#include "stream/context.h"
+
+void turns_serve_cheap(struct stream_context *);
+
+/* Serves at least one waiting connection, if there is one, and more until `budget` is spent. */
+void turns_serve_costly(struct stream_context *, nanos budget);
+
+/* Whether the worker must poll for events instead of sleeping. */
+bool turns_have_waiting(const struct stream_context *);

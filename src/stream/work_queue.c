@@ -1,0 +1,30 @@
+#include "stream/work_queue.h"
+
+void work_queue_add(struct connection *connection, enum work_kind kind)
+{
+    struct work_queue *queue = &connection->context->queues[kind];
+    TAILQ_INSERT_TAIL(&queue->waiting, connection, queue_link);
+    queue->length++;
+    connection->queued_for = kind;
+    /* No time-out may strike while the wait is echod's doing. Its turn sets the timer again. */
+    if (connection->clock && kind != WORK_CHEAP)
+        timer_set(connection->context->timers, &connection->clock->timer, NEVER);
+}
+
+void work_queue_remove(struct connection *connection)
+{
+    if (connection->queued_for == NOT_QUEUED)
+        return;
+    struct work_queue *queue = &connection->context->queues[connection->queued_for];
+    TAILQ_REMOVE(&queue->waiting, connection, queue_link);
+    queue->length--;
+    connection->queued_for = NOT_QUEUED;
+}
+
+struct connection *work_queue_pop(struct work_queue *queue)
+{
+    struct connection *connection = TAILQ_FIRST(&queue->waiting);
+    if (connection)
+        work_queue_remove(connection);
+    return connection;
+}

@@ -1,0 +1,24 @@
+/* A worker is one loop, with the connections and UDP sockets that it serves for all their life. */
+#pragma once
+
+#include "listener/listener_set.h"
+#include "loop/group.h"
+#include "stream/handover.h"
+#include "stream/listing.h"
+#include "stream/streams.h"
+
+/* Its shared state is a struct server, and the records in its inbox are struct accepted_socket. */
+extern const struct loop_role worker_role;
+
+/* The one beyond those of the loop and the streams is the timers'. */
+enum { WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + STREAM_DESCRIPTORS + 1 };
+
+/* The main thread. Returns once every worker has let go of the set before, which may be NULL. */
+void workers_follow(struct group *workers, const struct listener_set *before,
+                    struct listener_set *);
+
+/* Any other thread. Waits for the worker's next turn. A worker that has ended lists nothing. */
+void worker_list(struct loop *worker, struct listing_slice *);
+
+/* Only once the worker has ended. */
+void worker_visit_kept(struct loop *worker, handover_visitor *, void *context);

@@ -1,0 +1,58 @@
+"""A reload that takes long holds up neither health checks, the watchdog nor a stop."""
+
+import contextlib
+import fcntl
+import signal
+
+from harness.metrics_port import MetricsPort
+from harness.waiting import wait_until
+
+
+@contextlib.contextmanager
+def reload_that_waits(daemon, path):
+    """Opening a file waits for its lease, as it might for a slow disk."""
+    with open(path) as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        daemon.send_signal(signal.SIGHUP)
+        wait_until(lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the open")
+        yield
+
+
+def test_health_and_the_watchdog_go_on_while_a_certificate_loads(manager, tls, authority, tmp_path):
+    authorities = tmp_path / "ca.pem"
+    authorities.write_bytes(authority.root.read_bytes())
+    daemon = manager.start({"WATCHDOG_USEC": "200000"}, metrics_port=0, **tls,
+                           ssl_client_ca=authorities, ssl_client_auth="optional")
+    with reload_that_waits(daemon, authorities):
+        assert MetricsPort(daemon).ask("/healthz") == (200, "ok\n")
+        manager.wait_for("WATCHDOG", len(manager.find("WATCHDOG")) + 3)
+        assert daemon.connect().echoes() and not daemon.log.find("reloaded")
+    daemon.log.wait_for("reloaded")
+
+
+def test_signals_during_a_reload_lead_to_one_more(echod):
+    daemon = echod.start(metrics_port=0)
+    with reload_that_waits(daemon, daemon.config_path):
+        for _ in range(5):
+            daemon.send_signal(signal.SIGHUP)
+            assert MetricsPort(daemon).ask("/healthz")[0] == 200
+    daemon.log.wait_for_many(2, "reloaded")
+    daemon.process.wait_until_idle()
+    assert len(daemon.log.find("reloaded")) == 2
+
+
+def test_a_stop_does_not_wait_for_a_reload(echod, socket_directory):
+    daemon = echod.start(control_socket=socket_directory / "control")
+    with reload_that_waits(daemon, daemon.config_path):
+        assert daemon.stop() == 0
+    assert daemon.log.events[-1].message == "stopped"
+    assert not (socket_directory / "control").exists()
+
+
+def test_a_reload_that_ends_during_a_drain_changes_nothing(echod):
+    daemon = echod.start(shutdown_delay=600)
+    with reload_that_waits(daemon, daemon.config_path):
+        daemon.begin_drain()
+    daemon.log.wait_for("reload ignored")
+    assert not daemon.log.find("reloaded")
