@@ -83,6 +83,7 @@ libechod_a_SOURCES = \
 	src/stream/listing.c src/stream/listing.h \
 	src/stream/opening.c src/stream/opening.h \
 	src/stream/output.c src/stream/output.h \
+	src/stream/scheduler.c src/stream/scheduler.h \
 	src/stream/serving.c src/stream/serving.h \
 	src/stream/splice.c src/stream/splice.h \
 	src/stream/splice_pipe.c src/stream/splice_pipe.h \
@@ -95,7 +96,6 @@ libechod_a_SOURCES = \
 	src/stream/transport.h \
 	src/stream/transport_plain.c src/stream/transport_plain.h \
 	src/stream/transport_tls.c src/stream/transport_tls.h \
-	src/stream/turns.c src/stream/turns.h \
 	src/stream/work_queue.c src/stream/work_queue.h \
 	src/accept/activated.c src/accept/activated.h \
 	src/accept/binder.c src/accept/binder.h \

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CALLERS_MAX = 8, REQUEST_MAX = 64, BACKLOG = 128, PATIENCE_SECONDS = 5 };
+enum { CALLERS_MAX = 64, REQUEST_MAX = 64, BACKLOG = 128, PATIENCE_SECONDS = 5 };
 
 struct caller {
     struct control *control;
@@ -41,7 +41,11 @@ static void hang_up(struct bufferevent *stream, void *context)
 
 static void on_trouble(struct bufferevent *stream, short what, void *caller)
 {
-    hang_up(stream, caller);
+    /* A request that waits in the socket came in time, and it is the daemon that was late. */
+    bool is_own_delay = what == (BEV_EVENT_TIMEOUT | BEV_EVENT_READING) &&
+                        socket_unread(bufferevent_getfd(stream)) > 0;
+    if (!is_own_delay || bufferevent_enable(stream, EV_READ) < 0)
+        hang_up(stream, caller);
 }
 
 struct evbuffer *control_text(struct caller *caller)

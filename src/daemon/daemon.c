@@ -29,12 +29,25 @@ static int report(const struct error *error, int status)
     return error->out_of_resources ? EXIT_FAILURE : status;
 }
 
+/* Whoever collects a JSON log wants the reasons for a failed start as JSON too. */
+static void salvage_log_format(const struct settings_source *source)
+{
+    if (settings_source_is_pipe(source))
+        return;
+    struct settings *settings = settings_salvage(source, "format", &(struct error){ 0 });
+    if (settings)
+        log_set_format(settings->log_format);
+    settings_release(settings);
+}
+
 /* Everything that can show the settings to be bad. */
 static bool load(struct daemon *daemon, struct error *error)
 {
     struct settings *settings = settings_load(&daemon->source, error);
-    if (!settings)
+    if (!settings) {
+        salvage_log_format(&daemon->source);
         return false;
+    }
     log_set_format(settings->log_format);
     log_set_level(settings->log_level);
     rules_log_warnings(settings);

@@ -13,7 +13,8 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-/* A feed follows a pulse by one beat, so a loop may miss two before the watchdog trips. */
+/* Each heartbeat feeds systemd's watchdog only if every loop has answered the heartbeat before.
+ * With four in a watchdog period, a loop may miss two of them without harm. */
 enum { BEATS_PER_WATCHDOG = 4 };
 
 static void on_signal(evutil_socket_t fd, short what, void *context)

@@ -1,5 +1,7 @@
 #include "daemon/http_connection.h"
 
+#include "base/socket.h"
+
 #include <errno.h>
 #include <event2/event_struct.h>
 #include <stdlib.h>
@@ -46,7 +48,7 @@ static bool enter(struct http_connection *connection, int fd, enum http_state st
     connection->state = state;
     connection->waiting_since = clock_now();
     event_assign(&connection->event, connection->server->base, fd,
-                 (state == SENDING_ANSWER ? EV_WRITE : EV_READ) | EV_PERSIST, on_socket,
+                 state == SENDING_ANSWER ? EV_WRITE | EV_PERSIST : EV_READ | EV_PERSIST, on_socket,
                  connection);
     return event_add(&connection->event, NULL) == 0;
 }
@@ -150,6 +152,15 @@ void http_connection_open(struct http_connection **place, struct http_server *se
         http_connection_close(connection);
 }
 
+/* The client has done its part, and it is the daemon that was late. */
+static bool waits_for_server(const struct http_connection *connection)
+{
+    int fd = event_get_fd(&connection->event);
+    return connection->state == SENDING_ANSWER
+               ? socket_unacknowledged(fd) == 0
+               : connection->state == READING_REQUEST && socket_unread(fd) > 0;
+}
+
 void http_connection_check_time(struct http_connection *connection, bool is_crowded)
 {
     nanos crowded_patience =
@@ -157,6 +168,8 @@ void http_connection_check_time(struct http_connection *connection, bool is_crow
     nanos now = clock_now();
     if (now < connection->waiting_since + (is_crowded ? crowded_patience : PATIENCE) &&
         now < connection->opened_at + LIFETIME_MAX)
+        return;
+    if (waits_for_server(connection))
         return;
     if (connection->state != AWAITING_CLOSE)
         connection->server->refusals[REFUSED_HTTP_TIMEOUT]++;

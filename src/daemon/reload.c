@@ -12,7 +12,6 @@
 #include "worker/worker.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 struct reload {
     struct task task;
@@ -43,8 +42,7 @@ static void begin(struct task *task)
 /* A pipe is empty the second time, which would pass for a file with no settings. */
 static bool check_source(const struct settings_source *source, struct error *error)
 {
-    struct stat status;
-    if (stat(source->path, &status) == 0 && S_ISFIFO(status.st_mode))
+    if (settings_source_is_pipe(source))
         return fail(error, "%s: a pipe cannot be read again; start echod with a file",
                     source->path);
     return true;
@@ -128,6 +126,8 @@ static void finish(struct task *task)
 {
     struct reload *reload = (struct reload *)task;
     struct daemon *daemon = reload->daemon;
+    if (!reload->caller && !reload->running)
+        daemon->is_hup_waiting = false;
     if (daemon->is_stopping || !reload->set || !apply(daemon, reload->set, &task->error))
         listener_set_free(reload->set);
     settings_release(reload->running);

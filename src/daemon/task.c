@@ -8,6 +8,9 @@
 
 #define CLOSE_PATIENCE (250 * MILLISECOND)
 
+/* A waiting task holds a place on the control socket, and --status must still find one. */
+enum { WAITING_MAX = 24 };
+
 void task_queue_init(struct task_queue *queue, const char *thread_name, int done_fd)
 {
     *queue = (struct task_queue){ .thread_name = thread_name, .done_fd = done_fd };
@@ -26,8 +29,10 @@ static void *run(void *context)
 static struct task *take_next(struct task_queue *queue)
 {
     struct task *task = STAILQ_FIRST(&queue->waiting);
-    if (task)
+    if (task) {
         STAILQ_REMOVE_HEAD(&queue->waiting, link);
+        queue->waiting_count--;
+    }
     return task;
 }
 
@@ -46,7 +51,13 @@ static void start_next(struct task_queue *queue)
 
 void task_queue_add(struct task_queue *queue, struct task *task)
 {
+    if (queue->waiting_count == WAITING_MAX) {
+        fail(&task->error, "%d such requests are waiting already; try again later", WAITING_MAX);
+        task->finish(task);
+        return;
+    }
     STAILQ_INSERT_TAIL(&queue->waiting, task, link);
+    queue->waiting_count++;
     start_next(queue);
 }
 

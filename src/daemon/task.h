@@ -21,6 +21,7 @@ struct task_queue {
     const char *thread_name;
     int done_fd;
     STAILQ_HEAD(, task) waiting;
+    unsigned waiting_count;
     struct task *running;
     pthread_t thread;
     atomic_bool has_run;
@@ -28,6 +29,8 @@ struct task_queue {
 
 /* Each task adds one to the eventfd when it has run. The main thread then calls task_queue_poll. */
 void task_queue_init(struct task_queue *, const char *thread_name, int done_fd);
+
+/* If too many wait already, the task is finished at once, with an error. */
 void task_queue_add(struct task_queue *, struct task *);
 void task_queue_poll(struct task_queue *);
 

@@ -1,5 +1,6 @@
 /* max_buffer_mib: one bound on the bytes that all workers hold for their clients. Each worker
- * counts its own, and tells the others only of large changes, so that they share no busy line. */
+ * counts its own, and tells the others only of large changes, to keep the shared cache line quiet.
+ */
 #pragma once
 
 #include "base/macros.h"

@@ -80,7 +80,7 @@ void listen_socket_size_buffers(struct listen_socket *socket, long size)
 
 void listen_socket_share_port(const struct listen_socket *socket, bool shares)
 {
-    /* There, the option is ReusePort= of the socket unit. */
+    /* On an activated socket, the option belongs to ReusePort= in the socket unit. */
     if (!socket->is_activated)
         socket_set(socket->fd, SOL_SOCKET, SO_REUSEPORT, shares);
 }
@@ -96,7 +96,7 @@ int listen_socket_accept(const struct listen_socket *socket, struct address *cli
     socklen_t size = sizeof peer;
     int fd = accept4(socket->fd, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
     *client = address_from_socket(&peer);
-    /* The client that started echod connected before the listening socket had the option. */
+    /* With socket activation, the first client connected before the listening socket had it. */
     if (fd >= 0 && socket->is_activated)
         socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return fd;

@@ -62,12 +62,12 @@ bool server_admit(struct server *server, struct accepted_socket *accepted, int f
 /* Among equals, the rotation decides. */
 static unsigned choose_worker(struct server *server)
 {
-    unsigned turn = chooser_next(&server->chooser);
+    unsigned next = chooser_next(&server->chooser);
     if (server->chooser_kind == CHOOSE_ROUND_ROBIN)
-        return turn;
-    unsigned least = turn;
+        return next;
+    unsigned least = next;
     for (unsigned i = 1; i < server->worker_count; i++) {
-        unsigned worker = (turn + i) % server->worker_count;
+        unsigned worker = (next + i) % server->worker_count;
         if (server_load(server, worker) < server_load(server, least))
             least = worker;
     }

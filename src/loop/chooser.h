@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct chooser {
-    _Atomic uint64_t turn; /* 64 bits, so that the rotation never wraps */
+    _Atomic uint64_t position; /* 64 bits, so that the rotation never wraps */
     unsigned count;
     bool is_power_of_two;
 };
@@ -17,4 +17,4 @@ void chooser_init(struct chooser *, unsigned count);
 unsigned chooser_next(struct chooser *);
 
 /* How often it has chosen. */
-uint64_t chooser_turns(const struct chooser *);
+uint64_t chooser_choices(const struct chooser *);

@@ -1,5 +1,5 @@
 /* A loop's precise timers. libevent's own are up to 4 ms off, or else cost a system call in every
- * turn. These share one timerfd, which is set only when the earliest time moves forward. */
+ * turn. These share one timerfd, which is set only when a timer is due before it would ring. */
 #pragma once
 
 #include "base/clock.h"

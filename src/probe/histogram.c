@@ -15,7 +15,8 @@ static size_t bucket_of(nanos time)
 static nanos middle_of(size_t bucket)
 {
     size_t shift = MAX(bucket / STEPS, 1) - 1;
-    return (nanos)(((bucket - shift * STEPS) << shift) + ((size_t)1 << shift) / 2);
+    size_t middle = ((bucket - shift * STEPS) << shift) + ((size_t)1 << shift) / 2;
+    return (nanos)middle;
 }
 
 void histogram_add(struct histogram *histogram, nanos time)

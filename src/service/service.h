@@ -4,7 +4,7 @@
 
 #include "settings/settings.h"
 
-/* What a service has during one call. It keeps no state of its own between calls. */
+/* What a service has during one call. A service has no other state than `position`. */
 struct service_io {
     const struct listener_settings *settings;
     uint64_t position; /* how many bytes the service has sent on this connection */
@@ -20,13 +20,19 @@ static inline void service_send(struct service_io *io, const char *bytes, size_t
     io->send(io->target, bytes, size);
 }
 
-/* Only the name is required. Input for which a service has no handler is discarded. */
+/* Only the name is required. Input for which a service has no handler is discarded. What a handler
+ * sends is held until the client takes it, so it should not send much more than it was given. */
 struct service {
     const char *name;
+    /* Once for each connection, after any handshake and greeting. */
     void (*on_open)(struct service_io *);
+    /* For each piece of the client's stream, which may be split anywhere. When that stream ends,
+     * the connection closes, unless the service has on_writable. */
     void (*on_input)(struct service_io *, const char *bytes, size_t size);
-    /* For a service that sends without being asked. It should send `room` bytes. */
+    /* For a service that sends without being asked: whenever all its earlier output has left and
+     * the socket has room. It sends up to `room` bytes. If it sends none, it has finished. */
     void (*on_writable)(struct service_io *, size_t room);
+    /* For each UDP datagram. If it sends nothing, not even 0 bytes, there is no reply. */
     void (*on_datagram)(struct service_io *, const char *bytes, size_t size);
     bool can_splice;       /* Its output is its input, so bulk data need not leave the kernel. */
     bool survives_restart; /* Its plain connections are handed over to the next process. */

@@ -241,7 +241,7 @@ static bool scan_text(struct scanner *scanner)
 
 char *guard_text(const struct document *document)
 {
-    /* At worst, each byte is a number that gains an L. */
+    /* At worst, each byte is a number, which gains libconfig's 64-bit suffix L. */
     char *guarded = calloc(2, strlen(document->text) + 1);
     if (!guarded) {
         fail_memory(document->error);

@@ -67,7 +67,9 @@ static const struct condition with_proxy = { "proxy_protocol", "proxy_protocol =
 static const struct condition with_ending = { "close_after", "close_after or close_on", has_ending,
                                               NULL };
 
-/* _Generic makes a row whose kind does not fit its field's type fail to compile. */
+/* A row starts with its scope. PROCESS is for a field of struct settings. LISTENER is for a field
+ * of struct listener_settings; TCP and UDP narrow that to one protocol, and TLS is for its `tls`.
+ * _Generic makes a row whose kind does not fit its field's type fail to compile. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and members.
 #define FIELD(owner, member, type)                                                                 \
     .kind = &kind_##type, .size = sizeof(type##_value),                                            \

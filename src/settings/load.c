@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* The file, or one -o. */
@@ -324,6 +325,12 @@ static struct settings *read_settings(const struct settings_source *source,
     read_layers(layers, settings, source, salvaged_word, error);
     free(layers);
     return settings;
+}
+
+bool settings_source_is_pipe(const struct settings_source *source)
+{
+    struct stat status;
+    return stat(source->path, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 struct settings *settings_salvage(const struct settings_source *source, const char *word,

@@ -10,6 +10,9 @@ struct settings_source {
     size_t override_count;
 };
 
+/* A pipe cannot be read a second time. */
+bool settings_source_is_pipe(const struct settings_source *);
+
 /* Reports every problem that it finds. The caller holds one reference to the result. */
 struct settings *settings_load(const struct settings_source *, struct error *);
 

@@ -51,6 +51,7 @@ struct hosts {
     bool ipv6_is_optional;
 };
 
+/* The keys that each listener has for itself. */
 struct listener_settings {
     long port;
     struct hosts address;
@@ -86,6 +87,7 @@ struct listener_settings {
     struct origin *origins; /* one for each row of the table of keys */
 };
 
+/* The keys of the whole process, and the listeners. */
 struct settings {
     long boss_threads;
     long worker_threads;

@@ -41,21 +41,21 @@ static bool begin_lingering(struct connection *connection)
 {
     if (connection->buffered > 0 || (!fault_close_wants_reset(connection) && !send_fin(connection)))
         return false;
-    struct connection_clock *clock = connection_clock(connection);
-    if (clock)
-        clock->lingering_since = clock->last_activity = clock_now();
-    return clock;
+    struct timing *timing = connection_need_timing(connection);
+    if (timing)
+        timing->lingering_since = timing->last_activity = clock_now();
+    return timing;
 }
 
 /* Also notes any progress as activity. */
 static bool is_delivering(struct connection *connection, nanos now)
 {
-    struct connection_clock *clock = connection->clock;
+    struct timing *timing = connection->timing;
     int unacknowledged = socket_unacknowledged(connection->accepted.fd);
-    if (unacknowledged != clock->unacknowledged || unacknowledged == QUEUE_UNKNOWN)
-        clock->last_activity = now;
-    clock->unacknowledged = unacknowledged;
-    return unacknowledged == QUEUE_UNKNOWN ? now < clock->lingering_since + BLIND_LINGER
+    if (unacknowledged != timing->unacknowledged || unacknowledged == QUEUE_UNKNOWN)
+        timing->last_activity = now;
+    timing->unacknowledged = unacknowledged;
+    return unacknowledged == QUEUE_UNKNOWN ? now < timing->lingering_since + BLIND_LINGER
                                            : unacknowledged > 0;
 }
 
@@ -69,21 +69,21 @@ static bool is_done_lingering(struct connection *connection, nanos now)
     if (fault_close_wants_reset(connection))
         return has_delivered;
     return have_both_sides_ended(connection) ||
-           (has_delivered && now >= connection->clock->lingering_since + ANSWER_PATIENCE);
+           (has_delivered && now >= connection->timing->lingering_since + ANSWER_PATIENCE);
 }
 
 static void wait_or_give_up(struct connection *connection, nanos now)
 {
-    struct connection_clock *clock = connection->clock;
-    nanos stalled_for = now - clock->last_activity;
+    struct timing *timing = connection->timing;
+    nanos stalled_for = now - timing->last_activity;
     nanos idle_timeout = connection_settings(connection)->idle_timeout;
-    if (idle_timeout && stalled_for >= idle_timeout && clock->unacknowledged > 0) {
+    if (idle_timeout && stalled_for >= idle_timeout && timing->unacknowledged > 0) {
         connection_end(connection, CLOSED_IDLE_TIMEOUT);
         return;
     }
     nanos longest =
         connection->context->drain_began_at ? CHECK_INTERVAL_IN_DRAIN : CHECK_INTERVAL_MAX;
-    clock->next_check = now + MIN(MAX(stalled_for / 2, CHECK_INTERVAL_MIN), longest);
+    timing->next_check = now + MIN(MAX(stalled_for / 2, CHECK_INTERVAL_MIN), longest);
 }
 
 void closing_advance(struct connection *connection)

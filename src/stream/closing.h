@@ -10,5 +10,5 @@ void closing_advance(struct connection *);
 /* The kernel has all of the output, and the connection only waits for it to arrive. */
 static inline bool closing_is_lingering(const struct connection *connection)
 {
-    return connection->clock && connection->clock->lingering_since;
+    return connection->timing && connection->timing->lingering_since;
 }

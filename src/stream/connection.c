@@ -9,13 +9,14 @@
 enum ending {
     END_AFTER_SENDING, /* through the closing state */
     END_AT_ONCE,       /* cleanly if no output is dropped, and otherwise with a reset */
+    END_UNLESS_OWED,   /* after sending if the client has all its bytes, and otherwise at once */
     END_WITH_RESET,    /* Input or output may be lost, in ways that cannot be counted. */
     END_SILENTLY,      /* The peer has gone, or the socket lives on in the next process. */
 };
 
 static const enum ending endings[CLOSE_REASON_COUNT] = {
     [CLOSED_EOF] = END_AFTER_SENDING,         [CLOSED_RESET] = END_SILENTLY,
-    [CLOSED_ERROR] = END_WITH_RESET,          [CLOSED_IDLE_TIMEOUT] = END_AT_ONCE,
+    [CLOSED_ERROR] = END_WITH_RESET,          [CLOSED_IDLE_TIMEOUT] = END_UNLESS_OWED,
     [CLOSED_HANDSHAKE_TIMEOUT] = END_AT_ONCE, [CLOSED_TLS_ERROR] = END_AFTER_SENDING,
     [CLOSED_PROXY_ERROR] = END_AT_ONCE,       [CLOSED_REFUSED] = END_AT_ONCE,
     [CLOSED_CLOSE_AFTER] = END_AFTER_SENDING, [CLOSED_CLOSE_ON] = END_AFTER_SENDING,
@@ -29,21 +30,29 @@ void connection_start_serving(struct connection *connection)
         connection->state = STATE_SERVING;
 }
 
-/* The first reason stands, but "eof" must not hide that the rest of the echo was cut short. */
-static bool takes_reason(const struct connection *connection, enum ending ending)
+static enum ending choose_ending(const struct connection *connection, enum close_reason reason)
 {
-    if (connection->state != STATE_CLOSING)
-        return true;
-    return connection->reason == CLOSED_EOF && ending != END_AFTER_SENDING &&
-           (connection->buffered > 0 || ending == END_AT_ONCE);
+    if (endings[reason] != END_UNLESS_OWED)
+        return endings[reason];
+    bool is_owed = connection->buffered > 0 || socket_unacknowledged(connection->accepted.fd) > 0;
+    return is_owed ? END_AT_ONCE : END_AFTER_SENDING;
+}
+
+/* A closing connection keeps its reason, except that "eof" would hide that it was then cut short.
+ */
+static bool replaces_reason(const struct connection *connection, enum ending ending)
+{
+    bool is_cut_short =
+        ending == END_AT_ONCE || (ending != END_AFTER_SENDING && connection->buffered > 0);
+    return connection->reason == CLOSED_EOF && is_cut_short;
 }
 
 void connection_end(struct connection *connection, enum close_reason reason)
 {
     if (connection->state == STATE_CLOSED)
         return;
-    enum ending ending = endings[reason];
-    if (takes_reason(connection, ending))
+    enum ending ending = choose_ending(connection, reason);
+    if (connection->state != STATE_CLOSING || replaces_reason(connection, ending))
         connection->reason = reason;
 
     if (ending == END_WITH_RESET || (ending == END_AT_ONCE && connection->buffered > 0))
@@ -72,14 +81,14 @@ void connection_add_buffered(struct connection *connection, long long change)
     buffer_account_add(connection->context->account, change);
 }
 
-struct connection_clock *connection_clock(struct connection *connection)
+struct timing *connection_need_timing(struct connection *connection)
 {
-    if (connection->clock)
-        return connection->clock;
-    connection->clock = malloc(sizeof *connection->clock);
-    if (connection->clock)
-        *connection->clock = (struct connection_clock){ .last_activity = clock_now() };
+    if (connection->timing)
+        return connection->timing;
+    connection->timing = malloc(sizeof *connection->timing);
+    if (connection->timing)
+        *connection->timing = (struct timing){ .last_activity = clock_now() };
     else
         connection_fail(connection);
-    return connection->clock;
+    return connection->timing;
 }

@@ -28,7 +28,7 @@ struct connection {
     struct unsent *unsent;
     struct fault_queue *fault_queue;
     struct fault_close *fault_close;
-    struct connection_clock *clock;
+    struct timing *timing;
     void *transport_state;
     void *step_state;
 
@@ -41,7 +41,7 @@ struct connection {
     bool is_bulk;      /* The last read was large, so the next one probably is too. */
     bool is_writable;  /* The event that queued it said that the socket has room. */
     bool peer_has_ended;
-    bool is_kept;         /* A restart under way will hand it over. */
+    bool will_hand_over;  /* A restart is under way, and keeps this connection. */
     bool is_health_check; /* The PROXY header was LOCAL, so a failed handshake is not logged. */
 
     struct accepted_socket accepted;
@@ -51,7 +51,7 @@ struct connection {
 };
 
 /* What the time-outs need to remember. A connection without any time limit has none. */
-struct connection_clock {
+struct timing {
     struct timer timer;
     nanos last_activity;
     nanos waited_for_server; /* while opening; it does not count toward handshake_timeout */
@@ -76,14 +76,15 @@ void connection_finish_closing(struct connection *);
 /* Counts memory that holds output, against max_buffer_mib. A negative change gives it back. */
 void connection_add_buffered(struct connection *, long long change);
 
-/* Makes the clock if there is none. NULL: there is no memory, and the connection has ended. */
-struct connection_clock *connection_clock(struct connection *);
+/* Allocates `timing` if the connection has none yet. NULL: there is no memory, and the connection
+ * has ended. */
+struct timing *connection_need_timing(struct connection *);
 
 /* Bytes have moved, so idle_timeout starts again. */
 static inline void connection_note_activity(struct connection *connection)
 {
-    if (connection->clock)
-        connection->clock->last_activity = clock_now();
+    if (connection->timing)
+        connection->timing->last_activity = clock_now();
 }
 
 /* Counts payload, in the connection and in its listener's metrics. */

@@ -95,15 +95,15 @@ static void set_timer(struct connection *connection)
     nanos fault_due = fault_queue_next_due(connection);
     nanos timeout_due = timeouts_next(connection);
     nanos due = MIN(fault_due, timeout_due);
-    if (due == NEVER && connection->clock) {
-        timer_set(timers, &connection->clock->timer, NEVER);
-        free(connection->clock);
-        connection->clock = NULL;
+    if (due == NEVER && connection->timing) {
+        timer_set(timers, &connection->timing->timer, NEVER);
+        free(connection->timing);
+        connection->timing = NULL;
     }
-    if (due == NEVER || !connection_clock(connection))
+    if (due == NEVER || !connection_need_timing(connection))
         return;
     /* A timer that is set too early stays, so that each message need not move idle_timeout's. */
-    struct timer *timer = &connection->clock->timer;
+    struct timer *timer = &connection->timing->timer;
     if (timer->due && timer->due <= due)
         return;
     timer->fire = on_timer;
@@ -111,20 +111,29 @@ static void set_timer(struct connection *connection)
     timer_set(timers, timer, due);
 }
 
+static void send_due_faults(struct connection *connection)
+{
+    fault_queue_send_small_piece(connection);
+    if (fault_queue_next_due(connection) <= clock_now())
+        work_queue_add(connection, WORK_FAULT);
+}
+
 void events_settle(struct connection *connection)
 {
+    /* Output comes first, since what is left of it decides all the rest. */
     output_flush(connection);
+    if (connection->fault_queue && connection->queued_for == NOT_QUEUED)
+        send_due_faults(connection);
+
+    /* Then whatever follows from a change of state. */
     if (connection->state > STATE_SERVING)
         opening_abandon(connection);
-    if (connection->fault_queue && connection->queued_for == NOT_QUEUED &&
-        fault_queue_send_cheaply(connection))
-        work_queue_add(connection, WORK_FAULT);
     if (connection->state == STATE_CLOSING)
         closing_advance(connection);
     if (connection->context->drain_began_at)
         handover_update(connection);
 
-    /* A queued connection is settled again after its turn. */
+    /* Last, the wait. A queued connection is settled again after its turn. */
     if (connection->state != STATE_CLOSED && connection->queued_for == NOT_QUEUED) {
         watch_socket(connection);
         set_timer(connection);

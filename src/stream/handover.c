@@ -18,10 +18,10 @@ static bool can_be_kept(const struct connection *connection)
 void handover_update(struct connection *connection)
 {
     struct stream_context *context = connection->context;
-    context->kept_count -= connection->is_kept;
-    connection->is_kept =
+    context->kept_count -= connection->will_hand_over;
+    connection->will_hand_over =
         context->drain_began_at && context->server->is_handing_over && can_be_kept(connection);
-    context->kept_count += connection->is_kept;
+    context->kept_count += connection->will_hand_over;
 }
 
 void handover_visit_kept(struct stream_context *context, handover_visitor *visit, void *argument)
@@ -35,7 +35,7 @@ void handover_visit_kept(struct stream_context *context, handover_visitor *visit
             .unsent = each->unsent ? each->unsent->bytes + each->unsent->start : NULL,
             .unsent_size = output_unsent_size(each),
         };
-        if (each->is_kept && !visit(argument, &each->accepted, &state))
+        if (each->will_hand_over && !visit(argument, &each->accepted, &state))
             connection_end(each, CLOSED_ERROR);
     }
 }

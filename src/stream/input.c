@@ -1,5 +1,6 @@
 #include "stream/input.h"
 
+#include "base/socket.h"
 #include "stream/faults/fault_queue.h"
 #include "stream/opening.h"
 #include "stream/serving.h"
@@ -36,7 +37,9 @@ void input_note_size(struct connection *connection, size_t size)
 {
     connection->is_bulk =
         size >= (connection->context->ring ? SMALL_READ_SIZE : UNBATCHED_BULK_SIZE);
-    connection_note_activity(connection);
+    /* Input that is only discarded must not keep a client that never reads from its time-out. */
+    if (connection->state != STATE_CLOSING)
+        connection_note_activity(connection);
 }
 
 static void trace(const struct connection *connection, const struct payload *payload)
@@ -63,7 +66,10 @@ static void push_bytes(struct connection *connection, const char *wire, size_t s
 {
     input_note_size(connection, size);
     size_t used = connection->state == STATE_OPENING ? opening_push(connection, wire, size) : 0;
-    if (used < size && connection->state != STATE_CLOSED)
+    /* As the kernel would, had the input that is dropped here stayed in the socket. */
+    if (used < size && connection->state == STATE_CLOSED)
+        socket_reset_on_close(connection->accepted.fd);
+    else if (used < size)
         push_payload(connection, wire + used, size - used);
 }
 

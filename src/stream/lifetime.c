@@ -24,6 +24,7 @@ static void begin(struct connection *connection)
     /* Behind a proxy, the step that reads the header logs this, with the real client. */
     if (!settings->proxy_protocol)
         log_opened(&connection->accepted);
+    /* Steps that need no input run now, so a plain connection is serving at once. */
     opening_push(connection, "", 0);
 }
 
@@ -74,14 +75,14 @@ static void leave_worker(struct connection *connection)
     struct stream_context *context = connection->context;
     if (connection->watched)
         event_del(&connection->event);
-    if (connection->clock)
-        timer_set(context->timers, &connection->clock->timer, NEVER);
+    if (connection->timing)
+        timer_set(context->timers, &connection->timing->timer, NEVER);
     work_queue_remove(connection);
     if (context->next_to_list == connection)
         context->next_to_list = LIST_NEXT(connection, link);
     LIST_REMOVE(connection, link);
     context->connection_count--;
-    context->kept_count -= connection->is_kept;
+    context->kept_count -= connection->will_hand_over;
 }
 
 void connection_destroy(struct connection *connection)
@@ -98,6 +99,6 @@ void connection_destroy(struct connection *connection)
     fault_queue_free(connection);
     server_dismiss(connection->context->server, &connection->accepted);
     free(connection->fault_close);
-    free(connection->clock);
+    free(connection->timing);
     free(connection);
 }

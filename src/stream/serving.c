@@ -106,6 +106,8 @@ void serving_produce(struct connection *connection)
     int send_buffer = socket_get(connection->accepted.fd, SOL_SOCKET, SO_SNDBUF);
     size_t room = send_buffer > 0 ? MIN((size_t)send_buffer / 4, BULK_READ_SIZE) : SMALL_READ_SIZE;
     struct service_io io = begin_call(connection);
-    connection->service->on_writable(&io, room);
+    uint64_t before = io.position;
+    connection->service->on_writable(&io, fault_queue_limit_room(connection, room));
+    io.is_finished |= io.position == before;
     end_call(connection, &io);
 }

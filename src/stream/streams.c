@@ -35,13 +35,14 @@ static void settle_each(struct stream_context *context, void (*act)(struct conne
 
 static void end_unless_kept(struct connection *connection)
 {
-    if (!connection->is_kept)
+    if (!connection->will_hand_over)
         connection_end(connection, CLOSED_SHUTDOWN_TIMEOUT);
 }
 
 static void end_for_good(struct connection *connection)
 {
-    connection_end(connection, connection->is_kept ? CLOSED_HANDED_OVER : CLOSED_SHUTDOWN_TIMEOUT);
+    connection_end(connection,
+                   connection->will_hand_over ? CLOSED_HANDED_OVER : CLOSED_SHUTDOWN_TIMEOUT);
 }
 
 void streams_close(struct stream_context *context)

@@ -10,10 +10,10 @@
 /* How soon to look again at a connection that is overdue but has bytes on their way. */
 #define RECHECK_INTERVAL (50 * MILLISECOND)
 
-/* A connection that has no clock yet is about to get one, which starts now. */
+/* A connection that has no `timing` yet is about to get it, starting now. */
 static nanos last_activity(const struct connection *connection)
 {
-    return connection->clock ? connection->clock->last_activity : clock_now();
+    return connection->timing ? connection->timing->last_activity : clock_now();
 }
 
 static nanos handshake_end(const struct connection *connection)
@@ -22,7 +22,7 @@ static nanos handshake_end(const struct connection *connection)
     if (connection->state != STATE_OPENING || !timeout)
         return NEVER;
     return connection->opened_at + timeout +
-           (connection->clock ? connection->clock->waited_for_server : 0);
+           (connection->timing ? connection->timing->waited_for_server : 0);
 }
 
 static nanos idle_end(const struct connection *connection)
@@ -34,8 +34,8 @@ static nanos idle_end(const struct connection *connection)
 static nanos quiet_end(const struct connection *connection)
 {
     const struct stream_context *context = connection->context;
-    if (!context->drain_began_at || connection->state == STATE_CLOSING || connection->is_kept ||
-        context->server->quiet_period == NEVER)
+    if (!context->drain_began_at || connection->state == STATE_CLOSING ||
+        connection->will_hand_over || context->server->quiet_period == NEVER)
         return NEVER;
     nanos quiet_since = last_activity(connection);
     return MAX(quiet_since, context->drain_began_at) + context->server->quiet_period;
@@ -43,7 +43,7 @@ static nanos quiet_end(const struct connection *connection)
 
 nanos timeouts_next(const struct connection *connection)
 {
-    nanos not_before = connection->clock ? connection->clock->next_check : 0;
+    nanos not_before = connection->timing ? connection->timing->next_check : 0;
     /* A lingering connection checks idle_timeout itself, against the kernel's queue. */
     if (closing_is_lingering(connection))
         return not_before;
@@ -55,11 +55,12 @@ nanos timeouts_next(const struct connection *connection)
 
 void timeouts_credit_wait(struct connection *connection)
 {
-    if (connection->state != STATE_OPENING || !connection->clock)
+    if (connection->state != STATE_OPENING || !connection->timing)
         return;
     nanos waited = socket_tcp_facts(connection->accepted.fd).since_last_input;
     nanos age = clock_now() - connection->opened_at;
-    connection->clock->waited_for_server = MIN(connection->clock->waited_for_server + waited, age);
+    connection->timing->waited_for_server =
+        MIN(connection->timing->waited_for_server + waited, age);
 }
 
 /* The next move is echod's: to read what has come, to end a delay, or to refill the socket. */
@@ -75,12 +76,12 @@ static bool is_waiting_for_server(const struct connection *connection, int unack
 static void end_if_idle(struct connection *connection, nanos now)
 {
     /* A slow reader can work through the kernel's queue for long without waking the worker. */
-    struct connection_clock *clock = connection->clock;
-    int before = clock->unacknowledged;
-    clock->unacknowledged = socket_unacknowledged(connection->accepted.fd);
-    bool is_reading = clock->unacknowledged > 0 && clock->unacknowledged != before;
-    if (is_reading || is_waiting_for_server(connection, clock->unacknowledged))
-        clock->last_activity = now;
+    struct timing *timing = connection->timing;
+    int before = timing->unacknowledged;
+    timing->unacknowledged = socket_unacknowledged(connection->accepted.fd);
+    bool is_reading = timing->unacknowledged > 0 && timing->unacknowledged != before;
+    if (is_reading || is_waiting_for_server(connection, timing->unacknowledged))
+        timing->last_activity = now;
     else
         connection_end(connection, CLOSED_IDLE_TIMEOUT);
 }
@@ -96,7 +97,7 @@ void timeouts_check(struct connection *connection)
     nanos now = clock_now();
     if (closing_is_lingering(connection) || now < timeouts_next(connection))
         return;
-    connection->clock->next_check = now + RECHECK_INTERVAL;
+    connection->timing->next_check = now + RECHECK_INTERVAL;
     if (now >= handshake_end(connection)) {
         if (socket_unread(connection->accepted.fd) <= 0)
             connection_end(connection, CLOSED_HANDSHAKE_TIMEOUT);

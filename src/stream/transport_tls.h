@@ -12,5 +12,5 @@ bool transport_tls_start(struct connection *);
 SSL *transport_tls_session(const struct connection *);
 
 /* Gives bytes from the wire to the handshake, and says how many of them it used. */
-enum tls_result transport_tls_handshake(struct connection *, const char *wire, size_t size,
+enum tls_result transport_tls_handshake(struct connection *, const char *received, size_t size,
                                         size_t *used);

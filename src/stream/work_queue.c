@@ -7,8 +7,8 @@ void work_queue_add(struct connection *connection, enum work_kind kind)
     queue->length++;
     connection->queued_for = kind;
     /* No time-out may strike while the wait is echod's doing. Its turn sets the timer again. */
-    if (connection->clock && kind != WORK_CHEAP)
-        timer_set(connection->context->timers, &connection->clock->timer, NEVER);
+    if (connection->timing && kind != WORK_CHEAP)
+        timer_set(connection->context->timers, &connection->timing->timer, NEVER);
 }
 
 void work_queue_remove(struct connection *connection)

@@ -2,12 +2,13 @@
 
 #include "datagram/udp.h"
 #include "loop/polling.h"
-#include "stream/turns.h"
+#include "stream/scheduler.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* How long a turn may spend on timers, and again on costly work, before it looks for events. */
-#define TURN_BUDGET MILLISECOND
+#define LEAST_BUDGET MILLISECOND
 
 struct worker {
     struct loop *loop;
@@ -20,15 +21,26 @@ struct worker {
     struct udp_context udp;
 };
 
-/* The callbacks of connections only put them in queues. The work follows, in worker_turn. */
+/* A connection that is ready only joins a queue here. It is served later in the turn. */
 static bool wait_for_events(struct worker *worker)
 {
     struct event_base *base = loop_base(worker->loop);
     timers_set_alarm(&worker->timers);
-    if (turns_have_waiting(&worker->streams))
+    if (scheduler_has_waiting(&worker->streams))
         return event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK) == 0;
     worker->polling.span = atomic_load_explicit(&worker->server->busy_poll, memory_order_relaxed);
     return polling_turn(&worker->polling, base, worker->turn.work);
+}
+
+/* The budget grows with the cheap work, or a crowd of small messages would starve all the rest. */
+static void serve_within_budget(struct worker *worker)
+{
+    turn_note_work(&worker->turn);
+    nanos cheap_time = clock_now() - worker->turn.began_at;
+    nanos budget = MAX(cheap_time, LEAST_BUDGET);
+    if (worker->timers.has_rung)
+        timers_run(&worker->timers, budget);
+    scheduler_serve_costly(&worker->streams, budget);
 }
 
 static bool worker_turn(void *state)
@@ -36,12 +48,9 @@ static bool worker_turn(void *state)
     struct worker *worker = state;
     if (!wait_for_events(worker))
         return false;
-    turns_serve_cheap(&worker->streams);
-    if (worker->timers.has_rung) {
-        turn_note_work(&worker->turn);
-        timers_run(&worker->timers, TURN_BUDGET);
-    }
-    turns_serve_costly(&worker->streams, TURN_BUDGET);
+    scheduler_serve_cheap(&worker->streams);
+    if (worker->timers.has_rung || scheduler_has_waiting(&worker->streams))
+        serve_within_budget(worker);
 
     if (worker->turn.began_at)
         turn_histogram_add(&worker->gauges->turns, clock_now() - worker->turn.began_at);

@@ -11,6 +11,7 @@ from harness.clients import Client
 from harness.datagrams import bind_beside
 from harness.machine import (kernel_without, network_of, own_network, require_descriptors,
                              require_program)
+from harness.proxy_headers import BEHIND_PROXY
 
 DATA = os.urandom(1_500_000)
 NEVER_MS = 600_000
@@ -91,21 +92,26 @@ def test_a_crowd_that_does_not_read_its_last_bytes_costs_no_cpu(echod):
 
 
 def test_a_reset_waits_for_a_client_that_is_unreachable_for_a_while(echod):
+    """On the dead link no neighbour answers, which TCP notes as an error and outlives."""
     ip = require_program("ip")
-    daemon = echod.start(close_after=1000, close_with="reset", delay_ms=500, wrapper=own_network())
-    connection = bind_beside(daemon, socket.AF_INET, "127.0.0.9", 0, socket.SOCK_STREAM)
-    with connection:
-        connection.connect(("127.0.0.1", daemon.port))
+    daemon = echod.start(
+        address="192.0.2.1", close_after=1000, close_with="reset", delay_ms=500,
+        wrapper=own_network(
+            f"{ip} address add 192.0.2.1 dev lo && {ip} address add 192.0.2.2 dev lo && "
+            f"{ip} link add dead up type veth peer other && {ip} link set other up arp off && "
+            "echo 100 >/proc/sys/net/ipv4/neigh/dead/retrans_time_ms"))
+
+    def route_client(*route):
+        subprocess.run([*network_of(daemon), ip, "route", "replace", "table", "local", *route],
+                       check=True)
+
+    with bind_beside(daemon, socket.AF_INET, "192.0.2.2", 0, socket.SOCK_STREAM) as connection:
+        connection.connect(("192.0.2.1", daemon.port))
         client = Client(connection)
         client.send(DATA[:1000])
-
-        def change_route(verb):
-            subprocess.run([*network_of(daemon), ip, "route", verb, "unreachable", "127.0.0.9",
-                            "table", "local"], check=True)
-
-        change_route("add")
+        route_client("192.0.2.2", "dev", "dead")
         assert client.stays_silent(2) and not daemon.log.find("closed")
-        change_route("del")
+        route_client("local", "192.0.2.2", "dev", "lo")
         assert client.receive(1000) == DATA[:1000]
         with pytest.raises(ConnectionResetError):
             client.receive_until_fin()
@@ -142,3 +148,28 @@ def test_the_closing_line_counts_bytes_that_were_received_and_not_echoed(echod, 
         client.half_close()
     closed = daemon.wait_for_close(client)
     assert (closed["bytes"], closed["received"]) == ("0", "5000")
+
+
+@pytest.mark.parametrize("close_with", ["reset", "fin"])
+def test_idle_timeout_ends_a_closing_client_that_sends_and_never_reads(echod, close_with):
+    daemon = echod.start(close_after=30_000, close_with=close_with, idle_timeout=0.5)
+    client = daemon.connect(receive_buffer=2048)
+    client.send(bytes(30_000))
+    with pytest.raises(ConnectionError):
+        for _ in range(200):
+            client.send(b"x")
+            time.sleep(0.05)
+
+
+def test_an_idle_connection_lingers_so_that_a_late_word_draws_no_reset(echod, transport):
+    daemon = echod.start(idle_timeout=0.2, **transport)
+    client = daemon.connect()
+    assert client.receive_to_end() == b""
+    assert float(daemon.wait_for_close(client)["seconds"]) >= 0.7
+
+
+def test_payload_behind_a_bad_proxy_header_draws_a_reset(echod):
+    client = echod.start(**BEHIND_PROXY).connect()
+    client.send(b"hello, echod\n")
+    with pytest.raises(ConnectionResetError):
+        client.receive_until_fin()

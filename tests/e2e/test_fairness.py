@@ -5,6 +5,7 @@ These tests count how far a crowd has got when a ping comes back, so they need n
 
 import os
 import signal
+import socket
 import time
 
 import pytest
@@ -142,3 +143,19 @@ def test_handshake_timeout_spares_a_client_that_sent_while_the_process_stood_sti
     client.handshake()
     assert client.echoes()
     assert daemon.wait_for_close(silent)["reason"] == "handshake_timeout"
+
+
+@pytest.mark.slow
+def test_http_and_control_requests_outlive_a_process_that_stood_still(echod, socket_directory):
+    daemon = echod.start(metrics_port=0, control_socket=socket_directory / "control")
+    baseline = daemon.process.descriptors_at_rest()
+    probe = MetricsPort(daemon).connect()
+    with probe.socket, socket.socket(socket.AF_UNIX) as caller:
+        caller.connect(str(socket_directory / "control"))
+        daemon.process.wait_for_descriptors(baseline + 2)
+        with daemon.process.stopped():
+            probe.send(b"GET /healthz HTTP/1.1\r\n\r\n")
+            caller.sendall(b"status\n")
+            time.sleep(5.5)
+        assert probe.receive_until_fin().startswith(b"HTTP/1.1 200")
+        assert caller.recv(3) == b"ok\n"

@@ -164,3 +164,8 @@ def test_each_line_about_a_connection_ends_with_its_own_id(echod, tls):
         "opened", "received", "limit reached", "tls handshake failed", "tls failed", "closed"}
     assert {(event["client"], event.line.rpartition(" ")[2]) for event in events} == {
         (good.name, "id=1"), (bad.name, "id=2"), (refused.name, "id=3")}
+
+
+def test_the_reasons_for_a_failed_start_are_json_too(echod):
+    reason = json.loads(echod.refusal("-c", echod.config(log_format="json", backlog=0)))
+    assert reason["level"] == "error" and "backlog is 0" in reason["message"]

@@ -3,9 +3,10 @@
 import contextlib
 import fcntl
 import signal
+import socket
 
 from harness.metrics_port import MetricsPort
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE, wait_until
 
 
 @contextlib.contextmanager
@@ -56,3 +57,22 @@ def test_a_reload_that_ends_during_a_drain_changes_nothing(echod):
         daemon.begin_drain()
     daemon.log.wait_for("reload ignored")
     assert not daemon.log.find("reloaded")
+
+
+def test_reloads_that_pile_up_are_refused_and_leave_the_status_free(echod, socket_directory):
+    daemon = echod.start(control_socket=socket_directory / "control")
+
+    def call(request):
+        caller = stack.enter_context(socket.socket(socket.AF_UNIX))
+        caller.settimeout(PATIENCE)
+        caller.connect(str(socket_directory / "control"))
+        caller.sendall(request)
+        return stack.enter_context(caller.makefile())
+
+    with contextlib.ExitStack() as stack:
+        with reload_that_waits(daemon, daemon.config_path):
+            waiting = [call(b"reload\n") for _ in range(24)]
+            assert call(b"status\n").read().startswith("ok\n")
+            assert "try again later" in call(b"reload\n").read()
+            daemon.log.take_other_lines(1)
+        assert all(each.read() == "ok\nreloaded\n" for each in waiting)

@@ -44,7 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     free(text);
 
     struct network indexed[BLOCKS_MAX];
-    struct networks networks = { memcpy(indexed, given, count * sizeof *given), count };
+    struct networks networks = { .blocks = memcpy(indexed, given, count * sizeof *given),
+                                 .count = count };
     networks_index(&networks);
     for (size_t i = 0; i < 2 * count; i++) {
         for (int step = -1; step <= 1; step++) {

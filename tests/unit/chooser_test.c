@@ -34,7 +34,7 @@ START_TEST(rotation_holds_where_a_32_bit_counter_would_wrap)
     unsigned count = boundaries[_i].count;
     struct chooser chooser;
     chooser_init(&chooser, count);
-    chooser.turn = (UINT64_C(1) << boundaries[_i].bits) - 10;
+    chooser.position = (UINT64_C(1) << boundaries[_i].bits) - 10;
 
     unsigned first = chooser_next(&chooser);
     for (unsigned step = 1; step < 20; step++)

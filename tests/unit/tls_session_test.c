@@ -8,8 +8,23 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-static void transmit_nothing(void *context, const void *data, size_t size)
+static void give_to_client(void *client, const void *data, size_t size)
 {
+    BIO_write(SSL_get_rbio(client), data, (int)size);
+}
+
+static void shake_hands(SSL *client, SSL *server)
+{
+    SSL_set_bio(client, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    enum tls_result result = TLS_NEEDS_INPUT;
+    for (int flights = 0; flights < 5 && result == TLS_NEEDS_INPUT; flights++) {
+        char flight[4096];
+        SSL_connect(client);
+        int size = BIO_read(SSL_get_wbio(client), flight, sizeof flight);
+        result = tls_session_handshake(
+            server, &(struct tls_wire){ flight, (size_t)size, give_to_client, client });
+    }
+    ck_assert_int_eq(result, TLS_DONE);
 }
 
 static void leave_stale_error(void)
@@ -25,17 +40,19 @@ START_TEST(an_error_of_another_session_does_not_fail_one_that_waits_for_input)
     SSL_CTX *context = tls_context_new(&options, &self_signed, &culprit, &(struct error){ 0 });
     SSL *session = tls_session_accept(context);
 
-    struct tls_wire wire = { "\x16", 1, transmit_nothing, NULL };
-    leave_stale_error();
-    ck_assert_int_eq(tls_session_handshake(session, &wire), TLS_NEEDS_INPUT);
+    SSL_CTX *client_context = SSL_CTX_new(TLS_client_method());
+    SSL *client = SSL_new(client_context);
+    shake_hands(client, session);
 
     char payload[2 * TLS_RECORD_SIZE];
     size_t size;
-    wire = (struct tls_wire){ "\x03", 1, transmit_nothing, NULL };
+    struct tls_wire wire = { "\x17", 1, give_to_client, client };
     leave_stale_error();
     ck_assert_int_eq(tls_session_read(session, &wire, payload, sizeof payload, &size),
                      TLS_NEEDS_INPUT);
 
+    SSL_free(client);
+    SSL_CTX_free(client_context);
     SSL_free(session);
     SSL_CTX_free(context);
     self_signed_clear(&self_signed);

@@ -100,15 +100,14 @@ static void send_piece(struct connection *connection, size_t size, nanos now)
         drop_head(connection);
 }
 
-bool fault_queue_send_cheaply(struct connection *connection)
+void fault_queue_send_small_piece(struct connection *connection)
 {
     nanos now = clock_now();
     if (fault_queue_next_due(connection) <= now && next_piece_size(connection) <= SMALL_READ_SIZE)
         send_piece(connection, next_piece_size(connection), now);
-    return fault_queue_next_due(connection) <= now;
 }
 
-void fault_queue_take_turn(struct connection *connection)
+void fault_queue_send_due(struct connection *connection)
 {
     nanos now = clock_now();
     size_t bytes = 0;
@@ -132,6 +131,16 @@ nanos fault_queue_next_due(const struct connection *connection)
 size_t fault_queue_size(const struct connection *connection)
 {
     return connection->fault_queue ? connection->fault_queue->size : 0;
+}
+
+size_t fault_queue_limit_room(const struct connection *connection, size_t room)
+{
+    const struct listener_settings *settings = connection_settings(connection);
+    if (!connection->fault_queue || !settings->rate_limit)
+        return room;
+    double worth =
+        (double)settings->rate_limit * clock_seconds(settings->delay_ms + 10 * RATE_SLICE);
+    return worth < (double)room ? (size_t)worth + 1 : room;
 }
 
 bool fault_queue_is_full(const struct connection *connection)

@@ -9,11 +9,11 @@ void fault_queue_open(struct connection *);
 
 void fault_queue_add(struct connection *, const char *bytes, size_t size);
 
-/* Sends one small piece, if one is due. Returns whether more is due, which needs a costly turn. */
-bool fault_queue_send_cheaply(struct connection *);
+/* Sends one piece if it is due and small, which is cheap work. */
+void fault_queue_send_small_piece(struct connection *);
 
 /* Sends what is due, up to one connection's share of a turn. */
-void fault_queue_take_turn(struct connection *);
+void fault_queue_send_due(struct connection *);
 
 /* The rest also take a connection that has no queue. */
 
@@ -21,6 +21,10 @@ void fault_queue_take_turn(struct connection *);
 nanos fault_queue_next_due(const struct connection *);
 
 size_t fault_queue_size(const struct connection *);
+
+/* How much of `room` a service may fill unasked. Under rate_limit that is only a moment's worth,
+ * or a stop would have to wait long for the queue to empty. */
+size_t fault_queue_limit_room(const struct connection *, size_t room);
 
 /* Reading goes on until the queue is full, or a delay would turn into stop-and-wait. */
 bool fault_queue_is_full(const struct connection *);

@@ -1,4 +1,4 @@
-#include "stream/turns.h"
+#include "stream/scheduler.h"
 
 #include "stream/batch.h"
 #include "stream/events.h"
@@ -11,14 +11,14 @@
 #include "stream/work_queue.h"
 
 /* Older output goes first. Returns whether the connection should then read. */
-static bool begin_turn(struct connection *connection)
+static bool prepare_to_read(struct connection *connection)
 {
     output_send_unsent(connection);
     timeouts_credit_wait(connection);
     return input_is_wanted(connection);
 }
 
-void turns_serve_cheap(struct stream_context *context)
+void scheduler_serve_cheap(struct stream_context *context)
 {
     struct work_queue *queue = &context->queues[WORK_CHEAP];
     while (queue->length > 0) {
@@ -26,7 +26,7 @@ void turns_serve_cheap(struct stream_context *context)
         unsigned count = 0;
         while (count < RING_CAPACITY && queue->length > 0) {
             struct connection *connection = work_queue_pop(queue);
-            if (begin_turn(connection))
+            if (prepare_to_read(connection))
                 readers[count++] = connection;
             else
                 events_settle(connection);
@@ -37,16 +37,16 @@ void turns_serve_cheap(struct stream_context *context)
     }
 }
 
-static void take_costly_turn(struct connection *connection)
+static void serve_costly(struct connection *connection)
 {
     bool has_room = connection->is_writable && !connection->unsent;
     connection->is_writable = false;
-    if (begin_turn(connection) && !splice_try_echo(connection))
+    if (prepare_to_read(connection) && !splice_try_echo(connection))
         input_read(connection, input_read_size(connection, BULK_READ_SIZE));
     if (has_room && serving_wants_to_produce(connection))
         serving_produce(connection);
     if (connection->fault_queue)
-        fault_queue_take_turn(connection);
+        fault_queue_send_due(connection);
     events_settle(connection);
 }
 
@@ -56,24 +56,21 @@ static enum work_kind next_costly_kind(enum work_kind kind)
 }
 
 /* The kinds take the budget in rotation. One that needs less leaves the rest to the next. */
-void turns_serve_costly(struct stream_context *context, nanos budget)
+void scheduler_serve_costly(struct stream_context *context, nanos budget)
 {
-    if (!turns_have_waiting(context))
-        return;
-    turn_note_work(context->turn);
     nanos end = clock_now() + budget;
     for (int kinds_left = WORK_KIND_COUNT - 1; kinds_left > 0; kinds_left--) {
         context->last_costly_kind = next_costly_kind(context->last_costly_kind);
         struct connection *connection;
         while ((connection = work_queue_pop(&context->queues[context->last_costly_kind]))) {
-            take_costly_turn(connection);
+            serve_costly(connection);
             if (clock_now() >= end)
                 return;
         }
     }
 }
 
-bool turns_have_waiting(const struct stream_context *context)
+bool scheduler_has_waiting(const struct stream_context *context)
 {
     for (size_t kind = 0; kind < WORK_KIND_COUNT; kind++)
         if (context->queues[kind].length > 0)

@@ -4,10 +4,10 @@
 
 #include "stream/context.h"
 
-void turns_serve_cheap(struct stream_context *);
+void scheduler_serve_cheap(struct stream_context *);
 
 /* Serves at least one waiting connection, if there is one, and more until `budget` is spent. */
-void turns_serve_costly(struct stream_context *, nanos budget);
+void scheduler_serve_costly(struct stream_context *, nanos budget);
 
 /* Whether the worker must poll for events instead of sleeping. */
-bool turns_have_waiting(const struct stream_context *);
+bool scheduler_has_waiting(const struct stream_context *);
