@@ -23,6 +23,7 @@ SPEED = [
     CHURN,
     Workload("TLS, 100 connections, 64 B", 100, has_tls=True),
     Workload("TLS, 16 streams", 16, "stream", has_tls=True),
+    Workload("UDP, 100 flows, 64 B", 100, is_udp=True),
 ]
 LATENCY = Workload("One connection, 64 B", 1, counts_wall_time=True)
 GROWTH = [Workload(f"{count:,} connections, 64 B", count, stretch=stretch)
@@ -59,7 +60,7 @@ def able_to_serve(workload: Workload, everyone: list[Contender]) -> list[Contend
     for each in everyone:
         if workload.connections * each.descriptors_per_connection + SPARE_DESCRIPTORS > limit:
             print(f"skipped, since the descriptor limit is too low: {each.name}, {workload.title}")
-        elif each.has_tls or not workload.has_tls:
+        elif (each.has_tls or not workload.has_tls) and (each.has_udp or not workload.is_udp):
             able.append(each)
     return able
 

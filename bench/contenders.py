@@ -40,6 +40,7 @@ class Contender:
     version: str
     command: Callable[[int, Identity], list[str]]
     has_tls: bool = True
+    has_udp: bool = False
     forks: bool = False
     warm_up_seconds: tuple[float, ...] = (0.2,)
     descriptors_per_connection: int = 1
@@ -59,13 +60,14 @@ def make_identity(folder: Path) -> Identity:
 
 def echod(binary: Path, name: str = "echod", workers: int = 1, busy_poll_us: int = 0) -> Contender:
     def command(port: int, identity: Identity) -> list[str]:
-        settings = [f"worker_threads={workers}", f"busy_poll_us={busy_poll_us}"]
+        settings = [f"worker_threads={workers}", f"busy_poll_us={busy_poll_us}",
+                    "protocol=tcp+udp", "udp_rate=0"]
         if identity:
             settings += ["ssl=true", f"ssl_certificate={identity[0]}", f"ssl_key={identity[1]}"]
         return [str(binary), "-c", "/dev/null", "-a", "127.0.0.1", "-p", str(port),
                 *(f"--set={each}" for each in settings)]
 
-    return Contender(name, output_of(binary, "--version").strip(), command)
+    return Contender(name, output_of(binary, "--version").strip(), command, has_udp=True)
 
 
 def echod_with_long_lists(binary: Path, folder: Path, name: str, listeners: int = 1,
@@ -104,7 +106,7 @@ def go(folder: Path) -> Contender | None:
     binary = folder / "go-echo"
     output_of("env", "CGO_ENABLED=0", "go", "build", "-o", binary, PEERS / "echo.go")
     return Contender("Go", output_of("go", "env", "GOVERSION").strip(),
-                     lambda port, identity: [str(binary), str(port), *identity],
+                     lambda port, identity: [str(binary), str(port), *identity], has_udp=True,
                      descriptors_per_connection=3)  # io.Copy holds a pipe for each
 
 

@@ -4,7 +4,6 @@ libechod_a_SOURCES = \
 	src/base/arena.c src/base/arena.h \
 	src/base/cgroup.c src/base/cgroup.h \
 	src/base/clock.c src/base/clock.h \
-	src/base/datagram.c src/base/datagram.h \
 	src/base/descriptors.c src/base/descriptors.h \
 	src/base/error.c src/base/error.h \
 	src/base/fields.c src/base/fields.h \
@@ -13,6 +12,8 @@ libechod_a_SOURCES = \
 	src/base/macros.h \
 	src/base/memory.c src/base/memory.h \
 	src/base/networks.c src/base/networks.h \
+	src/base/ports.c src/base/ports.h \
+	src/base/random.c src/base/random.h \
 	src/base/socket.c src/base/socket.h \
 	src/base/text.c src/base/text.h \
 	src/base/thread.c src/base/thread.h \
@@ -43,6 +44,7 @@ libechod_a_SOURCES = \
 	src/settings/kinds.h \
 	src/settings/kinds_list.c \
 	src/settings/kinds_network.c \
+	src/settings/kinds_ports.c \
 	src/settings/kinds_scalar.c \
 	src/settings/kinds_text.c \
 	src/settings/load.c src/settings/load.h \
@@ -52,22 +54,34 @@ libechod_a_SOURCES = \
 	src/settings/rules.c src/settings/rules.h \
 	src/settings/settings.c src/settings/settings.h \
 	src/settings/suggest.c src/settings/suggest.h \
+	src/service/chargen.c \
+	src/service/daytime.c \
+	src/service/discard.c \
 	src/service/echo.c \
 	src/service/service.h \
 	src/service/table.c src/service/table.h \
 	src/listener/admission.c src/listener/admission.h \
 	src/listener/buffer_budget.c src/listener/buffer_budget.h \
 	src/listener/counters.c src/listener/counters.h \
+	src/listener/greeting_facts.c src/listener/greeting_facts.h \
 	src/listener/listen_socket.c src/listener/listen_socket.h \
 	src/listener/listener.c src/listener/listener.h \
 	src/listener/listener_set.c src/listener/listener_set.h \
 	src/listener/naming.c src/listener/naming.h \
-	src/listener/rate_table.c src/listener/rate_table.h \
 	src/listener/reasons.c src/listener/reasons.h \
 	src/listener/server.c src/listener/server.h \
 	src/listener/socket_buffer.c src/listener/socket_buffer.h \
 	src/listener/turn_histogram.c src/listener/turn_histogram.h \
-	src/datagram/udp.c src/datagram/udp.h \
+	src/datagram/answer.c src/datagram/answer.h \
+	src/datagram/context.h \
+	src/datagram/engine.c src/datagram/engine.h \
+	src/datagram/exchange.c src/datagram/exchange.h \
+	src/datagram/faults.c src/datagram/faults.h \
+	src/datagram/guard.c src/datagram/guard.h \
+	src/datagram/message.c src/datagram/message.h \
+	src/datagram/outcome.c src/datagram/outcome.h \
+	src/datagram/placement.c src/datagram/placement.h \
+	src/datagram/rate_table.c src/datagram/rate_table.h \
 	src/stream/batch.c src/stream/batch.h \
 	src/stream/closing.c src/stream/closing.h \
 	src/stream/connection.c src/stream/connection.h \

@@ -31,6 +31,10 @@ static bool print_range(const struct key *key)
         printf("%ld to %ld milliseconds", key->min, key->max);
     else if (key->kind == &kind_seconds)
         printf("%ld to %ld seconds", key->min, key->max);
+    else if (key->kind == &kind_percent)
+        printf("%ld to %ld percent", key->min, key->max);
+    else if (key->kind == &kind_ports)
+        printf("%ld to %ld, or ranges and lists", key->min, key->max);
     else if (key->kind == &kind_boolean)
         printf("true or false");
     else if (key->kind == &kind_choice)
@@ -57,7 +61,8 @@ static void print_default(const struct key *key)
     if (!key->initial)
         printf("none");
     else if (key->kind == &kind_integer || key->kind == &kind_seconds ||
-             key->kind == &kind_milliseconds || key->kind == &kind_boolean)
+             key->kind == &kind_milliseconds || key->kind == &kind_boolean ||
+             key->kind == &kind_percent || key->kind == &kind_ports)
         printf("%s", key->initial);
     else
         kind_write_quoted(key->initial, stdout);

@@ -1,6 +1,7 @@
 #include "accept/activated.h"
 
 #include "base/log.h"
+#include "service/table.h"
 #include "settings/place.h"
 
 static bool is_within(const struct address *address, const struct hosts *hosts)
@@ -18,7 +19,7 @@ static struct listener *find_listener(const struct listener_set *set,
     struct listener *found = NULL;
     for (size_t i = 0; i < set->listener_count; i++) {
         struct listener *listener = set->listeners[i];
-        if (listener->port != socket->address.port ||
+        if (!listener_has_port(listener, socket->address.port) ||
             !protocols_meet(listener->protocol, socket->protocol))
             continue;
         found = listener;
@@ -50,9 +51,18 @@ static bool claim(struct listener_set *set, struct listen_socket *socket, struct
                     field_text("address", address));
     if (!listener) {
         log_warning("echod.socket has another port than the settings; serving both",
-                    field_text("address", address), field_number("port", wanted->port));
+                    field_text("address", address),
+                    ports_size(&wanted->port) > 1
+                        ? field_text("port", PORTS_TEXT(&wanted->port))
+                        : field_number("port", wanted->port.ranges->first));
         listener = listener_set_add_passed_port(set, socket, error);
     }
+    /* The settings were checked for their own protocol, which need not have been UDP. */
+    if (listener && socket->protocol == PROTOCOL_UDP &&
+        service_amplifies(listener->service, wanted) && wanted->allow.networks.count == 0)
+        return fail(error,
+                    "%s: echod.socket passes UDP on %s, where %s needs allow to list its clients",
+                    PLACE_OF(wanted, "service"), address, listener->service->name);
     return listener &&
            (listener_set_add(set, listen_socket_retain(socket), listener) || fail_memory(error));
 }

@@ -23,78 +23,115 @@ struct binder {
     struct address tried;
 };
 
-static bool overlaps(const struct binder *binder, const struct listen_socket *socket,
-                     const struct address *address)
+/* The next entry of the set whose socket would take traffic for the address. */
+static const struct listener_entry *next_overlapping(const struct listener_set *set,
+                                                     enum protocol protocol,
+                                                     const struct address *address,
+                                                     const struct listener_entry *each)
 {
-    return socket->protocol == binder->protocol && socket->address.port == address->port &&
-           address_overlaps(&socket->address, address);
+    while ((each = listener_set_next_on_port(set, protocol, address->port, each)))
+        if (address_overlaps(&each->socket->address, address))
+            break;
+    return each;
 }
 
-static bool is_served(const struct binder *binder, const struct address *address)
+/* How many more sockets the listener needs on this address. An activated one has to do alone. */
+static long count_missing(const struct binder *binder, const struct address *address)
 {
-    for (size_t i = 0; i < binder->set->entry_count; i++) {
-        const struct listener_entry *entry = &binder->set->entries[i];
-        if (entry->listener == binder->listener && overlaps(binder, entry->socket, address))
-            return true;
-    }
-    return false;
+    long missing = binder->protocol == PROTOCOL_UDP ? binder->listener->settings->udp_sockets : 1;
+    for (const struct listener_entry *each = NULL;
+         (each = next_overlapping(binder->set, binder->protocol, address, each));)
+        if (each->listener == binder->listener)
+            missing = each->socket->is_activated ? 0 : missing - 1;
+    return missing;
 }
 
 static struct listen_socket *find_held(const struct binder *binder, const struct address *address)
 {
-    for (size_t i = 0; i < binder->held->entry_count; i++) {
-        struct listen_socket *socket = binder->held->entries[i].socket;
-        if (listen_socket_is_unclaimed(socket) && overlaps(binder, socket, address) &&
-            address_same_ip(&socket->address, address))
-            return listen_socket_retain(socket);
-    }
+    for (const struct listener_entry *each = NULL;
+         (each = next_overlapping(binder->held, binder->protocol, address, each));)
+        if (listen_socket_is_unclaimed(each->socket) &&
+            address_same_ip(&each->socket->address, address))
+            return listen_socket_retain(each->socket);
     return NULL;
 }
 
-static bool share_held(const struct binder *binder, const struct address *address, bool shares)
+/* Opens or closes the port to sharing on the held sockets that are about to go, and says whether
+ * there are any. */
+static bool share_held(const struct listener_set *held, enum protocol protocol,
+                       const struct address *address, bool shares)
 {
-    bool any_overlaps = false;
-    for (size_t i = 0; i < binder->held->entry_count; i++) {
-        const struct listen_socket *socket = binder->held->entries[i].socket;
-        if (listen_socket_is_unclaimed(socket) && overlaps(binder, socket, address)) {
-            listen_socket_share_port(socket, shares);
-            any_overlaps = true;
+    bool has_any = false;
+    for (const struct listener_entry *each = NULL;
+         (each = next_overlapping(held, protocol, address, each));) {
+        if (listen_socket_is_unclaimed(each->socket)) {
+            listen_socket_share_port(each->socket, shares);
+            has_any = true;
         }
     }
-    return any_overlaps;
+    return has_any;
+}
+
+/* Likewise, also for the sockets that udp_sockets has given the listener so far. The first of
+ * those was bound without sharing, or a second daemon would have got the same port in silence. */
+static bool share_port(const struct binder *binder, const struct address *address, bool shares)
+{
+    bool has_any = share_held(binder->held, binder->protocol, address, shares);
+    for (const struct listener_entry *each = NULL;
+         (each = next_overlapping(binder->set, binder->protocol, address, each));) {
+        if (each->listener == binder->listener) {
+            listen_socket_share_port(each->socket, shares);
+            has_any = true;
+        }
+    }
+    return has_any;
 }
 
 /* From "*" to "127.0.0.1", the new socket is bound beside the old, so that none is refused. */
-static struct listen_socket *open_beside_held(const struct binder *binder,
-                                              const struct address *address)
+static struct listen_socket *open_socket(const struct binder *binder, const struct address *address)
 {
     const struct listener_settings *settings = binder->listener->settings;
-    const struct listen_options options = { .protocol = binder->protocol,
-                                            .backlog = (int)settings->backlog,
-                                            .buffer_size = settings->socket_buffer,
-                                            .shares_port = share_held(binder, address, true) };
+    const struct listen_options options = {
+        .protocol = binder->protocol,
+        .backlog = (int)settings->backlog,
+        .buffer_size = settings->socket_buffer,
+        .freebind = settings->freebind && !settings->address.ipv6_is_optional,
+        .shares_port = share_port(binder, address, true),
+    };
     struct listen_socket *socket = listen_socket_open(address, &options);
-    int cause = errno;
-    share_held(binder, address, false);
-    errno = cause;
+    share_port(binder, address, false);
     return socket;
+}
+
+static bool bind_port(struct binder *binder, struct address address)
+{
+    binder->tried = address;
+    for (long missing = count_missing(binder, &address); missing > 0; missing--) {
+        struct listen_socket *socket = find_held(binder, &address);
+        if (!socket)
+            socket = open_socket(binder, &address);
+        if (!socket)
+            return false;
+        if (address.port == 0)
+            address.port = binder->listener->sole_port = socket->address.port;
+        if (!listener_set_add(binder->set, socket, binder->listener))
+            return false;
+    }
+    return true;
 }
 
 static bool bind_address(void *context, struct address address)
 {
     struct binder *binder = context;
-    struct listener *listener = binder->listener;
-    address.port = listener->port;
-    binder->tried = address;
-    if (is_served(binder, &address))
-        return true;
-    struct listen_socket *socket = find_held(binder, &address);
-    if (!socket)
-        socket = open_beside_held(binder, &address);
-    if (!socket)
-        return false;
-    listener->port = socket->address.port;
-    return listener_set_add(binder->set, socket, listener);
+    const struct ports *ports = &binder->listener->settings->port;
+    for (size_t i = 0; i < ports->count; i++) {
+        for (unsigned port = ports->ranges[i].first; port <= ports->ranges[i].last; port++) {
+            address.port = port ? (uint16_t)port : binder->listener->sole_port;
+            if (!bind_port(binder, address))
+                return false;
+        }
+    }
+    return true;
 }
 
 bool binder_each_host(const struct hosts *hosts, bool (*bind)(void *context, struct address),
@@ -135,7 +172,8 @@ static bool report(const struct binder *binder, int cause, struct error *error)
         remedy = "a port below 1024 needs root or CAP_NET_BIND_SERVICE";
     } else if (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT) {
         key = "address";
-        remedy = "use an address of this machine, or \"*\"";
+        remedy = "use an address of this machine, or \"*\"; for one that comes later, set freebind "
+                 "= true";
     } else if (cause == EMFILE) {
         remedy = "raise the descriptor limit, or use fewer listeners";
     } else if (error_is_shortage(cause)) {
@@ -149,7 +187,7 @@ static bool report(const struct binder *binder, int cause, struct error *error)
 static bool is_port_wanted(const struct listener_set *set, uint16_t port)
 {
     for (size_t i = 0; i < set->listener_count; i++)
-        if (set->listeners[i]->port == port)
+        if (listener_has_port(set->listeners[i], port))
             return true;
     return false;
 }
@@ -171,16 +209,17 @@ static uint16_t find_former_port(const struct binder *binder)
 static bool bind_listener(struct binder *binder, struct error *error)
 {
     struct listener *listener = binder->listener;
-    if (listener->port == 0)
-        listener->port = find_former_port(binder);
+    bool is_any = ports_are_any(&listener->settings->port);
+    if (is_any)
+        listener->sole_port = find_former_port(binder);
     size_t entries_before = binder->set->entry_count;
-    bool takes_any_port = listener->port == 0;
+    bool takes_any_port = is_any && listener->sole_port == 0;
     /* The free port that the first socket found may be taken for the second. */
     for (int tries = 1; !bind_sockets(binder); tries++) {
         if (!takes_any_port || errno != EADDRINUSE || tries == FREE_PORT_TRIES)
             return report(binder, errno, error);
         listener_set_truncate(binder->set, entries_before);
-        listener->port = 0;
+        listener->sole_port = 0;
     }
     return true;
 }
@@ -209,20 +248,33 @@ static void retire_unused(const struct listener_set *held)
         nanosleep(&(struct timespec){ .tv_nsec = RETIREMENT_PAUSE }, NULL);
 }
 
+static void commit_socket(struct listen_socket *socket, const struct listener_settings *settings,
+                          const struct listener_set *held)
+{
+    listen_socket_size_buffers(socket, settings->socket_buffer);
+    bool was_grouped = socket->is_grouped;
+    socket->is_grouped = socket->protocol == PROTOCOL_UDP && settings->udp_sockets > 1;
+    bool is_beside_held = share_held(held, socket->protocol, &socket->address, true);
+    if (is_beside_held)
+        listen_socket_share_port(socket, true);
+    if (!listen_socket_listen(socket, (int)settings->backlog))
+        log_error("cannot listen", field_address("address", &socket->address), field_errno());
+    if (is_beside_held || socket->is_grouped != was_grouped)
+        listen_socket_share_port(socket, false);
+    share_held(held, socket->protocol, &socket->address, false);
+}
+
 void binder_commit(const struct listener_set *set, const struct listener_set *held)
 {
     for (size_t i = 0; i < set->entry_count; i++) {
-        struct listen_socket *socket = set->entries[i].socket;
-        const struct listener *listener = set->entries[i].listener;
-        listen_socket_size_buffers(socket, listener->settings->socket_buffer);
-        if (i == 0 || listener != set->entries[i - 1].listener)
-            socket_buffer_check(socket->fd, listener->settings->socket_buffer, listener->name);
-        const struct binder binder = { .held = held, .protocol = socket->protocol };
-        listen_socket_share_port(socket, share_held(&binder, &socket->address, true));
-        if (!listen_socket_listen(socket, (int)listener->settings->backlog))
-            log_error("cannot listen", field_address("address", &socket->address), field_errno());
-        listen_socket_share_port(socket, false);
-        share_held(&binder, &socket->address, false);
+        const struct listener_entry *entry = &set->entries[i];
+        const struct listener_settings *settings = entry->listener->settings;
+        commit_socket(entry->socket, settings, held);
+        /* A listener's first socket speaks for the others. */
+        if (i == 0 || entry->listener != entry[-1].listener) {
+            socket_buffer_check(entry->socket->fd, settings->socket_buffer, entry->listener->name);
+            listen_socket_warn_of_address(entry->socket);
+        }
     }
     retire_unused(held);
 }

@@ -201,6 +201,7 @@ static void boss_end(void *state)
 
 const struct loop_role boss_role = {
     .name = "boss",
+    .count_key = "boss_threads",
     .record_size = 1,
     .create = boss_create,
     .stop = boss_stop,

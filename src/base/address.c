@@ -1,11 +1,13 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <limits.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* An interface, by its name or its index. 0: neither. */
 static uint32_t parse_zone(const char *zone)
@@ -106,6 +108,22 @@ bool address_is_group(const struct address *address)
     in_addr_t ipv4 = ntohl(address->ip.s6_addr32[3]);
     return address_is_ipv4(address) ? IN_MULTICAST(ipv4) || ipv4 == INADDR_BROADCAST
                                     : IN6_IS_ADDR_MULTICAST(&address->ip);
+}
+
+/* Binding alone proves nothing under ip_nonlocal_bind. Connecting a UDP socket sends no packet. */
+bool address_is_local(const struct address *address)
+{
+    union socket_address from;
+    union socket_address to;
+    socklen_t size = address_to_socket(address, &to);
+    address_to_socket(&(struct address){ address->ip, address->scope, 0 }, &from);
+    int fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return true;
+    bool is_local =
+        bind(fd, &from.any, size) == 0 ? connect(fd, &to.any, size) == 0 : errno != EADDRNOTAVAIL;
+    close(fd);
+    return is_local;
 }
 
 bool address_same_ip(const struct address *a, const struct address *b)

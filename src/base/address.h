@@ -37,6 +37,9 @@ bool address_is_wildcard(const struct address *);
 /* A multicast address, or 255.255.255.255. */
 bool address_is_group(const struct address *);
 
+/* Whether this machine has the address. If that cannot be found out, it is taken to. */
+bool address_is_local(const struct address *);
+
 bool address_same_ip(const struct address *, const struct address *);
 
 /* Whether a socket on `wide` would take traffic for `narrow`, ports aside. :: takes IPv4 too. */

@@ -84,7 +84,7 @@ bool log_queue_start(struct error *error)
     struct stat status;
     if (fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode))
         return true;
-    queue.is_started = thread_start(&queue.writer, "echod-log", run_writer, NULL, error);
+    queue.is_started = thread_start(&queue.writer, "echod-log", NULL, run_writer, NULL, error);
     return queue.is_started;
 }
 

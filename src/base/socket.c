@@ -1,6 +1,7 @@
 #include "base/socket.h"
 
 #include <errno.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -65,6 +66,14 @@ int socket_unsent(int fd)
 int socket_unread(int fd)
 {
     return queue_length(fd, SIOCINQ);
+}
+
+uint32_t socket_dropped_datagrams(int fd)
+{
+    uint32_t facts[SK_MEMINFO_VARS] = { 0 };
+    socklen_t size = sizeof facts;
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, facts, &size);
+    return facts[SK_MEMINFO_DROPS];
 }
 
 /* SO_ERROR cannot tell that a connection is over: it also reports errors that TCP outlives. */

@@ -5,6 +5,6 @@
 
 #include <pthread.h>
 
-/* The name has at most 15 bytes. */
-bool thread_start(pthread_t *, const char *name, void *(*run)(void *), void *argument,
-                  struct error *);
+/* The name has at most 15 bytes. `count_key` is the setting that asks for such threads, or NULL. */
+bool thread_start(pthread_t *, const char *name, const char *count_key, void *(*run)(void *),
+                  void *argument, struct error *);

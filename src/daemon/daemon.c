@@ -71,12 +71,12 @@ static bool start(struct daemon *daemon, struct http_sockets *http, struct error
     struct listener_set *set = daemon->listener_set;
     unsigned bosses = (unsigned)set->settings->boss_threads;
     unsigned workers = count_workers(set->settings);
-    if (!server_init(server, workers, error) ||
+    if (!server_init(server, workers, error) || !descriptor_budget_check(set, workers, error) ||
         !binder_bind(set, daemon->inheritance.sockets, error) ||
         !listener_set_finish(set, &server->registry, error) ||
         !http_sockets_bind(http, &daemon->http.sockets, set->settings, error))
         return false;
-    long capacity = descriptor_budget(bosses, workers, set->entry_count + http->count, error);
+    long capacity = descriptor_budget(set, workers, set->entry_count + http->count, error);
     if (!capacity || !events_open(daemon, error))
         return false;
     server_configure(server, set->settings, capacity);
@@ -94,7 +94,7 @@ static void begin_serving(struct daemon *daemon, struct http_sockets *http)
     handover_take_connections(&daemon->inheritance, set, &daemon->server);
     handover_clear(&daemon->inheritance);
     bosses_follow(daemon->bosses, set);
-    workers_follow(daemon->server.workers, NULL, set);
+    workers_follow(&daemon->server, NULL, set);
 
     status_log_listeners(daemon);
     http_listen_on(&daemon->http, http);

@@ -90,8 +90,10 @@ bool events_open(struct daemon *daemon, struct error *error)
 
     task_queue_init(&daemon->reloads, "echod-reload", daemon->ended_fd);
     task_queue_init(&daemon->listings, "echod-clients", daemon->ended_fd);
-    daemon->http.server =
-        (struct http_server){ .base = daemon->base, .answer = routes_answer, .context = daemon };
+    daemon->http.server = (struct http_server){ .base = daemon->base,
+                                                .answer = routes_answer,
+                                                .trusts_proxy = routes_trust_proxy,
+                                                .context = daemon };
     http_open(&daemon->http);
 
     const char *path = daemon->listener_set->settings->control_socket;

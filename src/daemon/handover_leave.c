@@ -45,11 +45,15 @@ static bool add_connection(void *bundle, const struct accepted_socket *accepted,
                            const struct handover_state *handover)
 {
     struct handover_record record = { .client = accepted->client,
-                                      .echoed = handover->sent,
+                                      .received = handover->received,
+                                      .sent = handover->sent,
                                       .opened_at = handover->opened_at,
                                       .unsent = handover->unsent,
                                       .unsent_size = handover->unsent_size };
     memcpy(record.listener, accepted->listener->name, sizeof record.listener);
+    /* An older echod reads only version 1, and can go on with an echo connection. */
+    if (!text_equal(handover->service->name, "echo"))
+        snprintf(record.service, sizeof record.service, "%s", handover->service->name);
     handover_bundle_add(bundle, accepted->fd, &record);
     return true;
 }

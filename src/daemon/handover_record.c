@@ -4,7 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-enum { RECORD_VERSION = 1, HAS_ANY_PORT = 1 };
+enum { VERSION_FOR_ECHO = 1, VERSION_WITH_SERVICE = 2, HAS_ANY_PORT = 1 };
 
 /* The same in every version, so that a record of an unknown one can be skipped. */
 struct frame {
@@ -12,9 +12,10 @@ struct frame {
     uint32_t size;
 };
 
-/* The listener's name follows, and then the owed bytes. */
+/* The listener's name follows. Version 2 then has the count of bytes received, the length of the
+ * service's name, and that name. The unsent bytes come last. */
 struct fields {
-    uint64_t echoed;
+    uint64_t sent;
     uint64_t opened_at;
     struct in6_addr ip;
     uint32_t scope;
@@ -28,7 +29,7 @@ static_assert(sizeof(struct frame) == 8 && sizeof(struct fields) == 40, "there i
 void handover_record_write(const struct handover_record *record, FILE *file)
 {
     const struct fields fields = {
-        .echoed = htole64(record->echoed),
+        .sent = htole64(record->sent),
         .opened_at = htole64((uint64_t)record->opened_at),
         .ip = record->client.ip,
         .scope = htole32(record->client.scope),
@@ -36,11 +37,20 @@ void handover_record_write(const struct handover_record *record, FILE *file)
         .flags = record->has_any_port ? HAS_ANY_PORT : 0,
         .name_length = (uint8_t)strlen(record->listener),
     };
-    size_t size = sizeof fields + fields.name_length + record->unsent_size;
-    const struct frame frame = { htole32(RECORD_VERSION), htole32((uint32_t)size) };
+    uint64_t received = htole64(record->received);
+    uint8_t service_length = (uint8_t)strlen(record->service);
+    size_t service_size = service_length ? sizeof received + 1 + service_length : 0;
+    size_t size = sizeof fields + fields.name_length + service_size + record->unsent_size;
+    const struct frame frame = { htole32(service_length ? VERSION_WITH_SERVICE : VERSION_FOR_ECHO),
+                                 htole32((uint32_t)size) };
     fwrite(&frame, sizeof frame, 1, file);
     fwrite(&fields, sizeof fields, 1, file);
     fputs(record->listener, file);
+    if (service_length) {
+        fwrite(&received, sizeof received, 1, file);
+        fputc(service_length, file);
+        fputs(record->service, file);
+    }
     if (record->unsent_size > 0)
         fwrite(record->unsent, 1, record->unsent_size, file);
 }
@@ -55,7 +65,19 @@ static bool take(struct handover_record_reader *reader, void *into, size_t size)
     return true;
 }
 
-static bool read_body(struct handover_record_reader body, struct handover_record *record)
+static bool read_service(struct handover_record_reader *body, struct handover_record *record)
+{
+    uint64_t received;
+    uint8_t length;
+    if (!take(body, &received, sizeof received) || !take(body, &length, 1) ||
+        length > SERVICE_NAME_MAX)
+        return false;
+    record->received = le64toh(received);
+    return take(body, record->service, length) && *record->service;
+}
+
+static bool read_body(uint32_t version, struct handover_record_reader body,
+                      struct handover_record *record)
 {
     struct fields fields;
     if (!take(&body, &fields, sizeof fields) || fields.name_length > LISTENER_NAME_MAX)
@@ -63,10 +85,13 @@ static bool read_body(struct handover_record_reader body, struct handover_record
     *record = (struct handover_record){
         .has_any_port = fields.flags & HAS_ANY_PORT,
         .client = { fields.ip, le32toh(fields.scope), le16toh(fields.port) },
-        .echoed = le64toh(fields.echoed),
+        .received = le64toh(fields.sent),
+        .sent = le64toh(fields.sent),
         .opened_at = (nanos)le64toh(fields.opened_at),
     };
     if (record->opened_at < 0 || !take(&body, record->listener, fields.name_length))
+        return false;
+    if (version == VERSION_WITH_SERVICE && !read_service(&body, record))
         return false;
     record->unsent = body.next;
     record->unsent_size = body.left;
@@ -83,5 +108,7 @@ bool handover_record_read(struct handover_record_reader *reader, struct handover
     const struct handover_record_reader body = { reader->next, le32toh(frame.size) };
     reader->next += body.left;
     reader->left -= body.left;
-    return le32toh(frame.version) == RECORD_VERSION && read_body(body, record);
+    uint32_t version = le32toh(frame.version);
+    return (version == VERSION_FOR_ECHO || version == VERSION_WITH_SERVICE) &&
+           read_body(version, body, record);
 }

@@ -12,7 +12,9 @@ struct handover_record {
     char listener[LISTENER_NAME_MAX + 1];
     bool has_any_port; /* for a listening socket: its settings said port = 0 */
     struct address client;
-    uint64_t echoed;
+    char service[SERVICE_NAME_MAX + 1]; /* empty for echo, whose record stays at version 1 */
+    uint64_t received;
+    uint64_t sent;
     nanos opened_at;
     const char *unsent;
     size_t unsent_size;

@@ -112,16 +112,18 @@ static void take_connection(void *context, int fd, const struct handover_record 
         listener = listener_set_find_by_socket(adoption->set, fd);
     if (!listener)
         listener = listener_set_unlisted(adoption->set, &adoption->server->registry);
+    const struct service *service = service_named(*record->service ? record->service : "echo");
     struct handover_state *handover =
-        listener ? malloc(sizeof *handover + record->unsent_size) : NULL;
+        listener && service ? malloc(sizeof *handover + record->unsent_size) : NULL;
     if (!handover) {
         socket_reset_on_close(fd);
         close(fd);
         adoption->refused++;
         return;
     }
-    *handover = (struct handover_state){ .service = service_named("echo"),
-                                         .sent = record->echoed,
+    *handover = (struct handover_state){ .service = service,
+                                         .received = record->received,
+                                         .sent = record->sent,
                                          .opened_at = record->opened_at,
                                          .unsent = memcpy(handover + 1, record->unsent,
                                                           record->unsent_size),

@@ -1,6 +1,7 @@
 #include "daemon/http_connection.h"
 
 #include "base/socket.h"
+#include "proto/proxy_header.h"
 
 #include <errno.h>
 #include <event2/event_struct.h>
@@ -87,6 +88,19 @@ static struct http_answer refuse(struct http_connection *connection, enum http_v
     return (struct http_answer){ .status = refusals[verdict].status };
 }
 
+/* A balancer may send its PROXY header to the health check too. False: the header is not whole. */
+static bool skip_proxy_header(const struct http_connection *connection, int fd, size_t *skipped)
+{
+    struct proxy_header header = { 0 };
+    size_t size = proxy_header_feed(&header, connection->input, connection->size);
+    struct address peer;
+    const struct http_server *server = connection->server;
+    bool is_taken = header.result != PROXY_MALFORMED && address_of_peer(&peer, fd) &&
+                    server->trusts_proxy(server->context, &peer);
+    *skipped = is_taken ? size : 0;
+    return !is_taken || header.result != PROXY_INCOMPLETE;
+}
+
 /* This and the two after it return false once the connection is over. */
 static bool read_request(struct http_connection *connection, int fd)
 {
@@ -96,8 +110,12 @@ static bool read_request(struct http_connection *connection, int fd)
         return size < 0 && errno == EAGAIN;
     connection->size += (size_t)size;
 
+    size_t skipped;
+    if (!skip_proxy_header(connection, fd, &skipped))
+        return true;
     struct http_request request;
-    enum http_verdict verdict = http_request_parse(&request, connection->input, connection->size);
+    enum http_verdict verdict =
+        http_request_parse(&request, connection->input + skipped, connection->size - skipped);
     if (verdict == HTTP_INCOMPLETE) {
         static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
         if (request.expects_continue && !connection->has_sent_continue)

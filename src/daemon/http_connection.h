@@ -1,6 +1,7 @@
 /* One connection to the HTTP port, which carries one request and its answer. */
 #pragma once
 
+#include "base/address.h"
 #include "base/clock.h"
 #include "proto/http_request.h"
 
@@ -27,6 +28,8 @@ struct http_server {
     struct event_base *base;
     /* Writes the body. */
     struct http_answer (*answer)(void *context, const struct http_request *, struct evbuffer *body);
+    /* Whether this peer may put a PROXY header before its request. */
+    bool (*trusts_proxy)(void *context, const struct address *peer);
     void *context;
     void (*on_close)(struct http_server *);
     uint64_t refusals[HTTP_REFUSAL_COUNT];

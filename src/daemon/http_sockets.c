@@ -11,21 +11,23 @@ enum { BACKLOG = 128 };
 struct binding {
     struct http_sockets *sockets;
     const struct http_sockets *held;
+    bool freebind;
     struct address tried;
 };
 
 static void share_held(const struct http_sockets *held, bool shares)
 {
-    int cause = errno;
     for (size_t i = 0; i < held->count; i++)
         listen_socket_share_port(held->all[i], shares);
-    errno = cause;
 }
 
-static struct listen_socket *find_or_open(const struct http_sockets *held,
+static struct listen_socket *find_or_open(const struct binding *binding,
                                           const struct address *address)
 {
-    struct listen_options options = { .protocol = PROTOCOL_TCP, .backlog = BACKLOG };
+    const struct http_sockets *held = binding->held;
+    struct listen_options options = { .protocol = PROTOCOL_TCP,
+                                      .backlog = BACKLOG,
+                                      .freebind = binding->freebind };
     for (size_t i = 0; i < held->count; i++) {
         const struct address *other = &held->all[i]->address;
         if (other->port == address->port && address_same_ip(other, address))
@@ -43,7 +45,7 @@ static bool bind_address(void *context, struct address address)
     struct binding *binding = context;
     address.port = binding->tried.port;
     binding->tried = address;
-    struct listen_socket *socket = find_or_open(binding->held, &address);
+    struct listen_socket *socket = find_or_open(binding, &address);
     if (!socket)
         return false;
     binding->sockets->all[binding->sockets->count++] = socket;
@@ -57,20 +59,26 @@ bool http_sockets_bind(struct http_sockets *sockets, const struct http_sockets *
     if (settings->metrics_port == NO_NUMBER)
         return true;
     struct binding binding = { sockets, held, .tried.port = (uint16_t)settings->metrics_port };
+    binding.freebind = settings->top.freebind && !settings->metrics_address.ipv6_is_optional;
     sockets->has_any_port = settings->metrics_port == 0;
     if (sockets->has_any_port && held->has_any_port)
         binding.tried.port = held->all[0]->address.port;
     return binder_each_host(&settings->metrics_address, bind_address, &binding) ||
-           fail_with_remedy(error, "check metrics_address and metrics_port",
-                            "%s: cannot listen on %s", PLACE_OF(&settings->top, "metrics_port"),
-                            ADDRESS_TEXT(&binding.tried));
+           fail_with_remedy(
+               error,
+               errno == EADDRNOTAVAIL
+                   ? "check metrics_address; for an address that comes later, set freebind = true"
+                   : "check metrics_address and metrics_port",
+               "%s: cannot listen on %s", PLACE_OF(&settings->top, "metrics_port"),
+               ADDRESS_TEXT(&binding.tried));
 }
 
 void http_sockets_commit(const struct http_sockets *sockets, const struct http_sockets *held)
 {
     share_held(held, true);
     for (size_t i = 0; i < sockets->count; i++) {
-        const struct listen_socket *socket = sockets->all[i];
+        struct listen_socket *socket = sockets->all[i];
+        listen_socket_warn_of_address(socket);
         listen_socket_share_port(socket, true);
         if (!listen_socket_listen(socket, BACKLOG))
             log_error("cannot listen", field_address("address", &socket->address), field_errno());

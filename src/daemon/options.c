@@ -8,13 +8,22 @@
 
 #define DEFAULT_SETTINGS_FILE SYSCONFDIR "/echod.conf"
 
-enum { FLAG_SSL = 256, FLAG_PRINT_CONFIG, FLAG_RELOAD, FLAG_STATUS, FLAG_CLIENTS, FLAG_JSON };
+enum {
+    FLAG_SSL = 256,
+    FLAG_UDP,
+    FLAG_PRINT_CONFIG,
+    FLAG_RELOAD,
+    FLAG_STATUS,
+    FLAG_CLIENTS,
+    FLAG_JSON
+};
 
 static const struct option flags[] = {
     { "config", required_argument, NULL, 'c' },
     { "port", required_argument, NULL, 'p' },
     { "address", required_argument, NULL, 'a' },
     { "ssl", no_argument, NULL, FLAG_SSL },
+    { "udp", no_argument, NULL, FLAG_UDP },
     { "set", required_argument, NULL, 'o' },
     { "check", no_argument, NULL, 't' },
     { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
@@ -29,13 +38,14 @@ static const struct option flags[] = {
 
 void options_print_help(FILE *file)
 {
-    fputs("Usage: echod [-c FILE] [-p PORT] [-a ADDRESS] [--ssl] [-o KEY=VALUE]...\n"
+    fputs("Usage: echod [-c FILE] [-p PORT] [-a ADDRESS] [--ssl] [--udp] [-o KEY=VALUE]...\n"
           "Send every byte back to the client that sent it.\n"
           "\n"
           "  -c, --config FILE      settings file (default " DEFAULT_SETTINGS_FILE ")\n"
-          "  -p, --port PORT        port to listen on (default 8007; 0 for any free one)\n"
+          "  -p, --port PORT        port or range (default 8007; 0 for any free one)\n"
           "  -a, --address ADDRESS  \"*\" (default), \"localhost\", or one IP address\n"
           "      --ssl              serve TLS, self-signed unless a certificate is set\n"
+          "      --udp              serve UDP too, on the same port\n"
           "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
           "  -t, --check            check the settings and certificates, and exit\n"
           "      --print-config     print the settings in effect, and exit\n"
@@ -91,6 +101,8 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
         return add_override(parser, "address=", optarg);
     case FLAG_SSL:
         return add_override(parser, "ssl=", "true");
+    case FLAG_UDP:
+        return add_override(parser, "protocol=", "tcp+udp");
     case 'o':
         return add_override(parser, "", optarg);
     case 't':

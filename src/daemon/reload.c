@@ -67,7 +67,7 @@ static void commit(struct daemon *daemon, struct listener_set *set, long capacit
     server_configure(&daemon->server, set->settings, capacity);
     binder_commit(set, daemon->listener_set);
     bosses_follow(daemon->bosses, set);
-    workers_follow(daemon->server.workers, daemon->listener_set, set);
+    workers_follow(&daemon->server, daemon->listener_set, set);
     listener_set_free(daemon->listener_set);
     daemon->listener_set = set;
     status_log_listeners(daemon);
@@ -79,12 +79,12 @@ static bool apply(struct daemon *daemon, struct listener_set *set, struct error 
     struct http_sockets http = { 0 };
     long capacity = 0;
     if (activated_claim(set, daemon->listener_set, error) &&
+        descriptor_budget_check(set, daemon->server.worker_count, error) &&
         binder_bind(set, daemon->listener_set, error) &&
         listener_set_finish(set, &daemon->server.registry, error) &&
         http_sockets_bind(&http, &daemon->http.sockets, set->settings, error))
-        capacity =
-            descriptor_budget((unsigned)set->settings->boss_threads, daemon->server.worker_count,
-                              set->entry_count + http.count, error);
+        capacity = descriptor_budget(set, daemon->server.worker_count,
+                                     set->entry_count + http.count, error);
     if (capacity) {
         commit(daemon, set, capacity);
         http_listen_on(&daemon->http, &http);

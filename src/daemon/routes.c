@@ -56,3 +56,13 @@ struct http_answer routes_answer(void *daemon, const struct http_request *reques
             return routes[i].answer(daemon, body);
     return say(body, "404 Not Found", "use /metrics, /healthz or /readyz");
 }
+
+bool routes_trust_proxy(void *daemon, const struct address *peer)
+{
+    const struct settings *settings = ((const struct daemon *)daemon)->listener_set->settings;
+    for (size_t i = 0; i < settings->listener_count; i++)
+        if (settings->listeners[i].proxy_protocol &&
+            networks_contain(&settings->listeners[i].proxy_trusted.networks, peer))
+            return true;
+    return false;
+}

@@ -3,20 +3,69 @@
 #include "daemon/report.h"
 #include "daemon/systemd.h"
 
+#include <string.h>
 #include <unistd.h>
 
-#define SOCKET_FIELDS(entry)                                                                       \
-    field_text("name", (entry)->listener->name),                                                   \
-        field_text("protocol", protocol_names[(entry)->socket->protocol]),                         \
-        field_address("address", &(entry)->socket->address),                                       \
-        field_flag("ssl", (entry)->listener->tls && (entry)->socket->protocol == PROTOCOL_TCP),    \
-        field_flag("activated", (entry)->socket->is_activated)
+/* Sockets that share one line: a listener's range of ports, on one address and of one protocol. */
+struct socket_row {
+    const struct listener_entry *first;
+    size_t count;
+    char ports[PORTS_TEXT_SIZE];
+    struct field fields[8];
+};
+
+static bool continues_row(const struct listener_entry *entry)
+{
+    const struct listen_socket *socket = entry->socket;
+    const struct listen_socket *before = entry[-1].socket;
+    return entry->listener == entry[-1].listener && socket->protocol == before->protocol &&
+           socket->is_activated == before->is_activated &&
+           address_same_ip(&socket->address, &before->address) &&
+           (socket->address.port == before->address.port ||
+            socket->address.port == before->address.port + 1);
+}
+
+/* Moves on to the row after this one, which starts zeroed. False: there is none. */
+static bool next_row(struct socket_row *row, const struct listener_set *set)
+{
+    const struct listener_entry *end = set->entries + set->entry_count;
+    row->first = row->first ? row->first + row->count : set->entries;
+    if (row->first == end)
+        return false;
+    for (row->count = 1; row->first + row->count < end && continues_row(row->first + row->count);)
+        row->count++;
+    return true;
+}
+
+static struct fields describe(struct socket_row *row)
+{
+    const struct listener *listener = row->first->listener;
+    const struct listen_socket *socket = row->first->socket;
+    const struct ports ports = { &(struct port_range){
+                                     socket->address.port,
+                                     row->first[row->count - 1].socket->address.port },
+                                 1 };
+    size_t on_each_port = row->count / ports_size(&ports);
+    const struct field fields[COUNT_OF(row->fields)] = {
+        field_text("name", listener->name),
+        field_text("protocol", protocol_names[socket->protocol]),
+        field_address("address", &socket->address),
+        field_flag("ssl", listener->tls && socket->protocol == PROTOCOL_TCP),
+        field_flag("activated", socket->is_activated),
+        field_if(ports_size(&ports) > 1, field_text("ports", ports_format(row->ports, &ports))),
+        field_if(!text_equal(listener->service->name, "echo"),
+                 field_text("service", listener->service->name)),
+        field_if(on_each_port > 1, field_number("udp_sockets", on_each_port)),
+    };
+    return (struct fields){ memcpy(row->fields, fields, sizeof fields), COUNT_OF(fields) };
+}
 
 void status_log_listeners(const struct daemon *daemon)
 {
-    const struct listener_set *set = daemon->listener_set;
-    for (size_t i = 0; i < set->entry_count; i++)
-        log_info("listening", SOCKET_FIELDS(&set->entries[i]));
+    for (struct socket_row row = { 0 };
+         log_enabled(LEVEL_INFO) && next_row(&row, daemon->listener_set);)
+        log_write(&(struct log_record){
+            .level = LEVEL_INFO, .message = "listening", .fields = describe(&row) });
 }
 
 void status_notify(const struct daemon *daemon, const char *news)
@@ -47,9 +96,9 @@ void status_answer(struct daemon *daemon, struct caller *caller, bool as_json)
                field_number("connections", server->admission.open)));
 
     report_json(&report, ",\"listeners\":[");
-    for (size_t i = 0; i < set->entry_count; i++)
-        if (set->entries[i].socket->fd >= 0)
-            report_row(&report, "listener", FIELDS(SOCKET_FIELDS(&set->entries[i])));
+    for (struct socket_row row = { 0 }; next_row(&row, set);)
+        if (row.first->socket->fd >= 0)
+            report_row(&report, "listener", describe(&row));
     report_json(&report, "],\"workers\":[");
     for (unsigned i = 0; i < server->worker_count; i++)
         report_row(

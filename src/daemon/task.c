@@ -42,7 +42,7 @@ static void start_next(struct task_queue *queue)
         struct task *task = queue->running;
         if (task->begin)
             task->begin(task);
-        if (!thread_start(&queue->thread, queue->thread_name, run, queue, &task->error)) {
+        if (!thread_start(&queue->thread, queue->thread_name, NULL, run, queue, &task->error)) {
             queue->running = NULL;
             task->finish(task);
         }

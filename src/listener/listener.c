@@ -43,11 +43,9 @@ struct listener *listener_new(const struct listener_settings *settings,
         fail_memory(error);
         return NULL;
     }
-    *listener = (struct listener){ .settings = settings,
-                                   .service = service,
-                                   .protocol = settings->protocol,
-                                   .port = (uint16_t)settings->port,
-                                   .references = 1 };
+    *listener = (struct listener){
+        .settings = settings, .service = service, .protocol = settings->protocol, .references = 1
+    };
     settings_retain(settings->owner);
     if (!settings->ssl || !self_signed ||
         open_tls(listener, self_signed, others, other_count, error))
@@ -71,6 +69,16 @@ void listener_release(struct listener *listener)
     SSL_CTX_free(listener->tls);
     settings_release(listener->settings->owner);
     free(listener);
+}
+
+const struct port_range *listener_range_of(const struct listener *listener, uint16_t port)
+{
+    return listener->sole_port ? NULL : ports_find(&listener->settings->port, port);
+}
+
+bool listener_has_port(const struct listener *listener, uint16_t port)
+{
+    return listener->sole_port == port || listener_range_of(listener, port);
 }
 
 enum access listener_access(const struct listener *listener, const struct address *client)

@@ -17,7 +17,7 @@ struct listener {
     SSL_CTX *tls; /* NULL: plain */
     struct counters *counters;
     enum protocol protocol;
-    uint16_t port;
+    uint16_t sole_port;  /* the one that the kernel chose or systemd passed; 0: see the settings */
     bool is_passed_port; /* It serves a socket from systemd whose port the settings do not name. */
     char name[LISTENER_NAME_MAX + 1];
     atomic_uint references;
@@ -31,6 +31,10 @@ struct listener *listener_new(const struct listener_settings *, struct self_sign
 /* Any thread. Releasing NULL is safe. */
 struct listener *listener_retain(struct listener *);
 void listener_release(struct listener *);
+
+/* The range of the listener's ports that holds this one, or NULL. A sole port is in no range. */
+const struct port_range *listener_range_of(const struct listener *, uint16_t port);
+bool listener_has_port(const struct listener *, uint16_t port);
 
 /* What `allow` and `deny` make of a client. Only the first two let it in. */
 enum access {

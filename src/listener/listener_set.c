@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #define UNLISTED_NAME "unlisted"
 
@@ -57,23 +56,36 @@ void listener_set_free(struct listener_set *set)
     free(set);
 }
 
+static bool make_room_for_entry(struct listener_set *set)
+{
+    if (set->entry_count < set->entry_capacity)
+        return true;
+    size_t capacity = 2 * set->entry_capacity + 1;
+    struct listener_entry *entries = reallocarray(set->entries, capacity, sizeof *entries);
+    if (entries) {
+        set->entries = entries;
+        set->entry_capacity = capacity;
+    }
+    return entries;
+}
+
 struct listener_entry *listener_set_add(struct listener_set *set, struct listen_socket *socket,
                                         struct listener *listener)
 {
-    struct listener_entry *entries =
-        reallocarray(set->entries, set->entry_count + 1, sizeof *entries);
-    if (entries)
-        set->entries = entries;
     struct watch *watches =
         calloc(listener ? (size_t)set->settings->boss_threads : 1, sizeof *watches);
-    if (!entries || !watches) {
+    if (!watches || !make_room_for_entry(set)) {
         free(watches);
         listen_socket_release(socket);
         return NULL;
     }
-    struct listener_entry *entry = &entries[set->entry_count++];
-    *entry = (struct listener_entry){ .socket = socket, .listener = listener, .watches = watches };
-    if (listener && listener->settings->port == 0 && !listener->is_passed_port) {
+    size_t *bucket = &set->buckets[socket->address.port % PORT_BUCKETS];
+    struct listener_entry *entry = &set->entries[set->entry_count++];
+    *entry = (struct listener_entry){
+        .socket = socket, .listener = listener, .watches = watches, .next_in_bucket = *bucket
+    };
+    *bucket = set->entry_count;
+    if (listener && ports_are_any(&listener->settings->port) && !listener->is_passed_port) {
         const char *name = listener->settings->name;
         entry->has_any_port = true;
         snprintf(entry->given_name, sizeof entry->given_name, "%s", name ? name : "");
@@ -89,7 +101,7 @@ struct listener *listener_set_add_passed_port(struct listener_set *set,
     struct listener *listener = add_listener(set, &set->settings->top, for_tls, error);
     if (listener) {
         listener->protocol = socket->protocol;
-        listener->port = socket->address.port;
+        listener->sole_port = socket->address.port;
         listener->is_passed_port = true;
     }
     return listener;
@@ -125,12 +137,10 @@ struct listener *listener_set_find_by_socket(const struct listener_set *set, int
     struct address local;
     if (!address_of_socket(&local, fd))
         return NULL;
-    for (size_t i = 0; i < set->entry_count; i++) {
-        const struct listen_socket *socket = set->entries[i].socket;
-        if (socket->protocol == PROTOCOL_TCP && socket->address.port == local.port &&
-            address_covers(&socket->address, &local))
-            return set->entries[i].listener;
-    }
+    for (const struct listener_entry *each = NULL;
+         (each = listener_set_next_on_port(set, PROTOCOL_TCP, local.port, each));)
+        if (address_covers(&each->socket->address, &local))
+            return each->listener;
     return NULL;
 }
 
@@ -138,6 +148,7 @@ void listener_set_truncate(struct listener_set *set, size_t count)
 {
     while (set->entry_count > count) {
         struct listener_entry *entry = &set->entries[--set->entry_count];
+        set->buckets[entry->socket->address.port % PORT_BUCKETS] = entry->next_in_bucket;
         listen_socket_release(entry->socket);
         free(entry->watches);
     }
@@ -153,13 +164,8 @@ void watch_assign(struct watch *watch, const struct listener_entry *entry, struc
 bool listener_set_finish(struct listener_set *set, struct counter_registry *registry,
                          struct error *error)
 {
-    for (size_t i = 0; i < set->entry_count; i++) {
-        const struct listen_socket *socket = set->entries[i].socket;
-        if (socket->protocol == PROTOCOL_UDP) {
-            set->has_udp = true;
-            setbit(set->udp_ports, socket->address.port);
-        }
-    }
+    for (size_t i = 0; i < set->entry_count; i++)
+        set->has_udp |= set->entries[i].socket->protocol == PROTOCOL_UDP;
     if (!naming_assign(set->listeners, set->listener_count, error))
         return false;
     counter_registry_prune(registry);
@@ -171,7 +177,37 @@ bool listener_set_finish(struct listener_set *set, struct counter_registry *regi
     return true;
 }
 
-bool listener_set_has_udp_port(const struct listener_set *set, uint16_t port)
+const struct listener_entry *listener_set_next_on_port(const struct listener_set *set,
+                                                       enum protocol protocol, uint16_t port,
+                                                       const struct listener_entry *previous)
 {
-    return isset(set->udp_ports, port);
+    size_t link = previous ? previous->next_in_bucket : set->buckets[port % PORT_BUCKETS];
+    for (; link; link = set->entries[link - 1].next_in_bucket) {
+        const struct listen_socket *socket = set->entries[link - 1].socket;
+        if (socket->protocol == protocol && socket->address.port == port)
+            return &set->entries[link - 1];
+    }
+    return NULL;
+}
+
+size_t listener_set_count_wanted(const struct listener_set *set, const struct listener **largest)
+{
+    size_t total = 0;
+    size_t most = 0;
+    for (size_t i = 0; i < set->listener_count; i++) {
+        const struct listener *listener = set->listeners[i];
+        const struct listener_settings *settings = listener->settings;
+        size_t on_each_port =
+            protocols_meet(listener->protocol, PROTOCOL_TCP) +
+            (protocols_meet(listener->protocol, PROTOCOL_UDP) ? (size_t)settings->udp_sockets : 0);
+        size_t count = listener->is_passed_port
+                           ? 1
+                           : ports_size(&settings->port) * settings->address.count * on_each_port;
+        total += count;
+        if (count > most) {
+            most = count;
+            *largest = listener;
+        }
+    }
+    return total;
 }

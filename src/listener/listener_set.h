@@ -2,6 +2,7 @@
  * and does not change it while the loops follow it. */
 #pragma once
 
+#include "base/random.h"
 #include "listener/listen_socket.h"
 #include "listener/listener.h"
 
@@ -14,6 +15,11 @@ struct watch {
     struct event event;
     void *watcher;
     const struct listener_entry *entry;
+
+    /* For a UDP socket. */
+    bool is_ready;
+    STAILQ_ENTRY(watch) ready_link;
+    struct random random;
 };
 
 void watch_assign(struct watch *, const struct listener_entry *, struct event_base *,
@@ -23,11 +29,14 @@ struct listener_entry {
     struct listen_socket *socket;
     struct listener *listener; /* NULL for a socket that was passed in and is not claimed yet */
     struct watch *watches;     /* one for each boss; the worker of a UDP socket has the first */
+    size_t next_in_bucket;     /* see `buckets` */
 
     /* By these, a listener with port = 0 finds its port again after a reload or a restart. */
     bool has_any_port;
     char given_name[LISTENER_NAME_MAX + 1];
 };
+
+enum { PORT_BUCKETS = 2048 };
 
 struct listener_set {
     struct settings *settings;
@@ -36,8 +45,10 @@ struct listener_set {
     size_t listener_count;
     struct listener_entry *entries;
     size_t entry_count;
+    size_t entry_capacity;
     bool has_udp;
-    uint8_t udp_ports[(UINT16_MAX + 1) / CHAR_BIT];
+    /* The entries by port. Each link is an entry's index plus one, and 0 ends the chain. */
+    size_t buckets[PORT_BUCKETS];
 };
 
 /* Makes the listeners, and so loads the certificates. Binds nothing. */
@@ -52,7 +63,7 @@ struct listener_entry *listener_set_add(struct listener_set *, struct listen_soc
 struct listener *listener_set_add_passed_port(struct listener_set *, const struct listen_socket *,
                                               struct error *);
 
-/* The listener of inherited connections whose listener is gone. NULL without memory. */
+/* A stand-in for inherited connections whose own listener is gone. NULL without memory. */
 struct listener *listener_set_unlisted(struct listener_set *, struct counter_registry *);
 
 struct listener *listener_set_find_by_name(const struct listener_set *, const char *name);
@@ -66,4 +77,10 @@ void listener_set_truncate(struct listener_set *, size_t count);
 /* Once the sockets are bound: names the listeners, and finds their counters. */
 bool listener_set_finish(struct listener_set *, struct counter_registry *, struct error *);
 
-bool listener_set_has_udp_port(const struct listener_set *, uint16_t port);
+/* Steps through the entries of one protocol and port. `previous` is NULL for the first. */
+const struct listener_entry *listener_set_next_on_port(const struct listener_set *, enum protocol,
+                                                       uint16_t port,
+                                                       const struct listener_entry *previous);
+
+/* How many sockets its listeners ask for, at most. `largest` is the one that asks for the most. */
+size_t listener_set_count_wanted(const struct listener_set *, const struct listener **largest);

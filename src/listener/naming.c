@@ -1,4 +1,5 @@
 #include "listener/naming.h"
+
 #include "settings/place.h"
 
 #include <stdlib.h>
@@ -16,11 +17,14 @@ static bool is_name_shared(struct listener *const *listeners, size_t count,
 static void name_listener(struct listener *listener, bool with_address)
 {
     const struct listener_settings *settings = listener->settings;
+    const struct ports sole = { &(struct port_range){ listener->sole_port, listener->sole_port },
+                                1 };
     if (settings->name && !listener->is_passed_port)
         snprintf(listener->name, sizeof listener->name, "%s", settings->name);
     else
-        snprintf(listener->name, sizeof listener->name, "%s-%hu%s%s",
-                 protocol_names[listener->protocol], listener->port, with_address ? "-" : "",
+        snprintf(listener->name, sizeof listener->name, "%s-%s%s%s",
+                 protocol_names[listener->protocol],
+                 PORTS_TEXT(listener->sole_port ? &sole : &settings->port), with_address ? "-" : "",
                  with_address ? settings->address.text : "");
 }
 

@@ -1,4 +1,5 @@
-/* A listener without a `name` is called as in tcp-8007, with its address where that is shared. */
+/* A listener without a `name` is called as in tcp-8007 or tcp-9000-9010, with its address where
+ * that is shared. */
 #pragma once
 
 #include "listener/listener.h"

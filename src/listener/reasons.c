@@ -33,6 +33,9 @@ const char *const drop_reason_names[DROP_REASON_COUNT] = {
     [DROPPED_LOW_SOURCE_PORT] = "low_source_port",
     [DROPPED_OWN_SOURCE_PORT] = "own_source_port",
     [DROPPED_SEND_FAILED] = "send_failed",
+    [DROPPED_SOCKET_FULL] = "socket_full",
+    [DROPPED_UDP_LOSS] = "udp_loss",
+    [DROPPED_MAX_BUFFER_MIB] = "max_buffer_mib",
 };
 
 const char *const handshake_result_names[HANDSHAKE_RESULT_COUNT] = { "success", "failure" };

@@ -28,6 +28,7 @@ struct server {
     _Atomic nanos busy_poll;
     struct counter_registry registry;
     struct log_limit handshake_failures;
+    struct log_limit proxy_failures;
     struct log_limit drops[DROP_REASON_COUNT];
 
     /* The main thread sets these before it tells the loops to drain. */
@@ -38,6 +39,7 @@ struct server {
 /* What a connection carries from one process to the next in a restart. */
 struct handover_state {
     const struct service *service; /* It stays the same even if the listener's has changed. */
+    uint64_t received;
     uint64_t sent;
     nanos opened_at;
     const char *unsent;

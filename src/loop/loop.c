@@ -125,7 +125,8 @@ struct loop *loop_start(const struct loop_role *role, unsigned index, void *shar
 
     if (open_base(loop, error))
         loop->state = role->create(loop, shared, error);
-    loop->started = loop->state && thread_start(&loop->thread, loop->name, run, loop, error);
+    loop->started =
+        loop->state && thread_start(&loop->thread, loop->name, role->count_key, run, loop, error);
     if (loop->started)
         return loop;
     loop_free(loop);

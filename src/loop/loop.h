@@ -21,6 +21,7 @@ struct loop;
 /* What a kind of loop does. `create` and `destroy` run while the loop's thread does not. */
 struct loop_role {
     const char *name;
+    const char *count_key; /* the setting that says how many there are */
     size_t record_size;
     void *(*create)(struct loop *, void *shared, struct error *);
     void (*receive)(void *state, const void *record);

@@ -12,8 +12,9 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 static const char *const field_names[FIELD_COUNT] = {
-    "host",   "listener",    "worker",     "client", "client_ip", "peer",
-    "server", "tls_version", "tls_cipher", "sni",    "alpn",      "client_cert",
+    "host", "listener", "worker",      "client",       "client_ip",
+    "peer", "server",   "destination", "tls_version",  "tls_cipher",
+    "sni",  "alpn",     "client_cert", "proxy_tlv:HH",
 };
 
 struct token {
@@ -22,17 +23,39 @@ struct token {
     const char *text;
     size_t length;
     const char *next;
+    unsigned tlv_type;
 };
+
+/* The type has one or two hexadecimal digits, with or without 0x. */
+static bool read_tlv_field(const char *name, struct token *token)
+{
+    static const char prefix[] = "proxy_tlv:";
+    if (strncasecmp(name, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *digits = name + strlen(prefix);
+    digits += strncasecmp(digits, "0x", 2) == 0 ? 2 : 0;
+    size_t length = strspn(digits, "0123456789abcdefABCDEF");
+    *token = (struct token){ .kind = FIELD,
+                             .field = FIELD_PROXY_TLV,
+                             .next = digits + length + 1,
+                             .tlv_type = (unsigned)strtoul(digits, NULL, 16) };
+    return length >= 1 && length <= 2 && digits[length] == '}';
+}
 
 static struct token read_field(const char *name)
 {
+    struct token tlv;
+    if (read_tlv_field(name, &tlv))
+        return tlv;
     static const char prefix[] = "env:";
     bool is_variable = strncasecmp(name, prefix, strlen(prefix)) == 0;
     const char *start = is_variable ? name + strlen(prefix) : name;
     size_t length = strspn(start, NAME_CHARACTERS);
     if (length > 0 && start[length] == '}') {
-        struct token token = { is_variable ? VARIABLE : FIELD, 0, start, length,
-                               start + length + 1 };
+        struct token token = { .kind = is_variable ? VARIABLE : FIELD,
+                               .text = start,
+                               .length = length,
+                               .next = start + length + 1 };
         for (; token.field < FIELD_COUNT; token.field++)
             if (is_variable || (strlen(field_names[token.field]) == length &&
                                 strncasecmp(field_names[token.field], start, length) == 0))
@@ -40,7 +63,9 @@ static struct token read_field(const char *name)
     }
     length = strcspn(name, "} ");
     length += name[length] == '}';
-    return (struct token){ MISTAKE, 0, name - 1, length + 1, name + length };
+    return (struct token){
+        .kind = MISTAKE, .text = name - 1, .length = length + 1, .next = name + length
+    };
 }
 
 /* Only a brace before a letter opens a field, so that a greeting can be JSON. */
@@ -49,12 +74,14 @@ static struct token read_token(const char *at)
     if (strncmp(at, "{{", 2) == 0) {
         size_t length = strspn(at + 2, NAME_CHARACTERS ":");
         if (length > 0 && strncmp(at + 2 + length, "}}", 2) == 0)
-            return (struct token){ LITERAL, 0, at + 1, length + 2, at + length + 4 };
+            return (struct token){
+                .kind = LITERAL, .text = at + 1, .length = length + 2, .next = at + length + 4
+            };
     }
     if (*at == '{' && isalpha((unsigned char)at[1]))
         return read_field(at + 1);
     size_t length = 1 + strcspn(at + 1, "{");
-    return (struct token){ LITERAL, 0, at, length, at + length };
+    return (struct token){ .kind = LITERAL, .text = at, .length = length, .next = at + length };
 }
 
 const char *greeting_check(const char *template, char advice[static GREETING_ADVICE_SIZE])
@@ -96,6 +123,11 @@ bool greeting_detect_json(struct greeting *greeting)
     greeting->is_json = parsed;
     json_decref(parsed);
     return greeting->is_json || errno != ENOMEM;
+}
+
+bool greeting_uses_tlvs(const struct greeting *greeting)
+{
+    return greeting->template && strcasestr(greeting->template, "{proxy_tlv:");
 }
 
 struct writer {
@@ -152,7 +184,7 @@ size_t greeting_render(const struct greeting *greeting, greeting_source *source,
         token = read_token(token.next);
         char value[GREETING_VALUE_SIZE];
         if (token.kind == FIELD)
-            put_value(&writer, value, source(context, token.field, value),
+            put_value(&writer, value, source(context, token.field, token.tlv_type, value),
                       token.field >= FIELD_SNI);
         else if (token.kind == VARIABLE)
             put_variable(&writer, &token);

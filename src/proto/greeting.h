@@ -12,12 +12,14 @@ enum greeting_field {
     FIELD_CLIENT_IP,
     FIELD_PEER,
     FIELD_SERVER,
+    FIELD_DESTINATION,
     FIELD_TLS_VERSION,
     FIELD_TLS_CIPHER,
     /* The client chooses the values from here on. */
     FIELD_SNI,
     FIELD_ALPN,
     FIELD_CLIENT_CERT,
+    FIELD_PROXY_TLV,
     FIELD_COUNT
 };
 
@@ -26,7 +28,7 @@ enum {
     GREETING_VALUE_SIZE = 512,
     /* A template that holds nothing but the shortest field, and a newline. */
     GREETING_MAX = (GREETING_TEMPLATE_MAX / (sizeof "{sni}" - 1) + 1) * GREETING_VALUE_SIZE,
-    GREETING_ADVICE_SIZE = 320,
+    GREETING_ADVICE_SIZE = 400,
 };
 
 struct greeting {
@@ -40,8 +42,11 @@ const char *greeting_check(const char *template, char advice[static GREETING_ADV
 /* Sets is_json for a good template. False without memory. */
 bool greeting_detect_json(struct greeting *);
 
-/* Writes a field's bytes, which may be anything, and returns how many. */
-typedef size_t greeting_source(void *context, enum greeting_field,
+/* Whether the greeting has a {proxy_tlv:HH}. */
+bool greeting_uses_tlvs(const struct greeting *);
+
+/* Writes a field's bytes, which may be anything, and returns how many. The type is a TLV's. */
+typedef size_t greeting_source(void *context, enum greeting_field, unsigned type,
                                char value[static GREETING_VALUE_SIZE]);
 
 /* For a good template. Returns the size of the line, which ends in its only newline. */

@@ -16,6 +16,10 @@ enum { V2_LOCAL = 0x20, V2_PROXY = 0x21 };
 enum { FAMILY_UNSPECIFIED, FAMILY_IPV4, FAMILY_IPV6, FAMILY_UNIX };
 enum { TRANSPORT_UNSPECIFIED, TRANSPORT_STREAM, TRANSPORT_DATAGRAM };
 
+static const size_t block_sizes[] = { [FAMILY_IPV4] = 12, [FAMILY_IPV6] = 36, [FAMILY_UNIX] = 216 };
+
+static const char no_header[] = "the stream does not begin with one; have the proxy send it";
+
 static bool starts_as(const struct proxy_header *header, const char *signature, size_t size)
 {
     return memcmp(header->start, signature, MIN(header->size, size)) == 0;
@@ -29,15 +33,20 @@ static bool parse_v1_port(const char *text, uint16_t *port)
     return length > 0 && !text[length] && (length == 1 || *text != '0') && number <= UINT16_MAX;
 }
 
-static bool parse_v1_address(int family, const char *ip, const char *port, struct address *address)
+/* Either family will do, whatever the header says. Some proxies mix them. */
+static bool parse_v1_ip(const char *ip, struct address *address)
 {
-    struct in6_addr unused;
-    return inet_pton(family, ip, &unused) == 1 && address_parse(address, ip) &&
-           parse_v1_port(port, &address->port);
+    return !strpbrk(ip, "[%") && address_parse(address, ip);
+}
+
+static enum proxy_result refuse(struct proxy_header *header, const char *problem)
+{
+    header->problem = problem;
+    return PROXY_MALFORMED;
 }
 
 /* The line has no CRLF any more, and no NUL. */
-static enum proxy_result parse_v1_line(char *line, struct address *source)
+static enum proxy_result parse_v1_line(char *line, struct proxy_header *header)
 {
     enum { PROTOCOL, SOURCE, DESTINATION, SOURCE_PORT, DESTINATION_PORT, WORDS };
     const char *words[WORDS];
@@ -45,73 +54,102 @@ static enum proxy_result parse_v1_line(char *line, struct address *source)
         words[i] = strsep(&line, " ");
     if (strcmp(words[PROTOCOL], "UNKNOWN") == 0)
         return PROXY_UNKNOWN;
-
-    bool is_ipv4 = strcmp(words[PROTOCOL], "TCP4") == 0;
-    int family = is_ipv4 ? AF_INET : AF_INET6;
-    struct address destination;
-    bool is_good =
-        (is_ipv4 || strcmp(words[PROTOCOL], "TCP6") == 0) && words[DESTINATION_PORT] && !line &&
-        parse_v1_address(family, words[SOURCE], words[SOURCE_PORT], source) &&
-        parse_v1_address(family, words[DESTINATION], words[DESTINATION_PORT], &destination);
-    return is_good ? PROXY_CLIENT : PROXY_MALFORMED;
+    if (strcmp(words[PROTOCOL], "TCP4") != 0 && strcmp(words[PROTOCOL], "TCP6") != 0)
+        return refuse(header, "the protocol is not TCP4, TCP6 or UNKNOWN");
+    if (!words[DESTINATION_PORT] || line)
+        return refuse(header, "it needs two addresses and two ports, with single spaces between");
+    if (!parse_v1_ip(words[SOURCE], &header->source) ||
+        !parse_v1_ip(words[DESTINATION], &header->destination))
+        return refuse(header, "an address is malformed");
+    if (!parse_v1_port(words[SOURCE_PORT], &header->source.port) ||
+        !parse_v1_port(words[DESTINATION_PORT], &header->destination.port))
+        return refuse(header, "a port is not a number from 0 to 65535");
+    return PROXY_CLIENT;
 }
 
 static enum proxy_result judge_v1(struct proxy_header *header)
 {
     if (!starts_as(header, v1_signature, strlen(v1_signature)))
-        return PROXY_MALFORMED;
+        return refuse(header, no_header);
     char *last = (char *)header->start + header->size - 1;
     bool follows_return = header->size > 1 && last[-1] == '\r';
     if (*last == '\0' || (*last == '\n') != follows_return)
-        return PROXY_MALFORMED;
+        return refuse(header, "the line holds a NUL, or does not end in CRLF");
     if (*last != '\n')
-        return header->size < PROXY_V1_MAX ? PROXY_INCOMPLETE : PROXY_MALFORMED;
+        return header->size < PROXY_V1_MAX ? PROXY_INCOMPLETE
+                                           : refuse(header, "the line is over 107 bytes");
     last[-1] = '\0';
-    return parse_v1_line((char *)header->start + strlen(v1_signature), &header->source);
+    return parse_v1_line((char *)header->start + strlen(v1_signature), header);
 }
 
-static void read_v2_source(struct proxy_header *header, int family)
+/* The block has both addresses, then both ports. `end` is 0 for the source, and 1 for the other. */
+static struct address read_v2_address(const unsigned char *block, int family, size_t end)
 {
-    const unsigned char *block = header->start + V2_ADDRESSES;
-    union socket_address source = { .ipv6 = { .sin6_family = AF_INET6 } };
+    union socket_address native = { .ipv6 = { .sin6_family = AF_INET6 } };
     if (family == FAMILY_IPV4) {
-        source.ipv4.sin_family = AF_INET;
-        memcpy(&source.ipv4.sin_addr, block, sizeof(struct in_addr));
-        memcpy(&source.ipv4.sin_port, block + 2 * sizeof(struct in_addr), sizeof(in_port_t));
+        native.ipv4.sin_family = AF_INET;
+        memcpy(&native.ipv4.sin_addr, block + end * sizeof(struct in_addr), sizeof(struct in_addr));
+        memcpy(&native.ipv4.sin_port, block + 2 * sizeof(struct in_addr) + end * sizeof(in_port_t),
+               sizeof(in_port_t));
     } else {
-        memcpy(&source.ipv6.sin6_addr, block, sizeof(struct in6_addr));
-        memcpy(&source.ipv6.sin6_port, block + 2 * sizeof(struct in6_addr), sizeof(in_port_t));
+        memcpy(&native.ipv6.sin6_addr, block + end * sizeof(struct in6_addr),
+               sizeof(struct in6_addr));
+        memcpy(&native.ipv6.sin6_port,
+               block + 2 * sizeof(struct in6_addr) + end * sizeof(in_port_t), sizeof(in_port_t));
     }
-    header->source = address_from_socket(&source);
+    return address_from_socket(&native);
+}
+
+static size_t read_length(const unsigned char *bytes)
+{
+    return (size_t)bytes[0] << 8 | bytes[1];
 }
 
 static enum proxy_result judge_v2(struct proxy_header *header)
 {
-    static const size_t block_sizes[] = {
-        [FAMILY_IPV4] = 12, [FAMILY_IPV6] = 36, [FAMILY_UNIX] = 216
-    };
     if (!starts_as(header, v2_signature, sizeof v2_signature - 1))
-        return PROXY_MALFORMED;
+        return refuse(header, no_header);
     if (header->size < V2_ADDRESSES)
         return PROXY_INCOMPLETE;
 
     const unsigned char *start = header->start;
-    size_t length = (size_t)start[V2_LENGTH] << 8 | start[V2_LENGTH + 1];
+    size_t length = read_length(start + V2_LENGTH);
     bool is_whole = header->size == V2_ADDRESSES + length;
     if (start[V2_COMMAND] == V2_LOCAL)
         return is_whole ? PROXY_LOCAL : PROXY_INCOMPLETE;
 
     int family = start[V2_FAMILY] >> 4;
     int transport = start[V2_FAMILY] & 0xf;
-    if (start[V2_COMMAND] != V2_PROXY || family > FAMILY_UNIX || transport > TRANSPORT_DATAGRAM ||
-        length < block_sizes[family])
-        return PROXY_MALFORMED;
+    if (start[V2_COMMAND] != V2_PROXY)
+        return refuse(header, "the version or the command is unknown");
+    if (family > FAMILY_UNIX || transport > TRANSPORT_DATAGRAM)
+        return refuse(header, "the address family or the transport is unknown");
+    if (length < block_sizes[family])
+        return refuse(header, "the length is too short for the addresses");
     if (!is_whole)
         return PROXY_INCOMPLETE;
     if (transport != TRANSPORT_STREAM || (family != FAMILY_IPV4 && family != FAMILY_IPV6))
         return PROXY_UNKNOWN;
-    read_v2_source(header, family);
+    header->source = read_v2_address(start + V2_ADDRESSES, family, 0);
+    header->destination = read_v2_address(start + V2_ADDRESSES, family, 1);
     return PROXY_CLIENT;
+}
+
+size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, const char **value)
+{
+    enum { TYPE_AND_LENGTH = 3 };
+    const unsigned char *header = (const unsigned char *)bytes;
+    if (size < V2_ADDRESSES || *header != '\r' || header[V2_FAMILY] >> 4 > FAMILY_UNIX)
+        return 0;
+    size_t at = V2_ADDRESSES + block_sizes[header[V2_FAMILY] >> 4];
+    while (at + TYPE_AND_LENGTH <= size) {
+        size_t length = read_length(header + at + 1);
+        *value = bytes + at + TYPE_AND_LENGTH;
+        if (header[at] == type)
+            return at + TYPE_AND_LENGTH + length <= size ? length : 0;
+        at += TYPE_AND_LENGTH + length;
+    }
+    return 0;
 }
 
 /* A byte at a time, so that the way in which they were split cannot matter. */

@@ -10,7 +10,7 @@ enum { PROXY_V1_MAX = 107 };
 enum proxy_result {
     PROXY_INCOMPLETE,
     PROXY_MALFORMED,
-    PROXY_CLIENT,  /* `source` is the client */
+    PROXY_CLIENT,  /* `source` is the client, and `destination` what it dialled */
     PROXY_UNKNOWN, /* the proxy did not say who the client is */
     PROXY_LOCAL,   /* the proxy's own connection, such as a health check */
 };
@@ -18,13 +18,19 @@ enum proxy_result {
 /* Starts zeroed. */
 struct proxy_header {
     enum proxy_result result;
+    const char *problem; /* why it is malformed */
     struct address source;
+    struct address destination;
     size_t size;
     unsigned char start[PROXY_V1_MAX + 1]; /* all that matters of either version lies in here */
 };
 
 /* Returns how many of the bytes belong to the header. */
 size_t proxy_header_feed(struct proxy_header *, const char *bytes, size_t size);
+
+/* Looks in all the bytes of a header for the first version 2 TLV of this type. Returns the size
+ * of its value, or 0 if there is none. */
+size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, const char **value);
 
 /* For a client. The two addresses must be of one family. Returns the size. */
 size_t proxy_header_write(char header[static PROXY_V1_MAX + 1], int version,

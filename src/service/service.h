@@ -34,6 +34,7 @@ struct service {
     void (*on_writable)(struct service_io *, size_t room);
     /* For each UDP datagram. If it sends nothing, not even 0 bytes, there is no reply. */
     void (*on_datagram)(struct service_io *, const char *bytes, size_t size);
+    bool amplifies;        /* A reply over UDP may be larger than its request. */
     bool can_splice;       /* Its output is its input, so bulk data need not leave the kernel. */
     bool survives_restart; /* Its plain connections are handed over to the next process. */
 };

@@ -20,8 +20,11 @@ struct scanner {
     char *last_token;
     unsigned last_token_line;
     size_t depth;
-    struct {
+    struct level {
         char bracket;
+        char *opening; /* the bracket in the copy */
+        bool has_number;
+        bool has_string;
         unsigned line;
         unsigned keys;
     } levels[DEPTH_MAX + 1];
@@ -143,6 +146,7 @@ static bool scan_string(struct scanner *scanner)
     bool is_item = is_in_list && (follows(scanner, ',') || follows(scanner, bracket));
     if (!is_item && !awaits_value(scanner) && !follows(scanner, '"'))
         return refuse(scanner, NULL);
+    scanner->levels[scanner->depth].has_string = true;
     return copy_string(scanner, length);
 }
 
@@ -168,9 +172,25 @@ static bool scan_number(struct scanner *scanner)
         return refuse(scanner, "drop the leading zero, which could mean octal");
     if (count > (is_hex ? HEX_DIGITS_MAX : DIGITS_MAX))
         return refuse(scanner, "the number is too large");
+    scanner->levels[scanner->depth].has_number = true;
     copy_token(scanner, length);
     if (end[-1] != 'L')
         *scanner->out++ = 'L';
+    return true;
+}
+
+static bool close_bracket(struct scanner *scanner)
+{
+    const struct level *level = &scanner->levels[scanner->depth--];
+    if (follows(scanner, ','))
+        *scanner->last_token = ' ';
+    copy_token(scanner, 1);
+    /* libconfig takes a mixture such as [ 7, "9000-9010" ] only between round brackets. */
+    if (level->bracket == '[' && *scanner->last_token == ']' && level->has_number &&
+        level->has_string) {
+        *level->opening = '(';
+        *scanner->last_token = ')';
+    }
     return true;
 }
 
@@ -183,13 +203,10 @@ static bool scan_punctuation(struct scanner *scanner)
         if (scanner->depth == DEPTH_MAX)
             return refuse(scanner, "brackets nest too deeply; the limit is 8");
         scanner->depth++;
-        scanner->levels[scanner->depth].bracket = token;
-        scanner->levels[scanner->depth].line = scanner->line;
-        scanner->levels[scanner->depth].keys = 0;
+        scanner->levels[scanner->depth] =
+            (struct level){ .bracket = token, .opening = scanner->out, .line = scanner->line };
     } else if (strchr(")]}", token) && scanner->depth > 0) {
-        scanner->depth--;
-        if (follows(scanner, ','))
-            *scanner->last_token = ' ';
+        return close_bracket(scanner);
     } else if (strchr("=:", token) && ++scanner->levels[scanner->depth].keys > GROUP_KEYS_MAX) {
         return refuse(scanner, "there are too many keys; the limit is 256 in one group");
     }

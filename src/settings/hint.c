@@ -22,8 +22,10 @@ static const struct {
                        "listeners = ( { port = 7; }, { port = 8; } );" },
     { "^;", "start a comment with #" },
     { "[=:,[]" BLANKS "'", "use double quotes (\"), not single ones" },
-    { "(^|[ \t{])port" BLANKS "[=:]" BLANKS "[0-9]+[ ,-]+[0-9]",
-      "give one port; several go in listeners = ( { port = 7; }, { port = 8; } );" },
+    { "(^|[ \t{])port" BLANKS "[=:]" BLANKS "[0-9]+([ ,:-]|\xe2\x80[\x91-\x94])+[0-9]",
+      "put a range or a list in double quotes: port = \"7, 9000-9010\"; ports with settings of "
+      "their own go in listeners = ( { port = 7; }, { port = 8; } );" },
+    { "[=:]" BLANKS "[0-9.]+" BLANKS "%", "write the number without the % sign" },
     { "listeners" BLANKS "[=:]" BLANKS "[[{]",
       "use round brackets: listeners = ( { port = 7; }, { port = 8; } );" },
     { "[=:]" BLANKS "[0-9]+[_ ][0-9]", "write a number without separators" },

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, HOUR_MS = 1000 * HOUR };
-enum { UNIX_PATH_LENGTH_MAX = 107, ALPN_NAME_MAX = 255, SERVICE_NAME_MAX = 32, TEXT_MAX = 2048 };
+enum { UNIX_PATH_LENGTH_MAX = 107, ALPN_NAME_MAX = 255, TEXT_MAX = 2048 };
 
 #define BYTE_COUNT_MAX ((long)MIN(LONG_MAX, 1000000000000000LL))
 
@@ -102,8 +102,9 @@ const struct key keys[] = {
     { PROCESS(metrics_port, optional_integer), .initial = "none", .max = 65535 },
     { PROCESS(metrics_address, hosts), .initial = "127.0.0.1", .needs = &with_metrics },
 
-    { LISTENER(port, integer), .initial = "8007", .max = 65535 },
+    { LISTENER(port, ports), .initial = "8007", .max = 65535 },
     { LISTENER(address, hosts), .initial = "*" },
+    { LISTENER(freebind, boolean), .initial = "false" },
     { LISTENER(protocol, choice), .initial = "tcp", .choices = protocol_names },
     { LISTENER(name, label), .max = LISTENER_NAME_MAX },
     { LISTENER(service, label), .initial = "echo", .max = SERVICE_NAME_MAX },
@@ -131,6 +132,13 @@ const struct key keys[] = {
     { TCP(proxy_trusted, networks), .needs = &with_proxy },
     { TCP(greeting, greeting), .max = GREETING_TEMPLATE_MAX },
     { UDP(udp_rate, integer), .initial = "10000", .max = INT_MAX },
+    { UDP(udp_sockets, integer), .initial = "1", .min = 1, .max = WORKERS_MAX },
+    { UDP(udp_greeting, greeting), .max = GREETING_TEMPLATE_MAX },
+    { UDP(udp_loss_percent, percent), .initial = "0", .max = 100 },
+    { UDP(udp_duplicate_percent, percent), .initial = "0", .max = 100 },
+    { UDP(udp_delay_ms, milliseconds), .initial = "0", .max = HOUR_MS },
+    { UDP(udp_jitter_ms, milliseconds), .initial = "0", .max = HOUR_MS },
+    { LISTENER(fault_seed, optional_integer), .initial = "none", .max = INT_MAX },
 
     { TCP(delay_ms, milliseconds), .initial = "0", .max = HOUR_MS },
     { TCP(jitter_ms, milliseconds), .initial = "0", .max = HOUR_MS },

@@ -23,6 +23,7 @@ struct kind {
     bool needs_quotes;
     /* Only for lists, whose items lie in the arena. */
     bool (*read_list)(const struct reading *, struct text_list, void *value);
+    bool has_number_items; /* They may stand in the list without quotes. */
 };
 
 /* Each kind, with the type that a field of that kind must have. */
@@ -34,6 +35,10 @@ extern const struct kind kind_seconds; /* to the microsecond */
 typedef nanos seconds_value;
 extern const struct kind kind_milliseconds;
 typedef nanos milliseconds_value;
+extern const struct kind kind_percent;
+typedef double percent_value;
+extern const struct kind kind_ports;
+typedef struct ports ports_value;
 extern const struct kind kind_boolean;
 typedef bool boolean_value;
 extern const struct kind kind_choice; /* an index into the key's choices */
@@ -56,6 +61,9 @@ typedef struct network_list networks_value;
 /* Fails with "PLACE: KEY is VALUE; REMEDY". */
 bool kind_refuse(const struct reading *, const char *text, const char *remedy, ...)
     PRINTF_LIKE(3, 4);
+
+/* The `read` of a list that was given as one text, with commas between its items. */
+bool kind_read_joined(const struct reading *, const char *text, void *value);
 
 /* As a string that libconfig reads back to the same bytes. */
 void kind_write_quoted(const char *text, FILE *);

@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-/* A list that was given as one text has commas between its items. */
-static bool read_joined(const struct reading *reading, const char *text, void *value)
+bool kind_read_joined(const struct reading *reading, const char *text, void *value)
 {
     size_t most = 1;
     for (const char *at = text; (at = strchr(at, ',')); at++)
@@ -55,7 +54,7 @@ static bool read_words(const struct reading *reading, struct text_list list, voi
     return true;
 }
 
-const struct kind kind_words = { .read = read_joined,
+const struct kind kind_words = { .read = kind_read_joined,
                                  .read_list = read_words,
                                  .write = write_list,
                                  .is_none = is_empty_list,
@@ -97,7 +96,7 @@ static bool read_networks(const struct reading *reading, struct text_list list, 
     return are_good;
 }
 
-const struct kind kind_networks = { .read = read_joined,
+const struct kind kind_networks = { .read = kind_read_joined,
                                     .read_list = read_networks,
                                     .write = write_list,
                                     .is_none = is_empty_list,

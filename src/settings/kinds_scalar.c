@@ -62,12 +62,30 @@ const struct kind kind_optional_integer = { .read = read_optional_integer,
                                             .write = write_integer,
                                             .is_none = is_no_number };
 
-static bool read_time(const struct reading *reading, const char *text, nanos unit, nanos *value)
+static bool parse_decimal(const char *text, long most, double *number)
 {
     char *end;
-    double number = strtod(text, &end);
-    if (!is_made_of(text, "0123456789.eE+-") || *end || number < 0 ||
-        number > (double)reading->key->max)
+    *number = strtod(text, &end);
+    return is_made_of(text, "0123456789.eE+-") && !*end && *number >= 0 && *number <= (double)most;
+}
+
+static bool read_percent(const struct reading *reading, const char *text, void *value)
+{
+    return parse_decimal(text, reading->key->max, value) ||
+           kind_refuse(reading, text, "use 0 to %ld, with no %% sign", reading->key->max);
+}
+
+static void write_percent(const struct key *key, const void *value, FILE *file)
+{
+    fprintf(file, "%.15g", *(const double *)value + 0.0 /* turns -0 into 0 */);
+}
+
+const struct kind kind_percent = { .read = read_percent, .write = write_percent };
+
+static bool read_time(const struct reading *reading, const char *text, nanos unit, nanos *value)
+{
+    double number;
+    if (!parse_decimal(text, reading->key->max, &number))
         return kind_refuse(reading, text, "use 0 to %ld %s, with no unit", reading->key->max,
                            unit == SECOND ? "seconds" : "milliseconds");
     /* Rounding must not turn a short time into 0, which often means never. */

@@ -64,7 +64,11 @@ static bool read_items(const struct reading *reading, const config_setting_t *no
     if (!list.items)
         return fail_memory(reading->error);
     for (size_t i = 0; i < list.count; i++) {
-        const char *item = config_setting_get_string_elem(node, (int)i);
+        const config_setting_t *element = config_setting_get_elem(node, (unsigned)i);
+        char number[NUMBER_SIZE];
+        const char *item = reading->key->kind->has_number_items && config_setting_is_scalar(element)
+                               ? scalar_text(number, element)
+                               : config_setting_get_string(element);
         if (!item || config_setting_is_group(node))
             return fail(reading->error,
                         "%s: %s takes a list of texts; write %s = [ \"a\", \"b\" ];",
@@ -243,8 +247,9 @@ static bool is_in_file_syntax(const char *name, const char *value)
 {
     size_t length = strlen(value);
     const struct key *key = key_find(name);
-    bool is_list = key && key->kind->read_list && *value == '[' &&
-                   strchr("\"]", value[1 + strspn(value + 1, " ")]);
+    bool is_list =
+        key && key->kind->read_list && *value == '[' &&
+        (key->kind->has_number_items || strchr("\"]", value[1 + strspn(value + 1, " ")]));
     return is_list || text_names_match(name, "listeners") ||
            (length >= 2 && value[0] == '"' && value[length - 1] == '"');
 }

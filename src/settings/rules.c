@@ -133,7 +133,8 @@ static void check_listener(const struct listener_settings *listener, struct erro
     if (listener->proxy_protocol && listener->proxy_trusted.texts.count == 0)
         contradict(listener, "proxy_protocol",
                    "needs proxy_trusted; list the proxies that may send the header", error);
-    if (listener->port && listener->port == settings->metrics_port &&
+    if (settings->metrics_port > 0 &&
+        ports_find(&listener->port, (uint16_t)settings->metrics_port) &&
         protocols_meet(listener->protocol, PROTOCOL_TCP) &&
         hosts_overlap(&listener->address, &settings->metrics_address))
         contradict(&settings->top, "metrics_port", "is also a listener's port; change one of them",
@@ -143,13 +144,13 @@ static void check_listener(const struct listener_settings *listener, struct erro
 static bool check_distinct(const struct listener_settings *listener,
                            const struct listener_settings *earlier, struct error *error)
 {
-    if (listener->port && listener->port == earlier->port &&
-        protocols_meet(listener->protocol, earlier->protocol) &&
+    uint16_t shared = ports_first_shared(&listener->port, &earlier->port);
+    if (shared && protocols_meet(listener->protocol, earlier->protocol) &&
         hosts_overlap(&listener->address, &earlier->address))
         return fail(error,
-                    "%s: two listeners have port %ld (the other: %s); give each its own port or "
+                    "%s: two listeners have port %hu (the other: %s); give each its own port or "
                     "address",
-                    PLACE_OF(listener, "port"), listener->port, PLACE_OF(earlier, "port"));
+                    PLACE_OF(listener, "port"), shared, PLACE_OF(earlier, "port"));
     if (listener->name && earlier->name && strcmp(listener->name, earlier->name) == 0)
         return fail(error, "%s: two listeners have the name \"%s\" (the other: %s); change one",
                     PLACE_OF(listener, "name"), listener->name, PLACE_OF(earlier, "name"));

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/networks.h"
+#include "base/ports.h"
 #include "base/text.h"
 #include "proto/greeting.h"
 #include "tls/options.h"
@@ -15,7 +16,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-enum { WORKERS_MAX = 1024, LISTENERS_MAX = 4096, LISTENER_NAME_MAX = 100, HOSTS_MAX = 2 };
+enum {
+    WORKERS_MAX = 1024,
+    LISTENERS_MAX = 4096,
+    LISTENER_NAME_MAX = 100,
+    SERVICE_NAME_MAX = 32,
+    HOSTS_MAX = 2
+};
 
 /* The value of a number that is "none". */
 enum { NO_NUMBER = -1 };
@@ -53,8 +60,9 @@ struct hosts {
 
 /* The keys that each listener has for itself. */
 struct listener_settings {
-    long port;
+    struct ports port;
     struct hosts address;
+    bool freebind;
     int protocol;
     const char *name; /* NULL: made from the port, once that is known */
     const char *service;
@@ -72,7 +80,15 @@ struct listener_settings {
     bool proxy_protocol;
     struct network_list proxy_trusted;
     struct greeting greeting;
+
     long udp_rate;
+    long udp_sockets;
+    struct greeting udp_greeting;
+    double udp_loss_percent;
+    double udp_duplicate_percent;
+    nanos udp_delay_ms;
+    nanos udp_jitter_ms;
+    long fault_seed;
 
     nanos delay_ms; /* each field is named after its key, whatever its unit */
     nanos jitter_ms;

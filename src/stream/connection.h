@@ -31,10 +31,12 @@ struct connection {
     struct timing *timing;
     void *transport_state;
     void *step_state;
+    struct proxy_facts *proxy_facts;
 
-    enum connection_state state;
-    enum close_reason reason; /* set when it leaves opening or serving */
-    enum work_kind queued_for;
+    /* These are narrow, since each byte here counts for every idle connection. */
+    enum connection_state state : 8;
+    enum close_reason reason : 8; /* set when it leaves opening or serving */
+    enum work_kind queued_for : 8;
     uint32_t buffered; /* the memory of `unsent` and `fault_queue` */
     short watched;     /* the libevent flags of `event`; 0: it is not added */
     uint8_t step;      /* the row of the current opening step */

@@ -127,7 +127,7 @@ void events_settle(struct connection *connection)
 
     /* Then whatever follows from a change of state. */
     if (connection->state > STATE_SERVING)
-        opening_abandon(connection);
+        opening_leave(connection);
     if (connection->state == STATE_CLOSING)
         closing_advance(connection);
     if (connection->context->drain_began_at)

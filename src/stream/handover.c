@@ -30,6 +30,7 @@ void handover_visit_kept(struct stream_context *context, handover_visitor *visit
     LIST_FOREACH (each, &context->connections, link) {
         const struct handover_state state = {
             .service = each->service,
+            .received = each->received,
             .sent = each->sent,
             .opened_at = each->opened_at,
             .unsent = each->unsent ? each->unsent->bytes + each->unsent->start : NULL,
@@ -45,7 +46,8 @@ void handover_resume(struct connection *connection)
     struct handover_state *state = connection->accepted.handover;
     opening_skip(connection);
     connection->service = state->service;
-    connection->sent = connection->received = state->sent;
+    connection->received = state->received;
+    connection->sent = state->sent;
     connection->opened_at = state->opened_at;
     output_write(connection, state->unsent, state->unsent_size);
     free(state);

@@ -87,7 +87,7 @@ static void leave_worker(struct connection *connection)
 
 void connection_destroy(struct connection *connection)
 {
-    opening_abandon(connection);
+    opening_leave(connection);
     counter_add(&connection->counters->closed[connection->reason], 1);
     if (log_enabled(LEVEL_DEBUG))
         log_closed(connection);

@@ -33,6 +33,7 @@ size_t opening_push(struct connection *connection, const char *bytes, size_t siz
             return used;
         leave_step(connection, step);
     }
+    opening_leave(connection);
     serving_begin(connection);
     return used;
 }
@@ -45,11 +46,13 @@ bool opening_is_costly(const struct connection *connection)
     return false;
 }
 
-void opening_abandon(struct connection *connection)
+void opening_leave(struct connection *connection)
 {
     if (connection->step < STEP_COUNT)
         leave_step(connection, steps[connection->step]);
     connection->step = STEP_COUNT;
+    free(connection->proxy_facts);
+    connection->proxy_facts = NULL;
 }
 
 void opening_skip(struct connection *connection)

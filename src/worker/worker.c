@@ -1,13 +1,14 @@
 #include "worker/worker.h"
 
-#include "datagram/udp.h"
+#include "datagram/engine.h"
+#include "datagram/placement.h"
 #include "loop/polling.h"
 #include "stream/scheduler.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* How long a turn may spend on timers, and again on costly work, before it looks for events. */
+/* How long a turn may spend on each of datagrams, timers and costly work. */
 #define LEAST_BUDGET MILLISECOND
 
 struct worker {
@@ -18,15 +19,21 @@ struct worker {
     struct turn turn;
     struct timers timers;
     struct stream_context streams;
-    struct udp_context udp;
+    struct datagram_context datagrams;
 };
 
-/* A connection that is ready only joins a queue here. It is served later in the turn. */
+static bool has_waiting(const struct worker *worker)
+{
+    return scheduler_has_waiting(&worker->streams) || engine_has_ready(&worker->datagrams);
+}
+
+/* A connection or UDP socket that is ready only joins a queue here. It is served later in the turn.
+ */
 static bool wait_for_events(struct worker *worker)
 {
     struct event_base *base = loop_base(worker->loop);
     timers_set_alarm(&worker->timers);
-    if (scheduler_has_waiting(&worker->streams))
+    if (has_waiting(worker))
         return event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK) == 0;
     worker->polling.span = atomic_load_explicit(&worker->server->busy_poll, memory_order_relaxed);
     return polling_turn(&worker->polling, base, worker->turn.work);
@@ -38,9 +45,12 @@ static void serve_within_budget(struct worker *worker)
     turn_note_work(&worker->turn);
     nanos cheap_time = clock_now() - worker->turn.began_at;
     nanos budget = MAX(cheap_time, LEAST_BUDGET);
+    if (engine_has_ready(&worker->datagrams))
+        engine_serve(&worker->datagrams, budget);
     if (worker->timers.has_rung)
         timers_run(&worker->timers, budget);
-    scheduler_serve_costly(&worker->streams, budget);
+    if (scheduler_has_waiting(&worker->streams))
+        scheduler_serve_costly(&worker->streams, budget);
 }
 
 static bool worker_turn(void *state)
@@ -49,7 +59,7 @@ static bool worker_turn(void *state)
     if (!wait_for_events(worker))
         return false;
     scheduler_serve_cheap(&worker->streams);
-    if (worker->timers.has_rung || scheduler_has_waiting(&worker->streams))
+    if (worker->timers.has_rung || has_waiting(worker))
         serve_within_budget(worker);
 
     if (worker->turn.began_at)
@@ -69,7 +79,11 @@ static void worker_receive(void *state, const void *accepted)
 static void worker_stop(void *state, enum loop_phase phase)
 {
     struct worker *worker = state;
-    udp_follow(&worker->udp, NULL);
+    /* In a restart the UDP sockets stay open, and keep their datagrams for the next process. */
+    if (worker->server->is_handing_over)
+        engine_follow(&worker->datagrams, NULL);
+    else
+        engine_close_sockets(&worker->datagrams);
     if (phase == PHASE_DRAINING)
         streams_drain(&worker->streams);
     else
@@ -79,13 +93,14 @@ static void worker_stop(void *state, enum loop_phase phase)
 static void worker_end(void *state)
 {
     struct worker *worker = state;
-    udp_follow(&worker->udp, NULL);
+    engine_follow(&worker->datagrams, NULL);
 }
 
 static void worker_destroy(void *state)
 {
     struct worker *worker = state;
     streams_close(&worker->streams);
+    engine_clear(&worker->datagrams);
     timers_close(&worker->timers);
     free(worker);
 }
@@ -98,9 +113,8 @@ static void *worker_create(struct loop *loop, void *shared, struct error *error)
         fail_memory(error);
         return NULL;
     }
-    worker->loop = worker->udp.loop = loop;
-    worker->server = worker->udp.server = server;
-    worker->udp.turn = &worker->turn;
+    worker->loop = loop;
+    worker->server = server;
     worker->gauges = &server->gauges[loop_index(loop)];
     worker->timers.fd = -1;
     worker->streams = (struct stream_context){ .server = server,
@@ -108,6 +122,11 @@ static void *worker_create(struct loop *loop, void *shared, struct error *error)
                                                .turn = &worker->turn,
                                                .timers = &worker->timers,
                                                .account = &worker->gauges->buffers };
+    worker->datagrams = (struct datagram_context){ .loop = loop,
+                                                   .server = server,
+                                                   .turn = &worker->turn,
+                                                   .timers = &worker->timers,
+                                                   .account = &worker->gauges->buffers };
     if (streams_open(&worker->streams) && timers_open(&worker->timers, loop_base(loop)))
         return worker;
     fail_errno(error, "cannot make the buffers of worker %u", loop_index(loop));
@@ -117,6 +136,7 @@ static void *worker_create(struct loop *loop, void *shared, struct error *error)
 
 const struct loop_role worker_role = {
     .name = "work",
+    .count_key = "worker_threads",
     .record_size = sizeof(struct accepted_socket),
     .create = worker_create,
     .receive = worker_receive,
@@ -129,15 +149,16 @@ const struct loop_role worker_role = {
 static void follow(void *state, void *set)
 {
     struct worker *worker = state;
-    udp_follow(&worker->udp, set);
+    engine_follow(&worker->datagrams, set);
 }
 
-void workers_follow(struct group *workers, const struct listener_set *before,
+void workers_follow(const struct server *server, const struct listener_set *before,
                     struct listener_set *set)
 {
+    placement_assign(set, server->worker_count);
     /* Without UDP, a reload need not wait for any worker. */
     if (set->has_udp || (before && before->has_udp))
-        group_call(workers, follow, set->has_udp ? set : NULL);
+        group_call(server->workers, follow, set->has_udp ? set : NULL);
 }
 
 static void list(void *state, void *slice)

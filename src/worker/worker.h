@@ -14,7 +14,7 @@ extern const struct loop_role worker_role;
 enum { WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + STREAM_DESCRIPTORS + 1 };
 
 /* The main thread. Returns once every worker has let go of the set before, which may be NULL. */
-void workers_follow(struct group *workers, const struct listener_set *before,
+void workers_follow(const struct server *, const struct listener_set *before,
                     struct listener_set *);
 
 /* Any other thread. Waits for the worker's next turn. A worker that has ended lists nothing. */

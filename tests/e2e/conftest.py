@@ -1,5 +1,6 @@
 """The fixtures that every suite shares."""
 
+import contextlib
 import resource
 import tempfile
 from pathlib import Path
@@ -9,8 +10,10 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.certificates import Authority  # noqa: E402
+from harness.datagrams import UdpClient  # noqa: E402
 from harness.launcher import Launcher  # noqa: E402
 from harness.manager import Manager  # noqa: E402
+from harness.network import Network  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,6 +44,21 @@ def echod(tmp_path):
     """Starts daemons. Afterwards each must stop with status 0 and no sanitizer report."""
     with Launcher(tmp_path) as launcher:
         yield launcher
+
+
+@pytest.fixture
+def network():
+    """For fixed ports. Start a daemon in it with wrapper=network.wrapper."""
+    with Network() as namespace:
+        yield namespace
+
+
+@pytest.fixture
+def udp():
+    """Makes UDP clients, and closes them afterwards."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *where, **options: stack.enter_context(
+            contextlib.closing(UdpClient(*where, **options)))
 
 
 @pytest.fixture(scope="session")

@@ -16,9 +16,10 @@ TCP_ONLY = {
     "delay_ms": 0.25, "jitter_ms": 50, "rate_limit": 9600, "fragment_size": 1,
     "close_after": 0, "close_on": "BYE\\\n", "close_with": "reset",
 }
-UDP_ONLY = {"udp_rate": 5}
+UDP_ONLY = {"udp_rate": 5, "udp_sockets": 3, "udp_greeting": "{host}", "udp_loss_percent": 0.1,
+            "udp_duplicate_percent": 100, "udp_delay_ms": 0.5, "udp_jitter_ms": 20}
 FOR_BOTH = {"port": 7, "address": "::1", "protocol": "tcp+udp", "name": "all",
-            "service": "echo", "socket_buffer": 32768,
+            "service": "chargen", "socket_buffer": 32768, "freebind": True, "fault_seed": 0,
             "allow": ["10.0.0.0/8", "localhost"], "deny": ["10.1.0.0/16"]}
 FOR_PROCESS = {
     "busy_poll_us": 200, "log_format": "json", "max_buffer_mib": 7,

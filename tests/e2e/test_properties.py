@@ -100,9 +100,13 @@ def random_process_settings(rng):
 def random_listener_settings(rng):
     return [
         {"address": rng.choice(["*", "localhost", "192.0.2.7", "::"])},
-        {"protocol": "tcp+udp", "udp_rate": rng.getrandbits(31)},
+        {"protocol": "tcp+udp", "udp_rate": rng.getrandbits(31), "udp_sockets": rng.randint(1, 99),
+         "udp_greeting": random_text(rng) + "{server}", "udp_duplicate_percent": 0,
+         "udp_loss_percent": rng.randint(0, 100_000) / 1000,
+         "udp_delay_ms": random_seconds(rng, 3600_000), "udp_jitter_ms": rng.randint(0, 3600_000)},
+        {"freebind": rng.random() < 0.5, "fault_seed": rng.getrandbits(31)},
         {"backlog": rng.randint(1, 65535), "idle_timeout": random_seconds(rng, 365 * 86400)},
-        {"service": "echo", "socket_buffer": rng.getrandbits(30)},
+        {"service": rng.choice(["echo", "discard"]), "socket_buffer": rng.getrandbits(30)},
         {"tcp_keepalive": random_seconds(rng, 32767)},
         {"ssl": True, "ssl_certificate": "/" + random_text(rng), "ssl_key": "/" + random_text(rng),
          "ssl_client_ca": "/ca", "ssl_client_auth": rng.choice(["optional", "require", "any"]),

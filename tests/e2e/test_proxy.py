@@ -80,7 +80,7 @@ def test_a_malformed_header_ends_that_connection_alone(echod):
         assert client.wait_until_dropped() == b""
         assert daemon.wait_for_close(client)["reason"] == "proxy_error"
         assert bystander.echoes()
-    assert daemon.log.at_least("warning") == []
+    assert {each.message for each in daemon.log.at_least("warning")} == {"PROXY header refused"}
 
 
 def test_a_header_that_trickles_for_ever_is_cut_at_handshake_timeout(echod, transport):

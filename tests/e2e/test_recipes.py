@@ -1,5 +1,6 @@
 """The files in conf/examples/ do what docs/recipes.md says."""
 
+import itertools
 import re
 import shutil
 import socket
@@ -7,14 +8,16 @@ import subprocess
 
 import pytest
 
-from harness.clients import Client, open_socket, tls_context
+from harness.chargen import is_pattern, pattern
+from harness.clients import Client, TlsClient, open_socket, tls_context
 from harness.launcher import SOURCE_ROOT, binary
 from harness.machine import require_program
+from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, Stopwatch
 
 EXAMPLES = SOURCE_ROOT / "conf/examples"
 PAGE = (SOURCE_ROOT / "docs/recipes.md").read_text()
-RECIPES = ["balancer", "device", "freertos", "faults", "fleet"]
+RECIPES = ["balancer", "device", "freertos", "mbed", "faults", "udp", "lossy", "inetd", "fleet"]
 
 
 @pytest.fixture
@@ -149,6 +152,78 @@ def test_echoprobe_notices_the_peer_that_closes(echod):
     result = probe_as_on_the_page("-c 1 --timeout 2", port)
     assert result.returncode == 1
     assert "closed" in result.stdout
+
+
+def start_as_shipped(echod, network, name):
+    return echod.spawn("-c", echod.write(example(name)), "-o", "metrics_port=0",
+                       wrapper=network.wrapper).wait_until_ready()
+
+
+def assert_small_services(connect, base):
+    echo, discard, daytime, chargen = (connect(base + port) for port in (7, 9, 13, 19))
+    assert echo.echoes()
+    discard.queue(b"lost")
+    discard.half_close()
+    assert discard.receive_to_end() == b""
+    assert re.fullmatch(rb"20\S+Z\r\n", daytime.receive_to_end())
+    assert is_pattern(chargen.receive(100_000))
+    for client in echo, discard, daytime, chargen:
+        client.close()
+
+
+@pytest.mark.parametrize("name", ["inetd", "mbed"])
+def test_small_services_are_on_their_well_known_ports(echod, certificates, network, name):
+    start_as_shipped(echod, network, name)
+    assert_small_services(network.connect, 0)
+    client = network.udp()
+    client.send(9)
+    assert client.echoes(7)
+    client.send(19)
+    assert client.receive()[0] == pattern(512)
+    client.send(13)
+    assert client.receive()[0].endswith(b"Z\r\n")
+
+
+def test_mbed_server_has_the_same_over_tls(echod, certificates, network):
+    start_as_shipped(echod, network, "mbed")
+
+    def connect(port):
+        client = TlsClient(network.open_socket(port), device(certificates))
+        client.handshake()
+        return client
+
+    assert_small_services(connect, 2000)
+
+
+def test_no_two_of_the_inetd_ports_start_a_loop(echod, network):
+    daemon = start_as_shipped(echod, network, "inetd")
+    pairs = list(itertools.product((7, 9, 13, 19), repeat=2))
+    for source, destination in pairs:
+        daemon.process.send_from_udp_port(source, destination)
+    metrics = MetricsPort(daemon, network)
+    metrics.wait_for(len(pairs), "datagrams_dropped_total")
+    assert metrics.total("sent_bytes_total") == 0
+
+
+def test_udp_flag_is_all_that_the_first_datagram_needs(echod):
+    assert "    echod --udp\n" in PAGE
+    result = probe_as_on_the_page("--udp -c 1", start(echod, "port = 0;", "--udp").port)
+    assert result.returncode == 0, result.stdout
+
+
+def test_udp_example_says_who_answered(echod, udp):
+    client = udp()
+    assert "printf 'WHO?%96s'" in PAGE
+    client.send(start(echod, example("udp") + "port = 0;").port, b"WHO?".ljust(100))
+    assert client.receive()[0].decode() == f"{socket.gethostname()} sees {client.name}\n"
+
+
+def test_echoprobe_reports_the_lossy_link(echod):
+    port = start(echod, example("lossy") + "port = 0;").port
+    result = probe_as_on_the_page("--udp -c 100 -i 0.01 --timeout 1", port)
+    assert result.returncode == 1
+    for word in "lost", "repeated":
+        assert re.search(rf"[1-9]\d* {word}", result.stdout), result.stdout
 
 
 def test_fleet_member_still_echoes_once_it_is_not_ready(echod):

@@ -25,6 +25,10 @@ LEFT_OUT = {
     "test_properties.py::test_random_settings_use_every_key": NO_NEW_KEY,
     "test_log.py::test_debug_has_one_line_at_open_and_one_at_close":
         "it pins the absence of id and the other new fields",
+    "test_settings.py::test_bad_setting_is_refused_naming_the_cause['port = [1, 2];'":
+        "a list of ports is now served",
+    "test_proxy.py::test_a_malformed_header_ends_that_connection_alone":
+        "it pins the absence of the warning that names the cause",
     "test_manual.py::test_manual_has_every_reason": "it pins the absence of new reasons",
 }
 
@@ -33,7 +37,7 @@ def test_released_light_tests_pass(tmp_path, socket_directory):
     tests = unpack_release(tmp_path) / "tests/e2e"
     for name in LEFT_OUT:
         file, _, function = name.partition("::")
-        assert f"def {function}" in (tests / file).read_text(), f"{name} is no released test"
+        assert f"def {function.partition('[')[0]}" in (tests / file).read_text(), f"{name} is no released test"
     report = tmp_path / "report.xml"
     environment = {name: value for name, value in os.environ.items()
                    if not name.startswith("PYTEST_")}

@@ -93,7 +93,7 @@ def test_unknown_key_is_refused_with_the_nearest_known_one(echod, typo, nearest)
     ("port = 80.5;", ["port", "80.5"]),
     ('port = "80 80";', ["port", "80 80"]),
     ("port = true;", ["port"]),
-    ("port = [1, 2];", ["port"]),
+    ("backlog = [1, 2];", ["backlog"]),
     ("/* never closed\nport = 1;", ["/*"]),
     ('"port = 1;', ["unclosed"]),
     ('@include "/dev/null"', ["@include"]),

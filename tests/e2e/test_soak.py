@@ -1,6 +1,7 @@
 """Every kind of client at once, beside a reload each second. `make soak` runs it for longer."""
 
 import contextlib
+import itertools
 import os
 import random
 import threading
@@ -8,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import proxy_headers
+from harness.chargen import is_pattern
 from harness.datagrams import UdpClient
 from harness.launcher import skip_memory_bound_if_sanitized
 from harness.metrics_port import MetricsPort
@@ -16,6 +18,7 @@ SECONDS = float(os.environ.get("SOAK_SECONDS", 4))
 NOISE = random.Random(0).randbytes(4 * 1024 * 1024)
 # What malloc keeps of its peaks. Sixteen bytes lost for each connection pass it within minutes.
 MEMORY_SLACK = 2 * 1024 * 1024
+LOSSY_CLIENTS = itertools.count()
 
 
 def some_noise(rng, most):
@@ -86,12 +89,41 @@ def send_datagrams(daemon, rng):
     return sum(map(len, datagrams))
 
 
+def use_small_services(daemon, rng):
+    name = rng.choice(["discard", "chargen", "chargen-tls", "daytime"])
+    with contextlib.closing(daemon.connect(name)) as client:
+        client.queue(some_noise(rng, 200_000))
+        if name.startswith("chargen"):
+            data = client.receive(int(4_000_000 ** rng.random()))
+            assert is_pattern(data)
+        else:
+            client.half_close()
+            data = client.receive_to_end()
+            assert len(data) == (22 if name == "daytime" else 0)
+    return len(data)
+
+
+def use_lossy_link(daemon, rng):
+    """Some replies are still held when it leaves."""
+    # An address of its own, or a late reply could reach another client that got the same port.
+    with contextlib.closing(UdpClient(f"127.1.{next(LOSSY_CLIENTS) % 256}.1")) as client:
+        datagrams = [some_noise(rng, 3000) for _ in range(30)]
+        for each in datagrams:
+            client.send(daemon.listener("lossy").port, each)
+        replies = [client.receive()[0] for _ in range(5)]
+    assert set(replies) <= set(datagrams)
+    return sum(map(len, replies))
+
+
+OWN_CLIENTS = [send_datagrams, use_small_services, use_lossy_link]
+
+
 def keep_going(daemon, kind, stop):
     rng = random.Random(kind.__name__)
     rounds = compared = 0
     try:
         while not stop.is_set() or not rounds:
-            compared += kind(daemon, rng) if kind is send_datagrams else converse(daemon, kind, rng)
+            compared += kind(daemon, rng) if kind in OWN_CLIENTS else converse(daemon, kind, rng)
             rounds += 1
     finally:
         stop.set()
@@ -113,7 +145,7 @@ def reload_each_second(daemon, listeners, seconds, stop):
 
 
 def soak(daemon, listeners, seconds):
-    kinds = [chatty, bulk, slow, resetting, never_reading, send_datagrams]
+    kinds = [chatty, bulk, slow, resetting, never_reading, *OWN_CLIENTS]
     stop = threading.Event()
     with ThreadPoolExecutor(len(kinds)) as pool:
         runs = [pool.submit(keep_going, daemon, kind, stop) for kind in kinds]
@@ -136,7 +168,12 @@ def memory_at_rest(daemon, listeners, descriptors):
 def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood(echod, tls):
     listeners = [{"name": "plain", "protocol": "tcp+udp", "udp_rate": 0}, {"name": "tls", **tls},
                  {"name": "faults", "delay_ms": 1, "jitter_ms": 2, "fragment_size": 8000},
-                 {"name": "proxied", "greeting": "hello {listener}", **proxy_headers.BEHIND_PROXY}]
+                 {"name": "proxied", "greeting": "hello {listener}", **proxy_headers.BEHIND_PROXY},
+                 *({"name": name, "service": name} for name in ("discard", "chargen", "daytime")),
+                 {"name": "chargen-tls", "service": "chargen", **tls},
+                 {"name": "lossy", "protocol": "udp", "udp_sockets": 2, "udp_rate": 0,
+                  "allow": ["127.0.0.0/8"], "udp_loss_percent": 10, "udp_duplicate_percent": 10,
+                  "udp_delay_ms": 1, "udp_jitter_ms": 5}]
     daemon = echod.start(listeners=listeners, boss_threads=2, worker_threads=3, metrics_port=0,
                          max_connections_per_client=1000, idle_timeout=600, log_level="info")
     descriptors = daemon.process.descriptors_at_rest()

@@ -80,3 +80,13 @@ def test_thread_that_cannot_start_ends_the_others_and_exits_1(echod):
                             status=EXIT_FAILURE, wrapper=little_memory)
     assert len(message.splitlines()) == 1
     assert "echod-work-" in message or "memory" in message
+
+
+def test_thread_that_cannot_start_names_the_key_and_the_limits(echod):
+    if is_sanitized() or os.geteuid() != 0:
+        pytest.skip("needs root, to become a user with no other process, and no sanitizer")
+    few_threads = [require_program("setpriv"), "--reuid=61234", "--inh-caps=+dac_override",
+                   "--ambient-caps=+dac_override", require_program("prlimit"), "--nproc=20"]
+    message = echod.refusal("-c", echod.config(worker_threads=64), status=EXIT_FAILURE,
+                            wrapper=few_threads)
+    assert all(word in message for word in ("worker_threads", "ulimit -u", "TasksMax=", "pids"))

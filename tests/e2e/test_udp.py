@@ -1,24 +1,15 @@
 """Echo over UDP, and the datagrams that must get no answer."""
 
-import contextlib
 import os
 import socket
 
 import pytest
 
-from harness.datagrams import UdpClient
 from harness.launcher import EXIT_FAILURE
 from harness.machine import own_network, require_ipv6, require_program
 from harness.waiting import Stopwatch, wait_until
 
 DROPPED = "datagram dropped"
-
-
-@pytest.fixture
-def udp():
-    with contextlib.ExitStack() as stack:
-        yield lambda *where, **options: stack.enter_context(
-            contextlib.closing(UdpClient(*where, **options)))
 
 
 def assert_dropped(daemon, client, reason):

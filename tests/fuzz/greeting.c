@@ -14,7 +14,7 @@ struct field {
     size_t size;
 };
 
-static size_t get_field(void *context, enum greeting_field which,
+static size_t get_field(void *context, enum greeting_field which, unsigned type,
                         char value[static GREETING_VALUE_SIZE])
 {
     const struct field *field = context;

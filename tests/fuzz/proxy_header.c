@@ -1,4 +1,5 @@
-/* A header reads the same whole and in pieces, and the client that it names can be written back. */
+/* A header reads the same whole and in pieces, and the client that it names can be written back.
+ * Any TLV that is found lies within the header. */
 #include "proto/proxy_header.h"
 
 #include "fuzz.h"
@@ -30,6 +31,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct proxy_header split = read_in_pieces((const char *)data, size, 1 + data[size - 1]);
     assert(whole.size == split.size);
     assert_same_client(&whole, &split);
+    assert((whole.result == PROXY_MALFORMED) == (whole.problem != NULL));
+
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        const char *value;
+        size_t length = proxy_header_find_tlv((const char *)data, whole.size, type, &value);
+        assert(length == 0 ||
+               (value[-3] == (char)type && value + length <= (const char *)data + whole.size));
+    }
 
     for (int version = 1; version <= 2 && whole.result == PROXY_CLIENT; version++) {
         char written[PROXY_V1_MAX + 1];

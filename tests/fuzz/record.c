@@ -19,10 +19,11 @@ static void assert_survives(const struct handover_record *record)
     bool is_readable = handover_record_read(&reader, &again);
     assert(is_readable && reader.left == 0);
     assert(strcmp(record->listener, again.listener) == 0);
+    assert(strcmp(record->service, again.service) == 0 && record->received == again.received);
     assert(record->has_any_port == again.has_any_port);
     assert(address_same_ip(&record->client, &again.client));
     assert(record->client.port == again.client.port);
-    assert(record->echoed == again.echoed && record->opened_at == again.opened_at);
+    assert(record->sent == again.sent && record->opened_at == again.opened_at);
     assert(record->unsent_size == again.unsent_size);
     assert(memcmp(record->unsent, again.unsent, again.unsent_size) == 0);
     free(bytes);

@@ -4,7 +4,7 @@
 
 static char line[GREETING_MAX + 1];
 
-static size_t give_text(void *text, enum greeting_field field,
+static size_t give_text(void *text, enum greeting_field field, unsigned type,
                         char value[static GREETING_VALUE_SIZE])
 {
     return (size_t)(stpcpy(value, text) - value);
@@ -50,6 +50,8 @@ static const struct {
 } mistakes[] = {
     { "a {hots} b", "{hots} is no field" },
     { "{host", "{host is no field" },
+    { "{proxy_tlv:100}", "{proxy_tlv:100} is no field" },
+    { "{proxy_tlv:HH}", "{proxy_tlv:HH} is no field" },
     { "{env:}", "{env:} is no field" },
     { "{aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa}", "{env:NAME}" },
     { "a\nb", "one line" },

@@ -1,4 +1,4 @@
-#include "listener/rate_table.h"
+#include "datagram/rate_table.h"
 
 #include "suites.h"
 
@@ -25,7 +25,7 @@ static int allowed(uint32_t client, int tries, nanos now)
     struct address address = { .ip.s6_addr32 = { 1, 0, 0, client } };
     int count = 0;
     for (; address.port < tries; address.port++)
-        count += rate_table_allows(table, &address, LIMIT, now);
+        count += rate_table_allows(table, 7, &address, LIMIT, now);
     return count;
 }
 

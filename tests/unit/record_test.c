@@ -25,7 +25,7 @@ START_TEST(reads_version_1)
     struct handover_record record;
     ck_assert(handover_record_read(&reader, &record));
     ck_assert_uint_eq(reader.left, 0);
-    ck_assert_uint_eq(record.echoed, 0x0807060504030201);
+    ck_assert_uint_eq(record.sent, 0x0807060504030201);
     ck_assert_int_eq(record.opened_at, 0x1817161514131211);
     ck_assert_uint_eq(record.client.scope, 0x24232221);
     ck_assert_uint_eq(record.client.port, 8007);
@@ -84,7 +84,7 @@ static const struct {
     unsigned char value;
 } damages[] = {
     { 0, 0 },
-    { 0, 2 },
+    { 0, 3 },
     { 3, 1 },
     { CLOCK_SIGN_AT, 0x80 },
     { NAME_SIZE_AT, 7 },

@@ -36,7 +36,7 @@ static const char *const variants[] = {
 START_TEST(a_variant_loads_as_the_clean_file)
 {
     const struct settings *settings = loaded(variants[_i], NULL);
-    ck_assert_int_eq(settings->listeners->port, 7);
+    ck_assert_int_eq(settings->listeners->port.ranges->first, 7);
     ck_assert(settings->listeners->ssl);
     ck_assert_int_eq(settings->worker_threads, 4);
     ck_assert_int_eq(settings->log_level, LEVEL_DEBUG);
@@ -86,7 +86,7 @@ static const struct {
     { "port = \"0700\";", "0700", "leading zero" },
     { "port = 80.5;", "port is 80.5", "whole number" },
     { "port = true;", "true", "whole number" },
-    { "port = [7, 8];", "port", "one value" },
+    { "rate_limit = [7, 8];", "rate_limit", "one value" },
     { "ssl = 2;", "ssl is 2", "true or false" },
     { "log_level = \"loud\";", "loud", "\"debug\" or \"trace\"" },
     { "address = \"127.0.0.1:7\";", "127.0.0.1:7", "without a port" },
@@ -146,7 +146,7 @@ START_TEST(a_file_may_hold_one_mebibyte_and_no_more)
     static char text[LIMIT + 2];
     memset(text, '\n', LIMIT);
     memcpy(text + LIMIT - strlen(PORT), PORT, sizeof PORT);
-    ck_assert_int_eq(loaded(text, NULL)->listeners->port, 7);
+    ck_assert_int_eq(loaded(text, NULL)->listeners->port.ranges->first, 7);
 
     text[LIMIT] = '\n';
     const struct error *error = refused(text, NULL);

@@ -20,7 +20,7 @@ START_TEST(the_defaults_are_as_documented)
 
     ck_assert_uint_eq(settings->listener_count, 1);
     const struct listener_settings *listener = settings->listeners;
-    ck_assert_int_eq(listener->port, 8007);
+    ck_assert_int_eq(listener->port.ranges->first, 8007);
     ck_assert_str_eq(listener->address.text, "*");
     ck_assert_ptr_null(listener->name);
     ck_assert_int_eq(listener->backlog, 4096);
@@ -36,7 +36,7 @@ END_TEST
 START_TEST(only_the_default_file_may_be_missing)
 {
     struct settings_source source = { .path = "missing.conf", .may_be_missing = true };
-    ck_assert_int_eq(loaded_from(&source)->listeners->port, 8007);
+    ck_assert_int_eq(loaded_from(&source)->listeners->port.ranges->first, 8007);
 
     source.may_be_missing = false;
     const struct error *error = refused_from(&source);
@@ -122,10 +122,10 @@ START_TEST(entries_inherit_the_top_level_wherever_it_is_written)
                NULL);
     ck_assert_uint_eq(settings->listener_count, 2);
     const struct listener_settings *listeners = settings->listeners;
-    ck_assert_int_eq(listeners[0].port, 1);
+    ck_assert_int_eq(listeners[0].port.ranges->first, 1);
     ck_assert_int_eq(listeners[0].backlog, 6);
     ck_assert(!listeners[0].ssl);
-    ck_assert_int_eq(listeners[1].port, 2);
+    ck_assert_int_eq(listeners[1].port.ranges->first, 2);
     ck_assert_int_eq(listeners[1].backlog, 5);
     ck_assert(listeners[1].ssl);
 }
@@ -136,7 +136,7 @@ START_TEST(an_override_beats_the_file_and_earlier_overrides)
     const struct settings *settings =
         loaded("port = 1; worker_threads = 1;",
                OVERRIDES("port=2", "Worker-Threads=3", "port=4", "address=::1", "name=a=b c"));
-    ck_assert_int_eq(settings->listeners->port, 4);
+    ck_assert_int_eq(settings->listeners->port.ranges->first, 4);
     ck_assert_int_eq(settings->worker_threads, 3);
     ck_assert_str_eq(settings->listeners->address.text, "::1");
     ck_assert_str_eq(settings->listeners->name, "a=b c");
@@ -147,8 +147,8 @@ START_TEST(an_override_reaches_only_the_entries_without_their_own_value)
 {
     const struct settings *settings =
         loaded("listeners = ( { port = 1; }, { } );", OVERRIDES("port=2"));
-    ck_assert_int_eq(settings->listeners[0].port, 1);
-    ck_assert_int_eq(settings->listeners[1].port, 2);
+    ck_assert_int_eq(settings->listeners[0].port.ranges->first, 1);
+    ck_assert_int_eq(settings->listeners[1].port.ranges->first, 2);
 }
 END_TEST
 
@@ -238,7 +238,7 @@ static const char *const printable[] = {
 static void assert_same_listener(const struct listener_settings *one,
                                  const struct listener_settings *other)
 {
-    ck_assert_int_eq(one->port, other->port);
+    ck_assert_int_eq(one->port.ranges->first, other->port.ranges->first);
     ck_assert_str_eq(one->address.text, other->address.text);
     ck_assert_pstr_eq(one->name, other->name);
     ck_assert_int_eq(one->backlog, other->backlog);

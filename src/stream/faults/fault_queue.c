@@ -1,5 +1,6 @@
 #include "stream/faults/fault_queue.h"
 
+#include "base/random.h"
 #include "stream/output.h"
 
 #include <stdlib.h>
@@ -25,7 +26,7 @@ struct fault_queue {
     size_t chunk_count;
     size_t size;      /* the bytes that are yet to be sent */
     nanos next_write; /* for rate_limit */
-    unsigned short random[3];
+    struct random random;
 };
 
 void fault_queue_open(struct connection *connection)
@@ -40,7 +41,7 @@ void fault_queue_open(struct connection *connection)
         return;
     }
     STAILQ_INIT(&queue->chunks);
-    memcpy(queue->random, &connection->opened_at, sizeof queue->random);
+    queue->random = random_start(settings->fault_seed);
 }
 
 void fault_queue_add(struct connection *connection, const char *bytes, size_t size)
@@ -52,7 +53,7 @@ void fault_queue_add(struct connection *connection, const char *bytes, size_t si
         connection_fail(connection);
         return;
     }
-    nanos jitter = (nanos)(erand48(queue->random) * (double)settings->jitter_ms);
+    nanos jitter = (nanos)(random_fraction(&queue->random) * (double)settings->jitter_ms);
     *chunk = (struct chunk){ .due = clock_now() + settings->delay_ms + jitter, .size = size };
     memcpy(chunk->bytes, bytes, size);
     STAILQ_INSERT_TAIL(&queue->chunks, chunk, link);

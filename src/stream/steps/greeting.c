@@ -1,5 +1,5 @@
 /* The opening step that fills the greeting with the facts of one connection, and sends it. */
-#include "proto/greeting.h"
+#include "listener/greeting_facts.h"
 #include "stream/steps/step.h"
 #include "stream/transport_tls.h"
 #include "tls/evidence.h"
@@ -7,15 +7,14 @@
 #include <assert.h>
 #include <openssl/ssl.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 static_assert((size_t)GREETING_MAX <= PAYLOAD_SIZE, "a greeting is made in the payload buffer");
 
-static size_t put(char value[static GREETING_VALUE_SIZE], const char *text)
-{
-    snprintf(value, GREETING_VALUE_SIZE, "%s", text ? text : "");
-    return strlen(value);
-}
+struct source {
+    const struct connection *connection;
+    struct greeting_facts facts;
+};
 
 static size_t get_tls_field(const SSL *session, enum greeting_field field,
                             char value[static GREETING_VALUE_SIZE])
@@ -25,48 +24,62 @@ static size_t get_tls_field(const SSL *session, enum greeting_field field,
     unsigned size;
     switch (field) {
     case FIELD_TLS_VERSION:
-        return put(value, SSL_get_version(session));
+        return greeting_facts_copy(value, SSL_get_version(session));
     case FIELD_TLS_CIPHER:
-        return put(value, SSL_get_cipher_name(session));
+        return greeting_facts_copy(value, SSL_get_cipher_name(session));
     case FIELD_SNI:
-        return put(value, SSL_get_servername(session, TLSEXT_NAMETYPE_host_name));
+        return greeting_facts_copy(value, SSL_get_servername(session, TLSEXT_NAMETYPE_host_name));
     case FIELD_ALPN:
         SSL_get0_alpn_selected(session, &alpn, &size);
         if (size > 0)
             memcpy(value, alpn, size);
         return size;
-    default:
+    case FIELD_CLIENT_CERT:
         return certificate
                    ? tls_format_name(value, GREETING_VALUE_SIZE, X509_get_subject_name(certificate))
                    : 0;
+    default:
+        return 0;
     }
 }
 
-static size_t get_field(void *context, enum greeting_field field,
+static size_t get_tlv(const struct proxy_facts *proxy, unsigned type,
+                      char value[static GREETING_VALUE_SIZE])
+{
+    const char *found;
+    size_t size = proxy ? proxy_header_find_tlv(proxy->bytes, proxy->size, type, &found) : 0;
+    size = MIN(size, GREETING_VALUE_SIZE);
+    if (size > 0)
+        memcpy(value, found, size);
+    return size;
+}
+
+static size_t get_field(void *context, enum greeting_field field, unsigned type,
                         char value[static GREETING_VALUE_SIZE])
 {
-    const struct connection *connection = context;
+    struct source *source = context;
+    const SSL *session = transport_tls_session(source->connection);
+    if (field == FIELD_PROXY_TLV)
+        return get_tlv(source->connection->proxy_facts, type, value);
+    if (field >= FIELD_TLS_VERSION && session)
+        return get_tls_field(session, field, value);
+    return greeting_facts_get(&source->facts, field, type, value);
+}
+
+static struct greeting_facts gather_facts(const struct connection *connection)
+{
     const struct accepted_socket *accepted = &connection->accepted;
-    const SSL *session = transport_tls_session(connection);
-    struct address address;
-    switch (field) {
-    case FIELD_HOST:
-        return gethostname(value, GREETING_VALUE_SIZE) == 0 ? strlen(value) : 0;
-    case FIELD_LISTENER:
-        return put(value, accepted->listener->name);
-    case FIELD_WORKER:
-        return (size_t)snprintf(value, GREETING_VALUE_SIZE, "%d", accepted->worker);
-    case FIELD_CLIENT:
-        return put(value, ADDRESS_TEXT(&accepted->client));
-    case FIELD_CLIENT_IP:
-        return put(value, IP_TEXT(&accepted->client));
-    case FIELD_PEER:
-        return address_of_peer(&address, accepted->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
-    case FIELD_SERVER:
-        return address_of_socket(&address, accepted->fd) ? put(value, ADDRESS_TEXT(&address)) : 0;
-    default:
-        return session ? get_tls_field(session, field, value) : 0;
-    }
+    struct greeting_facts facts = { .listener = accepted->listener,
+                                    .worker = (unsigned)accepted->worker,
+                                    .client = accepted->client,
+                                    .peer = accepted->client };
+    const struct proxy_facts *proxy = connection->proxy_facts;
+    if (proxy)
+        address_of_peer(&facts.peer, accepted->fd);
+    address_of_socket(&facts.server, accepted->fd);
+    facts.destination =
+        proxy && proxy->header.result == PROXY_CLIENT ? proxy->header.destination : facts.server;
+    return facts;
 }
 
 static bool greeting_applies(const struct listener_settings *settings)
@@ -79,8 +92,9 @@ static struct step_result greeting_on_input(struct connection *connection, const
                                             size_t size)
 {
     char *line = connection->context->buffers->payload;
+    struct source source = { connection, gather_facts(connection) };
     size_t length =
-        greeting_render(&connection_settings(connection)->greeting, get_field, connection, line);
+        greeting_render(&connection_settings(connection)->greeting, get_field, &source, line);
     connection->transport->send(connection, line, length);
     return (struct step_result){ STEP_DONE, 0 };
 }

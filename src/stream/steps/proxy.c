@@ -1,9 +1,9 @@
 /* The opening step that reads the PROXY header, and admits the client that the header names. */
-#include "proto/proxy_header.h"
 #include "stream/connection_log.h"
 #include "stream/steps/step.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool proxy_applies(const struct listener_settings *settings)
 {
@@ -21,20 +21,46 @@ static bool admit(struct connection *connection, const struct proxy_header *head
            admit_client(&connection->context->server->admission, &applicant, &accepted->ticket);
 }
 
+/* Makes the facts, or more room in them. NULL: the connection has ended. */
+static struct proxy_facts *grow_facts(struct connection *connection, size_t more)
+{
+    struct proxy_facts *before = connection->proxy_facts;
+    bool is_new = !before;
+    struct proxy_facts *facts = realloc(before, sizeof *facts + (is_new ? 0 : before->size) + more);
+    if (!facts) {
+        connection_fail(connection);
+        return NULL;
+    }
+    if (is_new)
+        *facts = (struct proxy_facts){ 0 };
+    return connection->proxy_facts = facts;
+}
+
+/* False: the connection has ended. */
+static bool keep_bytes(struct connection *connection, const char *bytes, size_t size)
+{
+    if (!greeting_uses_tlvs(&connection_settings(connection)->greeting))
+        return true;
+    struct proxy_facts *facts = grow_facts(connection, size);
+    if (facts) {
+        memcpy(facts->bytes + facts->size, bytes, size);
+        facts->size += size;
+    }
+    return facts;
+}
+
 static struct step_result proxy_on_input(struct connection *connection, const char *bytes,
                                          size_t size)
 {
     if (size == 0)
         return (struct step_result){ STEP_MORE, 0 };
-    if (!connection->step_state)
-        connection->step_state = calloc(1, sizeof(struct proxy_header));
-    struct proxy_header *header = connection->step_state;
-    if (!header) {
-        connection_fail(connection);
+    if (!connection->proxy_facts && !grow_facts(connection, 0))
         return (struct step_result){ STEP_FAILED, 0 };
-    }
+    size_t used = proxy_header_feed(&connection->proxy_facts->header, bytes, size);
+    if (!keep_bytes(connection, bytes, used))
+        return (struct step_result){ STEP_FAILED, used };
 
-    size_t used = proxy_header_feed(header, bytes, size);
+    const struct proxy_header *header = &connection->proxy_facts->header;
     if (header->result == PROXY_INCOMPLETE)
         return (struct step_result){ STEP_MORE, used };
     if (header->result != PROXY_MALFORMED && admit(connection, header))
@@ -44,14 +70,33 @@ static struct step_result proxy_on_input(struct connection *connection, const ch
     return (struct step_result){ STEP_FAILED, used };
 }
 
+static void warn_of_header(const struct connection *connection, const char *cause)
+{
+    struct log_limit *limit = &connection->context->server->proxy_failures;
+    if (log_limit_allows(limit, 1))
+        log_connection(&connection->accepted,
+                       (struct log_record){ .level = LEVEL_WARNING,
+                                            .message = "PROXY header refused",
+                                            .fields = FIELDS(field_text("cause", cause)),
+                                            .limit = limit });
+}
+
 static void proxy_on_leave(struct connection *connection)
 {
     /* Only now is the real client known. */
     log_opened(&connection->accepted);
-    bool is_cut_short = connection->state == STATE_CLOSING && connection->reason == CLOSED_EOF &&
-                        connection->step_state;
-    if (is_cut_short)
+    /* A health check that only connects has sent nothing to find fault with. */
+    if (!connection->proxy_facts || connection->state == STATE_OPENING)
+        return;
+    const struct proxy_header *header = &connection->proxy_facts->header;
+    if (header->result == PROXY_MALFORMED) {
+        warn_of_header(connection, header->problem);
+    } else if (connection->reason == CLOSED_HANDSHAKE_TIMEOUT) {
+        warn_of_header(connection, "the rest did not come within handshake_timeout");
+    } else if (connection->reason == CLOSED_EOF) {
+        warn_of_header(connection, "the stream ended within the header");
         connection_end(connection, CLOSED_PROXY_ERROR);
+    }
 }
 
 const struct step proxy_step = {

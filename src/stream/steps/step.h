@@ -2,7 +2,15 @@
  * comes next: the table in stream/opening.c has the order. */
 #pragma once
 
+#include "proto/proxy_header.h"
 #include "stream/connection.h"
+
+/* What the PROXY header said, for the steps after it. The core frees it after the last step. */
+struct proxy_facts {
+    struct proxy_header header;
+    size_t size; /* 0 unless the greeting asks for a TLV, which is found in the header's bytes */
+    char bytes[];
+};
 
 enum step_verdict {
     STEP_MORE,  /* It has used all the bytes, and waits for more. */

@@ -73,6 +73,10 @@ class Manager:
         self._socket.sendto(b"CAUGHT_UP=1", self.path)
         self.wait_for("CAUGHT_UP", count + 1)
 
+    def pass_socket(self, bound):
+        """Adds a socket to those of echod.socket."""
+        self._activated.append(bound)
+
     def activate(self, host="127.0.0.1", reuse_port=False):
         """Listens as echod.socket would. Returns the port."""
         self._activated.append(socket.create_server((host, 0), reuse_port=reuse_port))

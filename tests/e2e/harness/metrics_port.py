@@ -14,7 +14,10 @@ LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 class MetricsPort:
     """For a daemon that was started with metrics_port = 0."""
 
-    def __init__(self, daemon):
+    network = None
+
+    def __init__(self, daemon, network=None):
+        self.network = network
         self.port = int(daemon.log.wait_for_many(1, "serving metrics")[-1]["address"]
                         .rpartition(":")[2])
 
@@ -31,6 +34,8 @@ class MetricsPort:
     def ask(self, path, method="GET"):
         """The status and the body."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        if self.network:
+            connection.sock = self.network.open_socket(self.port)
         with contextlib.closing(connection):
             connection.request(method, path)
             response = connection.getresponse()

@@ -78,6 +78,11 @@ class Process:
     def descriptors(self):
         return [int(name) for name in os.listdir(self._root / "fd")]
 
+    def socket_inodes(self):
+        self.descriptors_at_rest()
+        targets = (os.readlink(self._root / "fd" / str(each)) for each in self.descriptors())
+        return {each for each in targets if each.startswith("socket:")}
+
     def descriptors_at_rest(self):
         """How many stay open: a running thread may hold one for a moment, as sd_notify does."""
         def count():
@@ -161,6 +166,13 @@ class Process:
     def shrink_send_buffer(self, client):
         with self.borrow_other_end(client) as copy:
             copy.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+
+    def send_from_udp_port(self, source, destination):
+        """Sends a datagram to a loopback port through one of the daemon's own sockets."""
+        with self._borrow_socket(lambda copy: copy.type == socket.SOCK_DGRAM
+                                 and copy.getsockname()[1:2] == (source,)) as copy:
+            prefix = "::ffff:" if copy.family == socket.AF_INET6 else ""
+            copy.sendto(b"ping", (prefix + "127.0.0.1", destination))
 
     def borrow_listener(self):
         """A copy of the first listening socket, for the caller to close."""

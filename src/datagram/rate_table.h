@@ -1,4 +1,5 @@
-/* Counts replies to each client address in a fixed amount of memory. For one thread. */
+/* Counts replies to each client address, from each socket, in a fixed amount of memory. For one
+ * thread. */
 #pragma once
 
 #include "base/address.h"
@@ -10,4 +11,5 @@ struct rate_table;
 struct rate_table *rate_table_new(void);
 
 /* True for the first `limit` calls in each second, which starts with the first of them. */
-bool rate_table_allows(struct rate_table *, const struct address *client, long limit, nanos now);
+bool rate_table_allows(struct rate_table *, int socket, const struct address *client, long limit,
+                       nanos now);

@@ -1,0 +1,8 @@
+/* Makes the reply to one datagram: udp_greeting for one that asks, and otherwise the service's. */
+#pragma once
+
+#include "datagram/context.h"
+
+/* Writes up to DATAGRAM_SIZE_MAX bytes, and returns how many. Negative: there is no reply. */
+ssize_t answer_make(struct datagram_context *, const struct listener_entry *,
+                    const struct datagram *, char *reply);

@@ -1,0 +1,34 @@
+/* What UDP sockets need of their worker. The worker owns it, and only that thread touches it. */
+#pragma once
+
+#include "datagram/message.h"
+#include "datagram/rate_table.h"
+#include "listener/listener_set.h"
+#include "listener/server.h"
+#include "loop/timers.h"
+#include "loop/turn.h"
+
+/* All UDP sockets of a worker share these. Only the pages that datagrams fill take memory. */
+struct datagram_buffers {
+    struct receive_batch received;
+    char replies[DATAGRAM_BATCH * DATAGRAM_SIZE_MAX];
+    char greeting[GREETING_MAX];
+};
+
+/* The worker sets the members up to `account`, and zeroes the rest. */
+struct datagram_context {
+    struct loop *loop;
+    struct server *server;
+    struct turn *turn;
+    struct timers *timers;
+    struct buffer_account *account;
+
+    const struct listener_set *set; /* NULL while no listener has UDP */
+    STAILQ_HEAD(, watch) ready;     /* sockets with datagrams, in the order of their turns */
+    LIST_HEAD(, held_reply) held;   /* replies that wait for udp_delay_ms */
+    /* These two are made for the worker's first socket. */
+    struct datagram_buffers *buffers;
+    struct rate_table *rates;
+    struct event retry;
+    struct log_limit shortages;
+};

@@ -1,0 +1,14 @@
+/* Sends replies, and counts and logs what became of each datagram. */
+#pragma once
+
+#include "datagram/context.h"
+
+/* The worker's counters for the socket's listener. The engine has made sure that they exist. */
+struct worker_counters *outcome_counters(const struct listener_entry *);
+
+/* `client` is NULL for datagrams that the kernel dropped. */
+void outcome_drop(struct datagram_context *, const struct listener_entry *, enum drop_reason,
+                  const struct address *client, uint64_t count);
+
+void outcome_send(struct datagram_context *, const struct listener_entry *, struct reply *,
+                  unsigned count);

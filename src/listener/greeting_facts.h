@@ -1,0 +1,21 @@
+/* The greeting's fields that a connection and a datagram have in common. */
+#pragma once
+
+#include "listener/listener.h"
+#include "proto/greeting.h"
+
+struct greeting_facts {
+    const struct listener *listener;
+    unsigned worker;
+    struct address client;
+    struct address peer;
+    struct address server;
+    struct address destination;
+};
+
+/* A greeting_source whose context is these facts. Any other field is empty. */
+size_t greeting_facts_get(void *facts, enum greeting_field, unsigned type,
+                          char value[static GREETING_VALUE_SIZE]);
+
+/* For other sources: copies text, which may be NULL, and returns the length that fitted. */
+size_t greeting_facts_copy(char value[static GREETING_VALUE_SIZE], const char *text);
