@@ -36,8 +36,8 @@ LEFT_OUT = {
 def test_released_light_tests_pass(tmp_path, socket_directory):
     tests = unpack_release(tmp_path) / "tests/e2e"
     for name in LEFT_OUT:
-        file, _, function = name.partition("::")
-        assert f"def {function.partition('[')[0]}" in (tests / file).read_text(), f"{name} is no released test"
+        file, _, function = name.partition("[")[0].partition("::")
+        assert f"def {function}" in (tests / file).read_text(), f"{name} is no released test"
     report = tmp_path / "report.xml"
     environment = {name: value for name, value in os.environ.items()
                    if not name.startswith("PYTEST_")}
@@ -70,3 +70,13 @@ def test_restart_from_the_release_and_back_keeps_connections_that_are_owed_bytes
         assert client.receive_to_end() == b""
         closed = daemon.wait_for_close(client)
         assert (closed["listener"], closed["bytes"]) == ("front", str(total))
+
+
+def test_downgrade_keeps_echo_and_closes_a_service_that_the_release_lacks(manager, tmp_path):
+    daemon = manager.start(listeners=[{"name": "echo"}, {"name": "other", "service": "discard"}])
+    echo, other = daemon.connect("echo"), daemon.connect("other")
+    daemon.log.wait_for_many(2, "opened")
+    manager.launcher.program = build_release(tmp_path)
+    daemon = manager.restart(daemon, listeners=[{"name": "echo"}, {"name": "other"}])
+    assert daemon.log.wait_for("cannot read the hand-over record")
+    assert echo.echoes() and not other.is_served()
