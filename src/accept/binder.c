@@ -164,6 +164,8 @@ static bool bind_sockets(struct binder *binder)
 
 static bool report(const struct binder *binder, int cause, struct error *error)
 {
+    const struct ports *ports = &binder->listener->settings->port;
+    char advice[ERROR_LINE_SIZE];
     const char *key = "port";
     const char *remedy = "check address and port";
     if (cause == EADDRINUSE) {
@@ -174,6 +176,12 @@ static bool report(const struct binder *binder, int cause, struct error *error)
         key = "address";
         remedy = "use an address of this machine, or \"*\"; for one that comes later, set freebind "
                  "= true";
+    } else if (cause == EMFILE && ports_size(ports) > 1) {
+        snprintf(advice, sizeof advice,
+                 "the sockets of port = \"%s\" are bound before any old ones close, so stop echod "
+                 "first, or raise the descriptor limit (ulimit -n, LimitNOFILE=)",
+                 PORTS_TEXT(ports));
+        remedy = advice;
     } else if (cause == EMFILE) {
         remedy = "raise the descriptor limit, or use fewer listeners";
     } else if (error_is_shortage(cause)) {

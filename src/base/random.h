@@ -7,8 +7,8 @@ struct random {
     unsigned short state[3];
 };
 
-/* With a negative seed, each sequence is another. */
-struct random random_start(long seed);
+/* One seed gives each member of a group a sequence of its own. A negative one never repeats. */
+struct random random_start(long seed, uint32_t member);
 
 /* From 0 up to, but not including, 1. */
 double random_fraction(struct random *);

@@ -6,6 +6,7 @@
 #include "base/cgroup.h"
 #include "base/descriptors.h"
 #include "base/log_queue.h"
+#include "base/memory.h"
 #include "daemon/descriptor_budget.h"
 #include "daemon/events.h"
 #include "daemon/handover_leave.h"
@@ -154,20 +155,29 @@ int daemon_run(const struct settings_source *source)
 {
     signals_hold();
     descriptors_raise_limit();
-    struct daemon daemon = { .source = *source, .started_at = clock_now() };
-    int status = start_and_serve(&daemon);
-    if (!daemon.is_stopping)
-        handover_return_sockets(daemon.inheritance.sockets);
+    /* Not on the stack, where GCC's AddressSanitizer loses an alignment to cache lines. */
+    struct daemon *daemon = calloc_aligned(1, sizeof *daemon);
+    if (!daemon) {
+        struct error error = { 0 };
+        fail_memory(&error);
+        return report(&error, EXIT_FAILURE);
+    }
+    daemon->source = *source;
+    daemon->started_at = clock_now();
+    int status = start_and_serve(daemon);
+    if (!daemon->is_stopping)
+        handover_return_sockets(daemon->inheritance.sockets);
 
     /* A reload that waits for a slow disk must not keep the process alive. */
-    bool is_alone = task_queue_close(&daemon.reloads);
-    clear(&daemon);
-    if (daemon.is_stopping)
+    bool is_alone = task_queue_close(&daemon->reloads);
+    clear(daemon);
+    if (daemon->is_stopping)
         log_info("stopped");
     if (!is_alone)
         exit_at_once(status);
-    self_signed_clear(&daemon.self_signed);
+    self_signed_clear(&daemon->self_signed);
     log_queue_finish();
+    free(daemon);
     return status;
 }
 

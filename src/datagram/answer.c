@@ -20,10 +20,10 @@ static void add_to_draft(void *target, const char *bytes, size_t size)
     draft->has_begun = true;
 }
 
-static bool asks_who(const struct datagram *datagram)
+static bool asks_who(const struct listener *listener, const struct datagram *datagram)
 {
     static const char question[] = "WHO?";
-    return datagram->size >= strlen(question) &&
+    return listener->settings->udp_greeting.template && datagram->size >= strlen(question) &&
            memcmp(datagram->bytes, question, strlen(question)) == 0;
 }
 
@@ -44,13 +44,18 @@ static void greet(struct datagram_context *context, const struct listener_entry 
     add_to_draft(draft, line, MIN(size, datagram->size));
 }
 
+bool answer_is_due(const struct listener *listener, const struct datagram *datagram)
+{
+    return listener->service->on_datagram || asks_who(listener, datagram);
+}
+
 ssize_t answer_make(struct datagram_context *context, const struct listener_entry *entry,
                     const struct datagram *datagram, char *reply)
 {
     const struct listener *listener = entry->listener;
     struct draft draft = { 0 };
     draft.bytes = reply;
-    if (listener->settings->udp_greeting.template && asks_who(datagram)) {
+    if (asks_who(listener, datagram)) {
         greet(context, entry, datagram, &draft);
     } else if (listener->service->on_datagram) {
         struct service_io io = { .settings = listener->settings,

@@ -3,6 +3,8 @@
 
 #include "datagram/context.h"
 
+bool answer_is_due(const struct listener *, const struct datagram *);
+
 /* Writes up to DATAGRAM_SIZE_MAX bytes, and returns how many. Negative: there is no reply. */
 ssize_t answer_make(struct datagram_context *, const struct listener_entry *,
                     const struct datagram *, char *reply);

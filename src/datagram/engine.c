@@ -83,11 +83,13 @@ void engine_follow(struct datagram_context *context, const struct listener_set *
     if (!set)
         return;
     struct event_base *base = loop_base(context->loop);
+    uint32_t place = 0; /* among its listener's sockets */
     for (size_t i = 0; i < set->entry_count; i++) {
         const struct listener_entry *entry = &set->entries[i];
+        place = i > 0 && entry[-1].listener == entry->listener ? place + 1 : 0;
         if (is_ours(context, entry)) {
             watch_assign(entry->watches, entry, base, on_datagrams, context);
-            entry->watches->random = random_start(entry->listener->settings->fault_seed);
+            entry->watches->random = random_start(entry->listener->settings->fault_seed, place);
         }
     }
     evtimer_assign(&context->retry, base, watch_sockets, context);

@@ -1,5 +1,6 @@
 #include "datagram/guard.h"
 
+#include "datagram/answer.h"
 #include "service/table.h"
 
 static bool is_in_range(const struct listener_entry *entry)
@@ -49,10 +50,7 @@ enum drop_reason guard_judge(struct datagram_context *context, const struct list
         if (is_own_source_port(context->set, entry, client))
             return DROPPED_OWN_SOURCE_PORT;
     }
-    /* The limit is on replies, so a service that sends none has no need of it. */
-    long rate = listener->service->on_datagram || listener->settings->udp_greeting.template
-                    ? listener->settings->udp_rate
-                    : 0;
+    long rate = answer_is_due(listener, datagram) ? listener->settings->udp_rate : 0;
     if (rate && !rate_table_allows(context->rates, entry->socket->fd, client, rate,
                                    context->turn->began_at))
         return DROPPED_UDP_RATE;

@@ -48,6 +48,11 @@ static bool read_range(const struct reading *reading, const char *item, bool is_
     bool is_span = has_first && skip_one_of(&rest, dashes);
     long first;
     long last;
+    if (strchr(item, ','))
+        return kind_refuse(reading, item,
+                           "between brackets, give each port or range its own quotes");
+    if (!is_alone && has_first && strtol(first_digits, NULL, 10) > UINT16_MAX)
+        return kind_refuse(reading, item, "use ports from 1 to 65535");
     if (!is_span) {
         if (has_first && *rest && strpbrk(rest, DIGITS) && strspn(rest, ".") != 1)
             return kind_refuse(reading, item,

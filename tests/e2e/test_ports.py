@@ -45,7 +45,8 @@ def test_flags_take_ranges_and_lists(echod, flags):
     ('"9010-9000"', "9010-9000", '"9000-9010"'),
     ('"65000-65536"', "65000-65536", "1 to 65535"),
     ('"1-99999999999999999999999"', "1-99999999999999999999999", "1 to 65535"),
-    ("[7, 70000]", "70000", "65535"),
+    ("[7, 70000]", "70000", "1 to 65535"),
+    ('["7, 8", 9]', "7, 8", "its own quotes"),
     ("[0, 7]", "0", "must stand alone"),
     ('"0-10"', "0-10", "must stand alone"),
     ('"9000-"', "9000-", "both its ends"),
@@ -120,6 +121,14 @@ def test_a_reload_that_meets_a_port_in_use_changes_nothing(echod, network):
     before = daemon.process.socket_inodes()
     assert "127.0.0.1:9015" in daemon.refused_reload(port="9005-9020")
     assert daemon.process.socket_inodes() == before and network.all_echo(9000, 9010)
+
+
+def test_a_reload_that_moves_a_range_past_the_descriptor_limit_says_why(echod, network):
+    daemon = echod.start(port="20000-20899",
+                         wrapper=network.wrapper + descriptor_limit(1024, 1024))
+    reason = daemon.refused_reload(port="21000-21899")
+    assert '"21000-21899"' in reason and "stop echod first" in reason
+    assert network.connect(20_899).echoes()
 
 
 def test_a_restart_keeps_the_connections_and_the_backlog_of_a_range(manager, network):

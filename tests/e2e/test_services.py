@@ -170,8 +170,9 @@ def test_chargen_and_daytime_answer_a_datagram_of_any_size(echod, udp, size):
     assert_is_now(client.receive()[0])
 
 
-def test_discard_counts_datagrams_and_answers_none(echod, udp):
-    daemon, client = echod.start(protocol="udp", service="discard", metrics_port=0), udp()
+def test_discard_counts_datagrams_at_any_rate_and_answers_none(echod, udp):
+    daemon, client = echod.start(protocol="udp", service="discard", metrics_port=0, udp_rate=1,
+                                 udp_greeting="hello"), udp()
     for _ in range(3):
         client.send(daemon.port, b"12345")
     metrics = MetricsPort(daemon)

@@ -52,6 +52,22 @@ def test_a_seed_repeats_the_faults_and_no_seed_does_not(echod, udp):
     assert run(None) != run(None)
 
 
+def test_each_port_of_a_range_has_its_own_faults_under_one_seed(echod, network):
+    def answering_ports():
+        daemon = echod.start(port="5000-5099", udp_loss_percent=50, fault_seed=1, **FAULTY,
+                             wrapper=network.wrapper)
+        client, metrics = network.udp(), MetricsPort(daemon, network)
+        for port in range(5000, 5100):
+            client.send(port, b"%d" % port)
+        wait_until(lambda: metrics.total("datagrams_total")
+                   + metrics.total("datagrams_dropped_total") == 100, "the outcomes")
+        assert daemon.stop() == 0
+        return set(client.take_waiting())
+
+    first = answering_ports()
+    assert 25 < len(first) < 75 and answering_ports() == first
+
+
 def test_delay_is_never_early_keeps_the_order_and_does_not_add_up(echod, udp):
     daemon, client = echod.start(udp_delay_ms=400, **FAULTY), udp()
     stopwatch = Stopwatch()

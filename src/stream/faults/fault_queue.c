@@ -41,7 +41,7 @@ void fault_queue_open(struct connection *connection)
         return;
     }
     STAILQ_INIT(&queue->chunks);
-    queue->random = random_start(settings->fault_seed);
+    queue->random = random_start(settings->fault_seed, 0);
 }
 
 void fault_queue_add(struct connection *connection, const char *bytes, size_t size)
