@@ -44,9 +44,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         /* These two may stand outside a string, where their values are the admin's affair. */
         if (greeting.is_json && !strcasestr(template, "{worker}") &&
             !strcasestr(template, "{env:")) {
-            json_t *parsed = json_loadb(
-                line, line_size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-            assert(parsed);
+            json_error_t error;
+            json_t *parsed =
+                json_loadb(line, line_size,
+                           JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+            /* An escaped NUL in a key is valid JSON, which jansson cannot hold. */
+            assert(parsed || json_error_code(&error) == json_error_null_byte_in_key);
             json_decref(parsed);
         }
     }
