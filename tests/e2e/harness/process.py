@@ -130,7 +130,9 @@ class Process:
         self.descriptors_at_rest()
         os.kill(self.pid, signal.SIGSTOP)
         try:
-            wait_until(lambda: _stat_fields(self._root)[0] == "T", "the process to stop")
+            tasks = self._root / "task"
+            wait_until(lambda: all(_stat_fields(each)[0] == "T" for each in tasks.iterdir()),
+                       "every thread to stop")
             yield
         finally:
             os.kill(self.pid, signal.SIGCONT)
