@@ -28,13 +28,30 @@ libechod_a_SOURCES = \
 	src/proto/greeting.c src/proto/greeting.h \
 	src/proto/http_request.c src/proto/http_request.h \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
+	src/tls/algorithms.c src/tls/algorithms.h \
+	src/tls/builder.h \
+	src/tls/client_auth.c src/tls/client_auth.h \
 	src/tls/context.c src/tls/context.h \
+	src/tls/diagnosis.c src/tls/diagnosis.h \
+	src/tls/dtls.c src/tls/dtls.h \
 	src/tls/error.c src/tls/error.h \
 	src/tls/evidence.c src/tls/evidence.h \
-	src/tls/files.c src/tls/files.h \
+	src/tls/facts.c src/tls/facts.h \
+	src/tls/key_log.c src/tls/key_log.h \
 	src/tls/options.h \
-	src/tls/self_signed.c src/tls/self_signed.h \
+	src/tls/psk.c src/tls/psk.h \
+	src/tls/report.c src/tls/report.h \
 	src/tls/session.c src/tls/session.h \
+	src/tls/trial.c src/tls/trial.h \
+	src/tls/issuing/authority.c src/tls/issuing/authority.h \
+	src/tls/issuing/faults.c src/tls/issuing/faults.h \
+	src/tls/issuing/identity.c src/tls/issuing/identity.h \
+	src/tls/issuing/keyring.c src/tls/issuing/keyring.h \
+	src/tls/issuing/names.c src/tls/issuing/names.h \
+	src/tls/files/bundle.c src/tls/files/bundle.h \
+	src/tls/files/chain.c src/tls/files/chain.h \
+	src/tls/files/file.c src/tls/files/file.h \
+	src/tls/files/psk_table.c src/tls/files/psk_table.h \
 	src/settings/compare.c src/settings/compare.h \
 	src/settings/document.c src/settings/document.h \
 	src/settings/guard.c src/settings/guard.h \
@@ -62,8 +79,11 @@ libechod_a_SOURCES = \
 	src/service/table.c src/service/table.h \
 	src/listener/admission.c src/listener/admission.h \
 	src/listener/buffer_budget.c src/listener/buffer_budget.h \
+	src/listener/client_facts.c src/listener/client_facts.h \
+	src/listener/connection_log.c src/listener/connection_log.h \
 	src/listener/counters.c src/listener/counters.h \
 	src/listener/greeting_facts.c src/listener/greeting_facts.h \
+	src/listener/handshake_log.c src/listener/handshake_log.h \
 	src/listener/listen_socket.c src/listener/listen_socket.h \
 	src/listener/listener.c src/listener/listener.h \
 	src/listener/listener_set.c src/listener/listener_set.h \
@@ -82,15 +102,14 @@ libechod_a_SOURCES = \
 	src/datagram/outcome.c src/datagram/outcome.h \
 	src/datagram/placement.c src/datagram/placement.h \
 	src/datagram/rate_table.c src/datagram/rate_table.h \
+	src/datagram/dtls/input.c src/datagram/dtls/input.h \
+	src/datagram/dtls/sender.c src/datagram/dtls/sender.h \
+	src/datagram/dtls/session.c src/datagram/dtls/session.h \
 	src/stream/batch.c src/stream/batch.h \
 	src/stream/closing.c src/stream/closing.h \
 	src/stream/connection.c src/stream/connection.h \
-	src/stream/connection_log.c src/stream/connection_log.h \
 	src/stream/context.h \
 	src/stream/events.c src/stream/events.h \
-	src/stream/faults/fault_close.c src/stream/faults/fault_close.h \
-	src/stream/faults/fault_queue.c src/stream/faults/fault_queue.h \
-	src/stream/faults/prefix.c src/stream/faults/prefix.h \
 	src/stream/handover.c src/stream/handover.h \
 	src/stream/input.c src/stream/input.h \
 	src/stream/lifetime.c src/stream/lifetime.h \
@@ -101,16 +120,19 @@ libechod_a_SOURCES = \
 	src/stream/serving.c src/stream/serving.h \
 	src/stream/splice.c src/stream/splice.h \
 	src/stream/splice_pipe.c src/stream/splice_pipe.h \
-	src/stream/steps/greeting.c \
-	src/stream/steps/handshake.c \
-	src/stream/steps/proxy.c \
-	src/stream/steps/step.h \
 	src/stream/streams.c src/stream/streams.h \
 	src/stream/timeouts.c src/stream/timeouts.h \
 	src/stream/transport.h \
 	src/stream/transport_plain.c src/stream/transport_plain.h \
 	src/stream/transport_tls.c src/stream/transport_tls.h \
 	src/stream/work_queue.c src/stream/work_queue.h \
+	src/stream/faults/fault_close.c src/stream/faults/fault_close.h \
+	src/stream/faults/fault_queue.c src/stream/faults/fault_queue.h \
+	src/stream/faults/prefix.c src/stream/faults/prefix.h \
+	src/stream/steps/greeting.c \
+	src/stream/steps/handshake.c \
+	src/stream/steps/proxy.c \
+	src/stream/steps/step.h \
 	src/accept/activated.c src/accept/activated.h \
 	src/accept/binder.c src/accept/binder.h \
 	src/accept/boss.c src/accept/boss.h \
@@ -129,6 +151,7 @@ libechod_a_SOURCES = \
 	src/daemon/http.c src/daemon/http.h \
 	src/daemon/http_connection.c src/daemon/http_connection.h \
 	src/daemon/http_sockets.c src/daemon/http_sockets.h \
+	src/daemon/issue.c src/daemon/issue.h \
 	src/daemon/metrics.c src/daemon/metrics.h \
 	src/daemon/options.c src/daemon/options.h \
 	src/daemon/reload.c src/daemon/reload.h \

@@ -2,12 +2,13 @@
 #include "base/log.h"
 #include "daemon/control_client.h"
 #include "daemon/daemon.h"
+#include "daemon/issue.h"
 #include "daemon/options.h"
 
 #include <stdlib.h>
 #include <sysexits.h>
 
-static int act(const struct options *options)
+static int act(const struct options *options, struct error *error)
 {
     switch (options->action) {
     case ACTION_HELP:
@@ -20,6 +21,8 @@ static int act(const struct options *options)
         return daemon_check(&options->source);
     case ACTION_PRINT_CONFIG:
         return daemon_print_settings(&options->source);
+    case ACTION_ISSUE:
+        return issue_client_certificate(&options->source, options->client_name, error);
     case ACTION_RELOAD:
         return control_ask(&options->source, "reload");
     case ACTION_STATUS:
@@ -37,7 +40,7 @@ int main(int argc, char **argv)
     log_open();
     struct options options;
     struct error error = { 0 };
-    int status = options_parse(&options, argc, argv, &error) ? act(&options) : EX_USAGE;
+    int status = options_parse(&options, argc, argv, &error) ? act(&options, &error) : EX_USAGE;
     options_clear(&options);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fail_errno(&error, "echod: cannot write to standard output");

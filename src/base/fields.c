@@ -52,6 +52,11 @@ struct field field_flag(const char *key, bool is_set)
     return (struct field){ .key = key, .kind = VALUE_FLAG, .number = is_set };
 }
 
+struct field field_boolean(const char *key, bool is_true)
+{
+    return (struct field){ .key = key, .kind = VALUE_BOOLEAN, .number = is_true };
+}
+
 struct field field_if(bool condition, struct field field)
 {
     return condition ? field : (struct field){ .kind = VALUE_ABSENT };
@@ -125,6 +130,7 @@ static void add_value(struct line *line, const struct field *field, bool is_json
         line_printf(line, "%.*f", field->places, field->decimal);
         break;
     case VALUE_FLAG:
+    case VALUE_BOOLEAN:
         line_printf(line, field->number ? "true" : "false");
         break;
     case VALUE_ADDRESS:

@@ -18,6 +18,7 @@ enum field_kind {
     VALUE_NUMBER,
     VALUE_DECIMAL,
     VALUE_FLAG,
+    VALUE_BOOLEAN,
 };
 
 /* It points at its text or address, and copies neither. */
@@ -57,6 +58,8 @@ struct field field_decimal(const char *key, double, int places);
 
 /* As text it is key=true, or left out. In JSON it is true or false. */
 struct field field_flag(const char *key, bool);
+/* It is true or false as text too. */
+struct field field_boolean(const char *key, bool);
 
 /* The field if the condition holds, and otherwise none. */
 struct field field_if(bool condition, struct field);

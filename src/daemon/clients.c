@@ -50,14 +50,15 @@ static int compare_ids(const void *a, const void *b)
 
 static void write_row(struct report *report, const struct client_facts *facts)
 {
-    report_row(
-        report, NULL,
-        FIELDS(field_number("id", facts->id), field_text("listener", facts->listener),
-               field_address("client", &facts->client), field_number("worker", facts->worker),
-               field_decimal("seconds", clock_seconds(facts->age), 3),
-               field_number("received", facts->received), field_number("sent", facts->sent),
-               field_number("buffered", facts->buffered), field_decimal("rtt_ms", facts->rtt_ms, 3),
-               field_text("tls_version", facts->tls_version)));
+    report_row(report, NULL,
+               FIELDS(field_number("id", facts->id), field_text("listener", facts->listener),
+                      field_address("client", &facts->client),
+                      field_number("worker", facts->worker),
+                      field_decimal("seconds", clock_seconds(facts->age), 3),
+                      field_number("received", facts->received), field_number("sent", facts->sent),
+                      field_number("buffered", facts->buffered),
+                      field_if(facts->rtt_ms >= 0, field_decimal("rtt_ms", facts->rtt_ms, 3)),
+                      field_text("tls_version", facts->tls_version)));
 }
 
 static void run(struct task *task)

@@ -52,7 +52,7 @@ static bool load(struct daemon *daemon, struct error *error)
     log_set_format(settings->log_format);
     log_set_level(settings->log_level);
     rules_log_warnings(settings);
-    daemon->listener_set = listener_set_new(settings, &daemon->self_signed, error);
+    daemon->listener_set = listener_set_new(settings, &daemon->keyring, error);
     settings_release(settings);
     return daemon->listener_set && handover_take_sockets(&daemon->inheritance, error) &&
            activated_claim(daemon->listener_set, daemon->inheritance.sockets, error);
@@ -163,6 +163,7 @@ int daemon_run(const struct settings_source *source)
         return report(&error, EXIT_FAILURE);
     }
     daemon->source = *source;
+    daemon->keyring.may_write_files = true;
     daemon->started_at = clock_now();
     int status = start_and_serve(daemon);
     if (!daemon->is_stopping)
@@ -175,7 +176,7 @@ int daemon_run(const struct settings_source *source)
         log_info("stopped");
     if (!is_alone)
         exit_at_once(status);
-    self_signed_clear(&daemon->self_signed);
+    keyring_clear(&daemon->keyring);
     log_queue_finish();
     free(daemon);
     return status;
@@ -186,15 +187,15 @@ int daemon_check(const struct settings_source *source)
     /* The fingerprints of certificates that will never be served would only mislead. */
     log_set_level(LEVEL_WARNING);
     struct error error = { 0 };
-    struct self_signed self_signed = { 0 };
+    struct keyring keyring = { 0 };
     struct settings *settings = settings_load(source, &error);
     if (settings)
         rules_log_warnings(settings);
-    struct listener_set *set = settings ? listener_set_new(settings, &self_signed, &error) : NULL;
+    struct listener_set *set = settings ? listener_set_new(settings, &keyring, &error) : NULL;
     if (set)
         printf("%s: settings are valid\n", settings->path ? settings->path : "no settings file");
     listener_set_free(set);
-    self_signed_clear(&self_signed);
+    keyring_clear(&keyring);
     settings_release(settings);
     return error.count ? report(&error, EX_CONFIG) : EXIT_SUCCESS;
 }

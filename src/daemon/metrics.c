@@ -153,10 +153,13 @@ static void write_refused(struct page *page)
 static void write_expiry(struct page *page)
 {
     const struct listener_set *set = page->daemon->listener_set;
-    for (size_t i = 0; i < set->listener_count; i++)
-        if (set->listeners[i]->tls)
-            put_listener_sample(page, set->listeners[i]->name, NULL, NULL,
-                                (uint64_t)tls_context_expiry(set->listeners[i]->tls));
+    for (size_t i = 0; i < set->listener_count; i++) {
+        const struct listener *listener = set->listeners[i];
+        const SSL_CTX *context = listener->tls ? listener->tls : listener->dtls;
+        if (context)
+            put_listener_sample(page, listener->name, NULL, NULL,
+                                (uint64_t)tls_context_expiry(context));
+    }
 }
 
 static void write_buffered(struct page *page)

@@ -1,5 +1,6 @@
 #include "daemon/options.h"
 
+#include "daemon/issue.h"
 #include "settings/keys.h"
 #include "settings/load.h"
 
@@ -12,6 +13,7 @@ enum {
     FLAG_SSL = 256,
     FLAG_UDP,
     FLAG_PRINT_CONFIG,
+    FLAG_ISSUE,
     FLAG_RELOAD,
     FLAG_STATUS,
     FLAG_CLIENTS,
@@ -27,6 +29,7 @@ static const struct option flags[] = {
     { "set", required_argument, NULL, 'o' },
     { "check", no_argument, NULL, 't' },
     { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
+    { "issue", required_argument, NULL, FLAG_ISSUE },
     { "reload", no_argument, NULL, FLAG_RELOAD },
     { "status", no_argument, NULL, FLAG_STATUS },
     { "clients", no_argument, NULL, FLAG_CLIENTS },
@@ -49,6 +52,7 @@ void options_print_help(FILE *file)
           "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
           "  -t, --check            check the settings and certificates, and exit\n"
           "      --print-config     print the settings in effect, and exit\n"
+          "      --issue NAME       write a client certificate from ssl_authority, and exit\n"
           "      --reload           have the running daemon load its settings again\n"
           "      --status           show the running daemon's listeners and connections\n"
           "      --clients          list the running daemon's open connections\n"
@@ -109,6 +113,11 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
         return set_action(parser, ACTION_CHECK, word);
     case FLAG_PRINT_CONFIG:
         return set_action(parser, ACTION_PRINT_CONFIG, word);
+    case FLAG_ISSUE:
+        if (parser->options->client_name)
+            return fail(parser->error, "echod: --issue takes one name; run it once for each");
+        parser->options->client_name = optarg;
+        return issue_check_name(optarg, parser->error) && set_action(parser, ACTION_ISSUE, word);
     case FLAG_RELOAD:
         return set_action(parser, ACTION_RELOAD, word);
     case FLAG_STATUS:

@@ -10,6 +10,7 @@ enum action {
     ACTION_SERVE,
     ACTION_CHECK,
     ACTION_PRINT_CONFIG,
+    ACTION_ISSUE,
     ACTION_RELOAD,
     ACTION_STATUS,
     ACTION_CLIENTS,
@@ -20,6 +21,7 @@ enum action {
 struct options {
     enum action action;
     bool as_json;
+    const char *client_name; /* for --issue */
     struct settings_source source;
     struct arena arena;
 };

@@ -18,7 +18,7 @@ struct reload {
     struct daemon *daemon;
     struct caller *caller;
 
-    /* Beside the daemon's self-signed certificates, the task's thread uses only these. */
+    /* Beside the daemon's keyring, the task's thread uses only these. */
     struct settings_source source;
     struct settings *running;
     struct listener_set *set; /* the result; NULL after a failure */
@@ -55,7 +55,7 @@ static void load(struct task *task)
     struct settings *settings =
         check_source(&reload->source, error) ? settings_load(&reload->source, error) : NULL;
     if (settings && settings_check_reload(reload->running, settings, error))
-        reload->set = listener_set_new(settings, &reload->daemon->self_signed, error);
+        reload->set = listener_set_new(settings, &reload->daemon->keyring, error);
     settings_release(settings);
 }
 

@@ -8,10 +8,11 @@
 #include "listener/listener_set.h"
 #include "listener/server.h"
 #include "settings/load.h"
+#include "tls/issuing/keyring.h"
 
 struct daemon {
     struct settings_source source;
-    struct self_signed self_signed;
+    struct keyring keyring;
     struct listener_set *listener_set;
     struct server server;
     struct group *bosses; /* NULL once a hand-over has freed them */

@@ -11,7 +11,7 @@ struct socket_row {
     const struct listener_entry *first;
     size_t count;
     char ports[PORTS_TEXT_SIZE];
-    struct field fields[8];
+    struct field fields[9];
 };
 
 static bool continues_row(const struct listener_entry *entry)
@@ -56,6 +56,7 @@ static struct fields describe(struct socket_row *row)
         field_if(!text_equal(listener->service->name, "echo"),
                  field_text("service", listener->service->name)),
         field_if(on_each_port > 1, field_number("udp_sockets", on_each_port)),
+        field_if(listener->dtls && socket->protocol == PROTOCOL_UDP, field_flag("dtls", true)),
     };
     return (struct fields){ memcpy(row->fields, fields, sizeof fields), COUNT_OF(fields) };
 }

@@ -7,8 +7,7 @@
 void trim_if_idle(struct daemon *daemon)
 {
     const struct server *server = &daemon->server;
-    uint64_t work =
-        chooser_choices(&server->chooser) + daemon->reloads_succeeded + daemon->reloads_failed;
+    uint64_t work = server->last_connection_id + daemon->reloads_succeeded + daemon->reloads_failed;
     if (work == daemon->work_at_last_trim || server->admission.open > 0)
         return;
     daemon->work_at_last_trim = work;

@@ -27,21 +27,19 @@ static bool asks_who(const struct listener *listener, const struct datagram *dat
            memcmp(datagram->bytes, question, strlen(question)) == 0;
 }
 
-/* It is cut to the size of the request, so that it cannot amplify a flood. */
-static void greet(struct datagram_context *context, const struct listener_entry *entry,
-                  const struct datagram *datagram, struct draft *draft)
+size_t answer_render_greeting(struct datagram_context *context, const struct listener_entry *entry,
+                              const struct greeting *greeting, const struct flow *flow,
+                              const SSL *session)
 {
     struct greeting_facts facts = { .listener = entry->listener,
                                     .worker = (unsigned)entry->socket->worker,
-                                    .client = address_from_socket(&datagram->flow.peer),
-                                    .server = datagram->flow.asked };
+                                    .client = address_from_socket(&flow->peer),
+                                    .server = flow->asked,
+                                    .session = session };
     facts.server.port = entry->socket->address.port;
     facts.peer = facts.client;
     facts.destination = facts.server;
-    char *line = context->buffers->greeting;
-    size_t size =
-        greeting_render(&entry->listener->settings->udp_greeting, greeting_facts_get, &facts, line);
-    add_to_draft(draft, line, MIN(size, datagram->size));
+    return greeting_render(greeting, greeting_facts_get, &facts, context->buffers->greeting);
 }
 
 bool answer_is_due(const struct listener *listener, const struct datagram *datagram)
@@ -50,13 +48,16 @@ bool answer_is_due(const struct listener *listener, const struct datagram *datag
 }
 
 ssize_t answer_make(struct datagram_context *context, const struct listener_entry *entry,
-                    const struct datagram *datagram, char *reply)
+                    const struct datagram *datagram, const SSL *session, char *reply)
 {
     const struct listener *listener = entry->listener;
     struct draft draft = { 0 };
     draft.bytes = reply;
     if (asks_who(listener, datagram)) {
-        greet(context, entry, datagram, &draft);
+        size_t size = answer_render_greeting(context, entry, &listener->settings->udp_greeting,
+                                             &datagram->flow, session);
+        /* It is cut to the size of the request, so that it cannot amplify a flood. */
+        add_to_draft(&draft, context->buffers->greeting, MIN(size, datagram->size));
     } else if (listener->service->on_datagram) {
         struct service_io io = { .settings = listener->settings,
                                  .send = add_to_draft,

@@ -5,6 +5,11 @@
 
 bool answer_is_due(const struct listener *, const struct datagram *);
 
-/* Writes up to DATAGRAM_SIZE_MAX bytes, and returns how many. Negative: there is no reply. */
+/* Writes up to DATAGRAM_SIZE_MAX bytes, and returns how many. Negative: there is no reply.
+ * `session` is NULL without DTLS. */
 ssize_t answer_make(struct datagram_context *, const struct listener_entry *,
-                    const struct datagram *, char *reply);
+                    const struct datagram *, const SSL *session, char *reply);
+
+/* Fills a greeting into the buffers' `greeting`, and returns its size. */
+size_t answer_render_greeting(struct datagram_context *, const struct listener_entry *,
+                              const struct greeting *, const struct flow *, const SSL *session);

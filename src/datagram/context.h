@@ -7,12 +7,14 @@
 #include "listener/server.h"
 #include "loop/timers.h"
 #include "loop/turn.h"
+#include "tls/dtls.h"
 
 /* All UDP sockets of a worker share these. Only the pages that datagrams fill take memory. */
 struct datagram_buffers {
     struct receive_batch received;
     char replies[DATAGRAM_BATCH * DATAGRAM_SIZE_MAX];
     char greeting[GREETING_MAX];
+    char decrypted[TLS_RECORD_SIZE];
 };
 
 /* The worker sets the members up to `account`, and zeroes the rest. */
@@ -26,9 +28,13 @@ struct datagram_context {
     const struct listener_set *set; /* NULL while no listener has UDP */
     STAILQ_HEAD(, watch) ready;     /* sockets with datagrams, in the order of their turns */
     LIST_HEAD(, held_reply) held;   /* replies that wait for udp_delay_ms */
-    /* These two are made for the worker's first socket. */
+    /* These three are made for the worker's first socket. */
     struct datagram_buffers *buffers;
     struct rate_table *rates;
+    unsigned char cookie_secret[DTLS_SECRET_SIZE];
+    void *sessions_by_key; /* a tsearch tree */
+    LIST_HEAD(, dtls_session) sessions;
+    struct dtls_session *next_to_list;
     struct event retry;
     struct log_limit shortages;
 };

@@ -1,9 +1,11 @@
 #include "datagram/engine.h"
 
+#include "datagram/dtls/session.h"
 #include "datagram/exchange.h"
 #include "datagram/faults.h"
 
 #include <stdlib.h>
+#include <sys/random.h>
 
 static void mark_ready(struct datagram_context *context, struct watch *watch)
 {
@@ -42,7 +44,7 @@ static bool make_shared_parts(struct datagram_context *context)
 {
     if (!context->buffers && (context->buffers = malloc(sizeof *context->buffers)))
         message_prepare_batch(&context->buffers->received);
-    if (!context->rates)
+    if (!context->rates && getentropy(context->cookie_secret, sizeof context->cookie_secret) == 0)
         context->rates = rate_table_new();
     return context->buffers && context->rates;
 }
@@ -75,6 +77,7 @@ static void leave_set(struct datagram_context *context)
 
 void engine_follow(struct datagram_context *context, const struct listener_set *set)
 {
+    sessions_follow(context, set);
     faults_follow(context, set);
     if (context->set)
         leave_set(context);

@@ -2,6 +2,7 @@
 
 #include "base/socket.h"
 #include "datagram/answer.h"
+#include "datagram/dtls/input.h"
 #include "datagram/faults.h"
 #include "datagram/guard.h"
 #include "datagram/outcome.h"
@@ -20,30 +21,27 @@ static bool admit(struct datagram_context *context, const struct listener_entry 
                   const struct datagram *datagram)
 {
     const struct address client = address_from_socket(&datagram->flow.peer);
-    counter_add(&outcome_counters(entry)->received_bytes, datagram->size);
-    if (log_enabled(LEVEL_TRACE))
-        log_hex_dump(&client, 0, datagram->bytes, datagram->size,
-                     FIELDS(field_text("listener", entry->listener->name)));
     enum drop_reason reason = guard_judge(context, entry, datagram, &client);
     if (reason != NOT_DROPPED)
         outcome_drop(context, entry, reason, &client, 1);
     return reason == NOT_DROPPED;
 }
 
-bool exchange_batch(struct datagram_context *context, struct watch *watch)
+static bool exchange_plain(struct datagram_context *context, struct watch *watch)
 {
     const struct listener_entry *entry = watch->entry;
     struct datagram_buffers *buffers = context->buffers;
-    unsigned count = message_receive(entry->socket->fd, &buffers->received);
+    unsigned count = message_receive(entry->socket->fd, &buffers->received, DATAGRAM_BATCH);
 
     struct reply replies[DATAGRAM_BATCH];
     unsigned reply_count = 0;
     char *room = buffers->replies;
     for (unsigned i = 0; i < count; i++) {
         const struct datagram *datagram = &buffers->received.datagrams[i];
+        outcome_receive(entry, datagram);
         if (!admit(context, entry, datagram))
             continue;
-        ssize_t size = answer_make(context, entry, datagram, room);
+        ssize_t size = answer_make(context, entry, datagram, NULL, room);
         const struct reply reply = { .flow = &datagram->flow, .bytes = room, .size = (size_t)size };
         if (size < 0) {
             counter_add(&outcome_counters(entry)->datagrams, 1);
@@ -55,6 +53,25 @@ bool exchange_batch(struct datagram_context *context, struct watch *watch)
         }
     }
     outcome_send(context, entry, replies, reply_count);
-    count_kernel_drops(context, entry);
     return count == DATAGRAM_BATCH;
+}
+
+static bool exchange_dtls(struct datagram_context *context, const struct listener_entry *entry)
+{
+    /* Any datagram may cost a signature, which takes a thousand times as long as an echo. */
+    enum { DTLS_BATCH = 4 };
+    struct receive_batch *batch = &context->buffers->received;
+    unsigned count = message_receive(entry->socket->fd, batch, DTLS_BATCH);
+    for (unsigned i = 0; i < count; i++)
+        if (admit(context, entry, &batch->datagrams[i]))
+            dtls_input(context, entry, &batch->datagrams[i]);
+    return count == DTLS_BATCH;
+}
+
+bool exchange_batch(struct datagram_context *context, struct watch *watch)
+{
+    bool was_full = watch->entry->listener->dtls ? exchange_dtls(context, watch->entry)
+                                                 : exchange_plain(context, watch);
+    count_kernel_drops(context, watch->entry);
+    return was_full;
 }

@@ -82,24 +82,12 @@ void faults_apply(struct datagram_context *context, struct watch *watch, struct 
     }
 }
 
-/* The entry of the set that has this socket, if there is one and it has counters. */
-static const struct listener_entry *find_entry(const struct listener_set *set,
-                                               const struct listen_socket *socket)
-{
-    for (const struct listener_entry *each = NULL;
-         (each = listener_set_next_on_port(set, PROTOCOL_UDP, socket->address.port, each));)
-        if (each->socket == socket)
-            return counters_of_worker(each->listener->counters, (unsigned)socket->worker) ? each
-                                                                                          : NULL;
-    return NULL;
-}
-
 void faults_follow(struct datagram_context *context, const struct listener_set *set)
 {
     struct held_reply *next;
     for (struct held_reply *held = LIST_FIRST(&context->held); held; held = next) {
         next = LIST_NEXT(held, link);
-        const struct listener_entry *successor = set ? find_entry(set, held->entry->socket) : NULL;
+        const struct listener_entry *successor = outcome_successor(set, held->entry);
         if (successor) {
             held->entry = successor;
         } else {

@@ -43,14 +43,16 @@ enum drop_reason guard_judge(struct datagram_context *context, const struct list
     if (access == ACCESS_NOT_ALLOWED || (amplifies && access != ACCESS_NAMED))
         return DROPPED_ALLOW;
 
-    /* A server on such a port may answer the answer, for ever. */
-    if (amplifies || access != ACCESS_NAMED) {
+    /* A server on such a port may answer the answer, for ever. DTLS answers only a client, and a
+     * device often sends from the server's own port number. */
+    if (!listener->dtls && (amplifies || access != ACCESS_NAMED)) {
         if (client->port < IPPORT_RESERVED)
             return DROPPED_LOW_SOURCE_PORT;
         if (is_own_source_port(context->set, entry, client))
             return DROPPED_OWN_SOURCE_PORT;
     }
-    long rate = answer_is_due(listener, datagram) ? listener->settings->udp_rate : 0;
+    long rate =
+        listener->dtls || answer_is_due(listener, datagram) ? listener->settings->udp_rate : 0;
     if (rate && !rate_table_allows(context->rates, entry->socket->fd, client, rate,
                                    context->turn->began_at))
         return DROPPED_UDP_RATE;

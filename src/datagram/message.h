@@ -45,14 +45,15 @@ struct receive_batch {
 /* Once, before the batch is first used. */
 void message_prepare_batch(struct receive_batch *);
 
-/* Fills `datagrams` with what is waiting, and returns how many that was. */
-unsigned message_receive(int fd, struct receive_batch *);
+/* Fills `datagrams` with up to `most` of those that wait, and returns how many that was. */
+unsigned message_receive(int fd, struct receive_batch *, unsigned most);
 
 /* One datagram to send. It points at its flow and its bytes. */
 struct reply {
     const struct flow *flow;
     const char *bytes;
     size_t size;
+    size_t overhead; /* how many of the bytes are those of DTLS, and not payload */
     bool is_duplicate;
     bool is_sent; /* the result */
 };

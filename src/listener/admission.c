@@ -123,6 +123,15 @@ bool admit_connection(struct admission *admission, const struct applicant *appli
     return ticket->has_place || refuse(admission, applicant, REFUSED_MAX_CONNECTIONS);
 }
 
+/* A quarter stays free, so that idle sessions cannot stall the output of the connections. */
+bool admit_memory(struct admission *admission, const struct applicant *applicant,
+                  const struct buffer_account *account, long long size)
+{
+    long long limit = account->budget->limit;
+    return !limit || buffer_account_total(account) + size <= limit / 4 * 3 ||
+           refuse(admission, applicant, REFUSED_MAX_BUFFER_MIB);
+}
+
 void admission_release(struct admission *admission, const struct ticket *ticket,
                        const struct address *client)
 {

@@ -3,6 +3,7 @@
 
 #include "base/address.h"
 #include "base/log.h"
+#include "listener/buffer_budget.h"
 #include "listener/listener.h"
 
 #include <pthread.h>
@@ -41,5 +42,9 @@ struct applicant {
 bool admit_proxy(struct admission *, const struct applicant *);
 bool admit_client(struct admission *, const struct applicant *, struct ticket *);
 bool admit_connection(struct admission *, const struct applicant *, struct ticket *);
+
+/* For a DTLS session, which would add `size` to the account. */
+bool admit_memory(struct admission *, const struct applicant *, const struct buffer_account *,
+                  long long size);
 
 void admission_release(struct admission *, const struct ticket *, const struct address *client);

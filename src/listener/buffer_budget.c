@@ -16,8 +16,13 @@ void buffer_account_add(struct buffer_account *account, long long change)
     }
 }
 
+long long buffer_account_total(const struct buffer_account *account)
+{
+    return account->budget->reported + account->held - account->reported;
+}
+
 bool buffer_account_is_over_budget(const struct buffer_account *account)
 {
     long long limit = account->budget->limit;
-    return limit && account->budget->reported + account->held - account->reported >= limit;
+    return limit && buffer_account_total(account) >= limit;
 }

@@ -23,4 +23,7 @@ struct buffer_account {
 /* A negative change gives bytes back. */
 void buffer_account_add(struct buffer_account *, long long change);
 
+/* What all workers hold, as far as this one knows. */
+long long buffer_account_total(const struct buffer_account *);
+
 bool buffer_account_is_over_budget(const struct buffer_account *);

@@ -11,11 +11,9 @@ struct greeting_facts {
     struct address peer;
     struct address server;
     struct address destination;
+    const SSL *session; /* NULL: plain */
 };
 
 /* A greeting_source whose context is these facts. Any other field is empty. */
 size_t greeting_facts_get(void *facts, enum greeting_field, unsigned type,
                           char value[static GREETING_VALUE_SIZE]);
-
-/* For other sources: copies text, which may be NULL, and returns the length that fitted. */
-size_t greeting_facts_copy(char value[static GREETING_VALUE_SIZE], const char *text);

@@ -8,31 +8,42 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
-static SSL_CTX *find_tls(const struct listener_settings *settings, struct listener *const *others,
-                         size_t count)
+static SSL_CTX *find_context(const struct listener_settings *settings, bool is_dtls,
+                             struct listener *const *others, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (others[i]->tls && settings_tls_equal(settings, others[i]->settings) &&
-            SSL_CTX_up_ref(others[i]->tls))
-            return others[i]->tls;
+    for (size_t i = 0; i < count; i++) {
+        SSL_CTX *context = is_dtls ? others[i]->dtls : others[i]->tls;
+        if (context && settings_tls_equal(settings, others[i]->settings) && SSL_CTX_up_ref(context))
+            return context;
+    }
     return NULL;
 }
 
-static bool open_tls(struct listener *listener, struct self_signed *self_signed,
-                     struct listener *const *others, size_t other_count, struct error *error)
+static bool open_context(struct listener *listener, enum protocol half, struct keyring *keyring,
+                         struct listener *const *others, size_t other_count, struct error *error)
 {
-    listener->tls = find_tls(listener->settings, others, other_count);
-    if (listener->tls)
+    const struct listener_settings *settings = listener->settings;
+    bool is_dtls = half == PROTOCOL_UDP;
+    if (!keyring || !protocols_meet(listener->protocol, half) ||
+        !(is_dtls ? settings->dtls : settings->ssl))
+        return true;
+    SSL_CTX **context = is_dtls ? &listener->dtls : &listener->tls;
+    *context = find_context(settings, is_dtls, others, other_count);
+    if (*context)
         return true;
 
-    const char *culprit;
     struct error cause = { 0 };
-    listener->tls = tls_context_new(&listener->settings->tls, self_signed, &culprit, &cause);
-    return listener->tls || fail_at(error, PLACE_OF(listener->settings, culprit), &cause);
+    struct tls_builder builder = { .options = &settings->tls,
+                                   .keyring = keyring,
+                                   .is_dtls = is_dtls,
+                                   .is_quiet = listener->tls,
+                                   .error = &cause };
+    *context = tls_context_new(&builder);
+    return *context || fail_at(error, PLACE_OF(settings, builder.culprit), &cause);
 }
 
-struct listener *listener_new(const struct listener_settings *settings,
-                              struct self_signed *self_signed, struct listener *const *others,
+struct listener *listener_new(const struct listener_settings *settings, enum protocol protocol,
+                              struct keyring *keyring, struct listener *const *others,
                               size_t other_count, struct error *error)
 {
     const struct service *service = service_for(settings, error);
@@ -44,11 +55,11 @@ struct listener *listener_new(const struct listener_settings *settings,
         return NULL;
     }
     *listener = (struct listener){
-        .settings = settings, .service = service, .protocol = settings->protocol, .references = 1
+        .settings = settings, .service = service, .protocol = protocol, .references = 1
     };
     settings_retain(settings->owner);
-    if (!settings->ssl || !self_signed ||
-        open_tls(listener, self_signed, others, other_count, error))
+    if (open_context(listener, PROTOCOL_TCP, keyring, others, other_count, error) &&
+        open_context(listener, PROTOCOL_UDP, keyring, others, other_count, error))
         return listener;
     listener_release(listener);
     return NULL;
@@ -67,6 +78,7 @@ void listener_release(struct listener *listener)
     if (listener->counters)
         atomic_fetch_sub(&listener->counters->users, 1);
     SSL_CTX_free(listener->tls);
+    SSL_CTX_free(listener->dtls);
     settings_release(listener->settings->owner);
     free(listener);
 }

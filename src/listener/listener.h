@@ -6,7 +6,7 @@
 #include "listener/counters.h"
 #include "service/service.h"
 #include "settings/settings.h"
-#include "tls/self_signed.h"
+#include "tls/builder.h"
 
 #include <openssl/types.h>
 #include <stdatomic.h>
@@ -14,7 +14,8 @@
 struct listener {
     const struct listener_settings *settings;
     const struct service *service;
-    SSL_CTX *tls; /* NULL: plain */
+    SSL_CTX *tls;  /* for TCP; NULL: plain */
+    SSL_CTX *dtls; /* for UDP; NULL: plain */
     struct counters *counters;
     enum protocol protocol;
     uint16_t sole_port;  /* the one that the kernel chose or systemd passed; 0: see the settings */
@@ -23,9 +24,9 @@ struct listener {
     atomic_uint references;
 };
 
-/* Without a self_signed, the listener is plain whatever the settings say. It shares the TLS
- * context of one of `others` where it can, since making one takes milliseconds. */
-struct listener *listener_new(const struct listener_settings *, struct self_signed *,
+/* Without a keyring, the listener is plain whatever the settings say. It shares the TLS contexts
+ * of `others` where it can, since making one takes milliseconds. */
+struct listener *listener_new(const struct listener_settings *, enum protocol, struct keyring *,
                               struct listener *const *others, size_t other_count, struct error *);
 
 /* Any thread. Releasing NULL is safe. */

@@ -1,6 +1,8 @@
 #include "listener/listener_set.h"
 
+#include "base/log.h"
 #include "listener/naming.h"
+#include "settings/place.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +11,8 @@
 
 static struct listener *add_listener(struct listener_set *set,
                                      const struct listener_settings *settings,
-                                     struct self_signed *self_signed, struct error *error)
+                                     enum protocol protocol, struct keyring *keyring,
+                                     struct error *error)
 {
     struct listener **listeners =
         reallocarray(set->listeners, set->listener_count + 1, sizeof(struct listener *));
@@ -19,13 +22,25 @@ static struct listener *add_listener(struct listener_set *set,
     }
     set->listeners = listeners;
     struct listener *listener =
-        listener_new(settings, self_signed, listeners, set->listener_count, error);
+        listener_new(settings, protocol, keyring, listeners, set->listener_count, error);
     if (listener)
         listeners[set->listener_count++] = listener;
     return listener;
 }
 
-struct listener_set *listener_set_new(struct settings *settings, struct self_signed *self_signed,
+static void warn_of_clear_udp(const struct listener_set *set)
+{
+    for (size_t i = 0; i < set->listener_count; i++) {
+        const struct listener *listener = set->listeners[i];
+        if (listener->tls && !listener->dtls && listener->protocol == PROTOCOL_BOTH) {
+            log_warning("ssl covers only TCP, so UDP is in clear text; set dtls to encrypt it too",
+                        field_text("place", PLACE_OF(listener->settings, "ssl")));
+            return;
+        }
+    }
+}
+
+struct listener_set *listener_set_new(struct settings *settings, struct keyring *keyring,
                                       struct error *error)
 {
     struct listener_set *set = malloc(sizeof *set);
@@ -33,12 +48,13 @@ struct listener_set *listener_set_new(struct settings *settings, struct self_sig
         fail_memory(error);
         return NULL;
     }
-    *set =
-        (struct listener_set){ .settings = settings_retain(settings), .self_signed = self_signed };
+    *set = (struct listener_set){ .settings = settings_retain(settings), .keyring = keyring };
     for (size_t i = 0; i < settings->listener_count; i++)
-        add_listener(set, &settings->listeners[i], self_signed, error);
-    if (set->listener_count == settings->listener_count)
+        add_listener(set, &settings->listeners[i], settings->listeners[i].protocol, keyring, error);
+    if (set->listener_count == settings->listener_count) {
+        warn_of_clear_udp(set);
         return set;
+    }
     listener_set_free(set);
     return NULL;
 }
@@ -97,10 +113,9 @@ struct listener *listener_set_add_passed_port(struct listener_set *set,
                                               const struct listen_socket *socket,
                                               struct error *error)
 {
-    struct self_signed *for_tls = socket->protocol == PROTOCOL_TCP ? set->self_signed : NULL;
-    struct listener *listener = add_listener(set, &set->settings->top, for_tls, error);
+    struct listener *listener =
+        add_listener(set, &set->settings->top, socket->protocol, set->keyring, error);
     if (listener) {
-        listener->protocol = socket->protocol;
         listener->sole_port = socket->address.port;
         listener->is_passed_port = true;
     }
@@ -112,7 +127,8 @@ struct listener *listener_set_unlisted(struct listener_set *set, struct counter_
     struct listener *listener = listener_set_find_by_name(set, UNLISTED_NAME);
     if (listener)
         return listener;
-    listener = add_listener(set, &set->settings->top, NULL, &(struct error){ 0 });
+    listener = add_listener(set, &set->settings->top, set->settings->top.protocol, NULL,
+                            &(struct error){ 0 });
     if (!listener)
         return NULL;
     listener->counters = counter_registry_use(registry, UNLISTED_NAME);

@@ -40,7 +40,7 @@ enum { PORT_BUCKETS = 2048 };
 
 struct listener_set {
     struct settings *settings;
-    struct self_signed *self_signed;
+    struct keyring *keyring;
     struct listener **listeners;
     size_t listener_count;
     struct listener_entry *entries;
@@ -52,7 +52,7 @@ struct listener_set {
 };
 
 /* Makes the listeners, and so loads the certificates. Binds nothing. */
-struct listener_set *listener_set_new(struct settings *, struct self_signed *, struct error *);
+struct listener_set *listener_set_new(struct settings *, struct keyring *, struct error *);
 void listener_set_free(struct listener_set *);
 
 /* Takes over the caller's reference to the listening socket, also when it fails. */

@@ -23,6 +23,7 @@ const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSED_ALLOW] = "allow",
     [REFUSED_DENY] = "deny",
     [REFUSED_PROXY_TRUSTED] = "proxy_trusted",
+    [REFUSED_MAX_BUFFER_MIB] = "max_buffer_mib",
 };
 
 const char *const drop_reason_names[DROP_REASON_COUNT] = {
@@ -36,6 +37,7 @@ const char *const drop_reason_names[DROP_REASON_COUNT] = {
     [DROPPED_SOCKET_FULL] = "socket_full",
     [DROPPED_UDP_LOSS] = "udp_loss",
     [DROPPED_MAX_BUFFER_MIB] = "max_buffer_mib",
+    [DROPPED_DTLS_INVALID] = "dtls_invalid",
 };
 
 const char *const handshake_result_names[HANDSHAKE_RESULT_COUNT] = { "success", "failure" };

@@ -49,7 +49,7 @@ bool server_admit(struct server *server, struct accepted_socket *accepted, int f
     accepted->handover = handover;
 
     struct admission *admission = &server->admission;
-    bool is_from_proxy = listener->settings->proxy_protocol && !handover;
+    bool is_from_proxy = listener->settings->proxy_protocol && fd >= 0 && !handover;
     const struct applicant applicant = { listener, client, accepted->id };
     if ((is_from_proxy ? admit_proxy(admission, &applicant)
                        : admit_client(admission, &applicant, &accepted->ticket)) &&
@@ -80,14 +80,19 @@ bool server_place(struct server *server, struct accepted_socket *accepted)
     for (unsigned i = 0; i < server->worker_count; i++) {
         unsigned worker = (chosen + i) % server->worker_count;
         /* Counted first, since the worker may be done with it before the write returns. */
-        accepted->worker = (int16_t)worker;
-        atomic_fetch_add(&server->gauges[worker].connections, 1);
+        server_keep(server, accepted, worker);
         if (loop_post(group_loop(server->workers, worker), accepted))
             return true;
         atomic_fetch_sub(&server->gauges[worker].connections, 1);
     }
     accepted->worker = -1;
     return false;
+}
+
+void server_keep(struct server *server, struct accepted_socket *accepted, unsigned worker)
+{
+    accepted->worker = (int16_t)worker;
+    atomic_fetch_add(&server->gauges[worker].connections, 1);
 }
 
 void server_dismiss(struct server *server, const struct accepted_socket *accepted)
@@ -99,7 +104,8 @@ void server_dismiss(struct server *server, const struct accepted_socket *accepte
     /* A clean end would tell a client that is still owed bytes that it has them all. */
     if (accepted->handover && accepted->handover->unsent_size > 0)
         socket_reset_on_close(accepted->fd);
-    close(accepted->fd);
+    if (accepted->fd >= 0)
+        close(accepted->fd);
     listener_release(accepted->listener);
     free(accepted->handover);
 }

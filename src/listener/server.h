@@ -49,7 +49,7 @@ struct handover_state {
 /* The record in a worker's inbox. It owns the descriptor, a reference to the listener, and a
  * place within the connection limits. */
 struct accepted_socket {
-    int fd;
+    int fd; /* negative for a DTLS session */
     struct address client;
     int16_t worker; /* negative until it is placed */
     struct ticket ticket;
@@ -74,6 +74,9 @@ bool server_admit(struct server *, struct accepted_socket *, int fd, const struc
 /* Posts the record to the chosen worker or, if its pipe is full, to the next.
  * False: every pipe is full, and the caller still owns the record. */
 bool server_place(struct server *, struct accepted_socket *);
+
+/* Counts the record as that worker's. A DTLS session needs only this, since it begins there. */
+void server_keep(struct server *, struct accepted_socket *, unsigned worker);
 
 /* Closes the socket, and releases all else that the record owns. */
 void server_dismiss(struct server *, const struct accepted_socket *);

@@ -13,8 +13,3 @@ unsigned chooser_next(struct chooser *chooser)
     return (unsigned)(chooser->is_power_of_two ? position & (chooser->count - 1)
                                                : position % chooser->count);
 }
-
-uint64_t chooser_choices(const struct chooser *chooser)
-{
-    return atomic_load_explicit(&chooser->position, memory_order_relaxed);
-}

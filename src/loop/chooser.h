@@ -15,6 +15,3 @@ void chooser_init(struct chooser *, unsigned count);
 
 /* 0 to count - 1, in strict rotation. */
 unsigned chooser_next(struct chooser *);
-
-/* How often it has chosen. */
-uint64_t chooser_choices(const struct chooser *);

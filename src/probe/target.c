@@ -99,15 +99,27 @@ bool target_resolve(struct target *target, struct problem *problem)
     return true;
 }
 
+static bool expect_name(SSL *session, const char *name)
+{
+    return X509_VERIFY_PARAM_set1_host(SSL_get0_param(session), name, 0) &&
+           SSL_set_tlsext_host_name(session, name);
+}
+
+/* SNI may not carry an address, and a certificate's has no scope. */
+static bool expect_address(SSL *session, char *ip)
+{
+    ip[strcspn(ip, "%")] = '\0';
+    return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), ip);
+}
+
 SSL *target_new_session(const struct target *target, int fd)
 {
     const char *name = target->options->sni ? target->options->sni : target->options->host;
     char ip[ADDRESS_TEXT_SIZE];
     bool is_ip = bare_name(ip, name) == ip;
     SSL *session = SSL_new(target->tls);
-    /* SNI may not carry an address. */
-    if (session && SSL_set_fd(session, fd) && SSL_set1_host(session, is_ip ? ip : name) &&
-        (is_ip || SSL_set_tlsext_host_name(session, name))) {
+    if (session && SSL_set_fd(session, fd) &&
+        (is_ip ? expect_address(session, ip) : expect_name(session, name))) {
         SSL_set_connect_state(session);
         return session;
     }

@@ -14,7 +14,7 @@
 static const char *const field_names[FIELD_COUNT] = {
     "host", "listener", "worker",      "client",       "client_ip",
     "peer", "server",   "destination", "tls_version",  "tls_cipher",
-    "sni",  "alpn",     "client_cert", "proxy_tlv:HH",
+    "sni",  "alpn",     "client_cert", "psk_identity", "proxy_tlv:HH",
 };
 
 struct token {

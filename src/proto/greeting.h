@@ -19,6 +19,7 @@ enum greeting_field {
     FIELD_SNI,
     FIELD_ALPN,
     FIELD_CLIENT_CERT,
+    FIELD_PSK_IDENTITY,
     FIELD_PROXY_TLV,
     FIELD_COUNT
 };

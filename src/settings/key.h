@@ -20,6 +20,7 @@ struct key {
     size_t offset; /* into struct listener_settings or struct settings */
     size_t size;
     enum protocol protocol;
+    bool fits_dtls;      /* It is for TCP, but UDP takes it too with `dtls`. */
     const char *initial; /* as a user would write it; NULL: none */
     long min;
     long max; /* for text, its length */

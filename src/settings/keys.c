@@ -3,12 +3,18 @@
 #include "base/log.h"
 #include "proto/greeting.h"
 #include "settings/kinds.h"
+#include "tls/issuing/faults.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, HOUR_MS = 1000 * HOUR };
-enum { UNIX_PATH_LENGTH_MAX = 107, ALPN_NAME_MAX = 255, TEXT_MAX = 2048 };
+enum {
+    UNIX_PATH_LENGTH_MAX = 107,
+    ALPN_NAME_MAX = 255,
+    HOST_NAME_LENGTH_MAX = 253,
+    TEXT_MAX = 2048
+};
 
 #define BYTE_COUNT_MAX ((long)MIN(LONG_MAX, 1000000000000000LL))
 
@@ -28,6 +34,11 @@ static bool has_ssl(const struct listener_settings *listener)
     return listener->ssl;
 }
 
+static bool has_any_tls(const struct listener_settings *listener)
+{
+    return listener->ssl || listener->dtls;
+}
+
 static bool has_client_auth(const struct listener_settings *listener)
 {
     return listener->tls.ssl_client_auth != CLIENT_AUTH_NONE;
@@ -44,6 +55,17 @@ static bool has_tls_1_3(const struct listener_settings *listener)
     return listener->tls.ssl_max_version == TLS_1_3;
 }
 
+static bool has_generated_certificate(const struct listener_settings *listener)
+{
+    return !listener->tls.ssl_certificate;
+}
+
+static bool has_use_for_authority(const struct listener_settings *listener)
+{
+    return has_generated_certificate(listener) ||
+           (has_client_auth(listener) && !listener->tls.ssl_client_ca);
+}
+
 static bool has_proxy(const struct listener_settings *listener)
 {
     return listener->proxy_protocol;
@@ -55,20 +77,27 @@ static bool has_ending(const struct listener_settings *listener)
 }
 
 static const struct condition with_metrics = { "metrics_port", "metrics_port", has_metrics, NULL };
-static const struct condition with_ssl = { "ssl", "ssl = true", has_ssl, NULL };
+static const struct condition with_tcp_tls = { "ssl", "ssl = true", has_ssl, NULL };
+static const struct condition with_ssl = { "ssl", "ssl = true", has_any_tls, NULL };
 static const struct condition with_client_auth = { "ssl_client_auth", "ssl_client_auth",
                                                    has_client_auth, &with_ssl };
 static const struct condition with_old_tls = { "ssl_min_version", "ssl_min_version below 1.3",
                                                has_old_tls, &with_ssl };
 static const struct condition with_tls_1_3 = { "ssl_max_version", "ssl_max_version = \"1.3\"",
-                                               has_tls_1_3, &with_ssl };
+                                               has_tls_1_3, &with_tcp_tls };
+static const struct condition with_generated = { "ssl_certificate", "an empty ssl_certificate",
+                                                 has_generated_certificate, &with_ssl };
+static const struct condition with_use_for_authority = { "ssl_certificate",
+                                                         "an empty ssl_certificate",
+                                                         has_use_for_authority, &with_ssl };
 static const struct condition with_proxy = { "proxy_protocol", "proxy_protocol = true", has_proxy,
                                              NULL };
 static const struct condition with_ending = { "close_after", "close_after or close_on", has_ending,
                                               NULL };
 
 /* A row starts with its scope. PROCESS is for a field of struct settings. LISTENER is for a field
- * of struct listener_settings; TCP and UDP narrow that to one protocol, and TLS is for its `tls`.
+ * of struct listener_settings; TCP and UDP narrow that to one protocol, SESSION is for TCP and
+ * DTLS, and TLS is for its `tls`.
  * _Generic makes a row whose kind does not fit its field's type fail to compile. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and members.
 #define FIELD(owner, member, type)                                                                 \
@@ -81,8 +110,10 @@ static const struct condition with_ending = { "close_after", "close_after or clo
 #define LISTENER(field, type) .name = #field, LISTENER_FOR(PROTOCOL_BOTH, field, type)
 #define TCP(field, type) .name = #field, LISTENER_FOR(PROTOCOL_TCP, field, type)
 #define UDP(field, type) .name = #field, LISTENER_FOR(PROTOCOL_UDP, field, type)
+#define SESSION(field, type) TCP(field, type), .fits_dtls = true
 #define TLS(field, type)                                                                           \
-    .name = #field, LISTENER_FOR(PROTOCOL_TCP, tls.field, type), .shapes_tls_context = true
+    .name = #field, LISTENER_FOR(PROTOCOL_TCP, tls.field, type), .fits_dtls = true,                \
+    .shapes_tls_context = true
 // NOLINTEND(bugprone-macro-parentheses)
 
 const struct key keys[] = {
@@ -110,11 +141,12 @@ const struct key keys[] = {
     { LISTENER(service, label), .initial = "echo", .max = SERVICE_NAME_MAX },
     { LISTENER(socket_buffer, integer), .initial = "0", .max = INT_MAX / 2 },
     { TCP(backlog, integer), .initial = "4096", .min = 1, .max = 65535 },
-    { TCP(idle_timeout, seconds), .initial = "0", .max = YEAR },
+    { SESSION(idle_timeout, seconds), .initial = "0", .max = YEAR },
     { TCP(tcp_keepalive, seconds), .initial = "0", .max = 32767 },
-    { TCP(handshake_timeout, seconds), .initial = "10", .max = DAY },
+    { SESSION(handshake_timeout, seconds), .initial = "10", .max = DAY },
 
     { TCP(ssl, boolean), .initial = "false" },
+    { UDP(dtls, boolean), .initial = "false" },
     { TLS(ssl_certificate, path), .max = PATH_MAX - 1, .needs = &with_ssl },
     { TLS(ssl_key, path), .max = PATH_MAX - 1, .needs = &with_ssl },
     { TLS(ssl_client_ca, path), .max = PATH_MAX - 1, .needs = &with_client_auth },
@@ -125,12 +157,20 @@ const struct key keys[] = {
     { TLS(ssl_ciphers, label), .max = TEXT_MAX, .needs = &with_old_tls },
     { TLS(ssl_ciphersuites, label), .max = TEXT_MAX, .needs = &with_tls_1_3 },
     { TLS(ssl_alpn, words), .max = ALPN_NAME_MAX, .needs = &with_ssl },
+    { TLS(ssl_groups, label), .max = TEXT_MAX, .needs = &with_ssl },
+    { TLS(ssl_signature_algorithms, label), .max = TEXT_MAX, .needs = &with_ssl },
+    { TLS(ssl_psk_file, path), .max = PATH_MAX - 1, .needs = &with_ssl },
+    { TLS(ssl_authority, path), .max = PATH_MAX - 1, .needs = &with_use_for_authority },
+    { TLS(ssl_names, words), .max = HOST_NAME_LENGTH_MAX, .needs = &with_generated },
+    { TLS(ssl_fault, choice), .initial = "none", .choices = certificate_fault_names,
+      .needs = &with_ssl },
+    { TLS(ssl_key_log, path), .max = PATH_MAX - 1, .needs = &with_ssl },
 
     { LISTENER(allow, networks) },
     { LISTENER(deny, networks) },
     { TCP(proxy_protocol, boolean), .initial = "false" },
     { TCP(proxy_trusted, networks), .needs = &with_proxy },
-    { TCP(greeting, greeting), .max = GREETING_TEMPLATE_MAX },
+    { SESSION(greeting, greeting), .max = GREETING_TEMPLATE_MAX },
     { UDP(udp_rate, integer), .initial = "10000", .max = INT_MAX },
     { UDP(udp_sockets, integer), .initial = "1", .min = 1, .max = WORKERS_MAX },
     { UDP(udp_greeting, greeting), .max = GREETING_TEMPLATE_MAX },
@@ -185,7 +225,7 @@ bool key_values_equal(const struct key *key, const struct listener_settings *a,
 
 bool key_fits_protocol(const struct key *key, const struct listener_settings *listener)
 {
-    return protocols_meet(key->protocol, listener->protocol);
+    return protocols_meet(key->protocol, listener->protocol) || (key->fits_dtls && listener->dtls);
 }
 
 const struct condition *key_unmet_condition(const struct key *key,

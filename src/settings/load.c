@@ -344,12 +344,22 @@ struct settings *settings_salvage(const struct settings_source *source, const ch
     return read_settings(source, word, error);
 }
 
-struct settings *settings_load(const struct settings_source *source, struct error *error)
+struct settings *settings_read(const struct settings_source *source, struct error *error)
 {
     unsigned earlier_problems = error->count;
     struct settings *settings = read_settings(source, NULL, error);
-    /* A rule over a value that was refused would only report a problem that is not there. */
     if (error->count == earlier_problems)
+        return settings;
+    settings_release(settings);
+    return NULL;
+}
+
+/* A rule over a value that was refused would only report a problem that is not there. */
+struct settings *settings_load(const struct settings_source *source, struct error *error)
+{
+    unsigned earlier_problems = error->count;
+    struct settings *settings = settings_read(source, error);
+    if (settings)
         rules_apply(settings, error);
     if (error->count == earlier_problems)
         return settings;

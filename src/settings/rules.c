@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "settings/keys.h"
 #include "settings/place.h"
+#include "tls/issuing/names.h"
 
 #include <string.h>
 
@@ -17,6 +18,13 @@ static bool are_both_written(const struct listener_settings *listener, const cha
     return is_written(key_find(a), listener) && is_written(key_find(b), listener);
 }
 
+static const char *hint_at_dtls(const struct key *key)
+{
+    if (text_equal(key->name, "ssl"))
+        return ". TLS over UDP is dtls = true";
+    return key->fits_dtls ? ". UDP takes it only with dtls = true" : "";
+}
+
 /* A key for the other protocol is not inherited. The top level may spell out its default. */
 static void apply_protocol(struct listener_settings *listener,
                            const struct listener_settings *defaults, struct error *error)
@@ -27,8 +35,10 @@ static void apply_protocol(struct listener_settings *listener,
         void *value = key_value(key, listener);
         bool is_default = memcmp(value, key_value(key, defaults), key->size) == 0;
         if (is_written(key, listener) && (listener != &listener->owner->top || !is_default))
-            fail(error, "%s: %s does not apply to protocol = \"%s\"; remove it, or change protocol",
-                 PLACE_OF(listener, key->name), key->name, protocol_names[listener->protocol]);
+            fail(error,
+                 "%s: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
+                 PLACE_OF(listener, key->name), key->name, protocol_names[listener->protocol],
+                 hint_at_dtls(key));
         memcpy(value, key_value(key, defaults), key->size);
     }
 }
@@ -73,9 +83,10 @@ static void check_override_has_effect(const struct settings *settings, const str
              "listeners",
              key->name);
     else if (!key_fits_protocol(key, taker))
-        fail(error,
-             "command line: %s does not apply to protocol = \"%s\"; remove it, or change protocol",
-             key->name, protocol_names[taker->protocol]);
+        fail(
+            error,
+            "command line: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
+            key->name, protocol_names[taker->protocol], hint_at_dtls(key));
     else
         fail(error, "command line: %s has no effect without %s; add that, or remove %s", key->name,
              key_unmet_condition(key, taker)->remedy, key->name);
@@ -94,9 +105,12 @@ static void check_tls(const struct listener_settings *listener, struct error *er
         contradict(listener, "ssl_key", "needs ssl_certificate; name the certificate's file too",
                    error);
     if ((auth == CLIENT_AUTH_REQUIRE || auth == CLIENT_AUTH_OPTIONAL) &&
-        !listener->tls.ssl_client_ca)
-        contradict(listener, "ssl_client_auth",
-                   "needs ssl_client_ca; name the authority's file, or use \"any\"", error);
+        !listener->tls.ssl_client_ca && !listener->tls.ssl_authority &&
+        !(auth == CLIENT_AUTH_REQUIRE && listener->tls.ssl_psk_file))
+        contradict(
+            listener, "ssl_client_auth",
+            "needs ssl_client_ca; name the authority's file, set ssl_authority, or use \"any\"",
+            error);
     if (auth == CLIENT_AUTH_NONE && listener->tls.ssl_client_ca &&
         are_both_written(listener, "ssl_client_ca", "ssl_client_auth"))
         contradict(listener, "ssl_client_ca",
@@ -115,6 +129,39 @@ static void check_tls(const struct listener_settings *listener, struct error *er
                    "has no effect with ssl_max_version below \"1.3\"; use ssl_ciphers", error);
 }
 
+static void check_generated_certificate(const struct listener_settings *listener,
+                                        struct error *error)
+{
+    static const char is_unused[] = "has no effect beside ssl_certificate; remove one of them";
+    const struct tls_options *tls = &listener->tls;
+    if (tls->ssl_fault && !tls->ssl_authority)
+        contradict(listener, "ssl_fault", "needs ssl_authority; name a directory for it", error);
+    if (tls->ssl_fault && tls->ssl_certificate)
+        contradict(listener, "ssl_fault", is_unused, error);
+    static const char *const names[] = { "ssl_authority", "ssl_names" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct key *key = key_find(names[i]);
+        if (key_has_value(key, listener) && is_written(key, listener) &&
+            !key_applies(key, listener))
+            contradict(listener, key->name, is_unused, error);
+    }
+    for (size_t i = 0; i < tls->ssl_names.count; i++)
+        if (!names_is_valid(tls->ssl_names.items[i]))
+            fail(error,
+                 "%s: ssl_names has \"%s\"; give a host name in ASCII or an IP address, with no "
+                 "port and no spaces",
+                 PLACE_OF(listener, "ssl_names"), tls->ssl_names.items[i]);
+}
+
+static void check_dtls(const struct listener_settings *listener, struct error *error)
+{
+    static const char problem[] = "leaves out 1.2, the only version for dtls; change it";
+    if (listener->tls.ssl_min_version > TLS_1_2)
+        contradict(listener, "ssl_min_version", problem, error);
+    if (listener->tls.ssl_max_version < TLS_1_2)
+        contradict(listener, "ssl_max_version", problem, error);
+}
+
 static bool hosts_overlap(const struct hosts *a, const struct hosts *b)
 {
     for (size_t i = 0; i < a->count; i++)
@@ -128,8 +175,12 @@ static void check_listener(const struct listener_settings *listener, struct erro
 {
     const struct settings *settings = listener->owner;
     check_needs(listener, true, error);
-    if (listener->ssl)
+    if (listener->ssl || listener->dtls) {
         check_tls(listener, error);
+        check_generated_certificate(listener, error);
+    }
+    if (listener->dtls)
+        check_dtls(listener, error);
     if (listener->proxy_protocol && listener->proxy_trusted.texts.count == 0)
         contradict(listener, "proxy_protocol",
                    "needs proxy_trusted; list the proxies that may send the header", error);
@@ -161,7 +212,7 @@ void rules_log_warnings(const struct settings *settings)
 {
     const char *unused = settings->top.tls.ssl_certificate;
     for (size_t i = 0; i < settings->listener_count; i++)
-        if (settings->listeners[i].ssl)
+        if (settings->listeners[i].ssl || settings->listeners[i].dtls)
             return;
     if (unused)
         log_warning("ssl_certificate is unused, since no listener serves TLS",

@@ -73,6 +73,7 @@ struct listener_settings {
     nanos handshake_timeout;
 
     bool ssl;
+    bool dtls;
     struct tls_options tls;
 
     struct network_list allow;

@@ -1,7 +1,7 @@
 #include "stream/connection.h"
 
 #include "base/socket.h"
-#include "stream/connection_log.h"
+#include "listener/connection_log.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "stream/lifetime.h"
 
 #include "base/socket.h"
-#include "stream/connection_log.h"
+#include "listener/connection_log.h"
 #include "stream/faults/fault_queue.h"
 #include "stream/handover.h"
 #include "stream/opening.h"
@@ -55,21 +55,6 @@ struct connection *connection_open(struct stream_context *context,
     return connection;
 }
 
-static void log_closed(const struct connection *connection)
-{
-    const struct tcp_facts tcp = socket_tcp_facts(connection->accepted.fd);
-    const struct fields fields = FIELDS(
-        field_number("worker", connection->accepted.worker),
-        field_number("bytes", connection->sent),
-        field_decimal("seconds", clock_seconds(clock_now() - connection->opened_at), 3),
-        field_text("reason", close_reason_names[connection->reason]),
-        field_number("received", connection->received), field_decimal("rtt_ms", tcp.rtt_ms, 3),
-        field_number("retransmits", tcp.retransmits));
-    log_connection(
-        &connection->accepted,
-        (struct log_record){ .level = LEVEL_DEBUG, .message = "closed", .fields = fields });
-}
-
 static void leave_worker(struct connection *connection)
 {
     struct stream_context *context = connection->context;
@@ -90,7 +75,9 @@ void connection_destroy(struct connection *connection)
     opening_leave(connection);
     counter_add(&connection->counters->closed[connection->reason], 1);
     if (log_enabled(LEVEL_DEBUG))
-        log_closed(connection);
+        log_closed(&connection->accepted,
+                   &(struct closing_facts){ connection->reason, connection->opened_at,
+                                            connection->received, connection->sent });
 
     leave_worker(connection);
     if (connection->transport->release)

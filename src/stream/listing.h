@@ -1,29 +1,8 @@
-/* The facts that `echod --clients` shows. A worker copies them out a few connections at a time,
- * so that even a long list stalls no echo. */
+/* A worker's connections, for `echod --clients`. */
 #pragma once
 
+#include "listener/client_facts.h"
 #include "stream/context.h"
-
-struct client_facts {
-    uint64_t id;
-    char listener[LISTENER_NAME_MAX + 1];
-    struct address client;
-    unsigned worker;
-    nanos age;
-    uint64_t received;
-    uint64_t sent;
-    size_t buffered;
-    double rtt_ms;
-    const char *tls_version; /* NULL for a plain connection, and during a handshake */
-};
-
-enum { LISTING_SLICE = 128 };
-
-struct listing_slice {
-    bool is_first;
-    struct client_facts *facts; /* room for LISTING_SLICE of them */
-    size_t count;               /* less than LISTING_SLICE in the last slice */
-};
 
 /* On the worker's thread. Only one listing may be under way. */
 void listing_fill(struct stream_context *, struct listing_slice *);

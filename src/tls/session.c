@@ -57,17 +57,21 @@ SSL *tls_session_accept(SSL_CTX *context)
     BIO_set_init(bio, 1);
     SSL_set_bio(session, bio, bio);
     SSL_set_accept_state(session);
+    if (SSL_is_dtls(session)) {
+        SSL_set_options(session, SSL_OP_NO_QUERY_MTU);
+        SSL_set_mtu(session, DTLS_HANDSHAKE_MTU);
+    }
     return session;
 }
 
-static void attach(SSL *session, struct tls_wire *wire)
+void tls_session_attach(SSL *session, struct tls_wire *wire)
 {
     BIO_set_data(SSL_get_rbio(session), wire);
 }
 
 enum tls_result tls_session_handshake(SSL *session, struct tls_wire *wire)
 {
-    attach(session, wire);
+    tls_session_attach(session, wire);
     ERR_clear_error();
     int result = SSL_do_handshake(session);
     if (result == 1)
@@ -76,9 +80,9 @@ enum tls_result tls_session_handshake(SSL *session, struct tls_wire *wire)
 }
 
 enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *payload,
-                                 size_t capacity, size_t *size)
+                                 size_t capacity, size_t *size, size_t *largest_record)
 {
-    attach(session, wire);
+    tls_session_attach(session, wire);
     /* A stale error from another session would turn a harmless wait into a failure. */
     ERR_clear_error();
     *size = 0;
@@ -87,6 +91,7 @@ enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *payl
         size_t part;
         if (SSL_read_ex(session, payload + *size, capacity - *size, &part)) {
             *size += part;
+            *largest_record = MAX(*largest_record, part);
             continue;
         }
         int problem = SSL_get_error(session, 0);
@@ -96,16 +101,21 @@ enum tls_result tls_session_read(SSL *session, struct tls_wire *wire, char *payl
     return TLS_NEEDS_INPUT;
 }
 
-bool tls_session_write(SSL *session, struct tls_wire *wire, const char *payload, size_t size)
+bool tls_session_write(SSL *session, struct tls_wire *wire, const char *payload, size_t size,
+                       size_t record_size)
 {
-    attach(session, wire);
-    size_t written;
-    return SSL_write_ex(session, payload, size, &written);
+    tls_session_attach(session, wire);
+    /* OpenSSL makes full records by itself, and then needs only one buffer for them all. */
+    size_t step = record_size < TLS_RECORD_SIZE ? record_size : size;
+    for (size_t at = 0, written; at < size; at += written)
+        if (!SSL_write_ex(session, payload + at, MIN(size - at, step), &written))
+            return false;
+    return true;
 }
 
 void tls_session_close(SSL *session, struct tls_wire *wire)
 {
-    attach(session, wire);
+    tls_session_attach(session, wire);
     /* A fatal error also puts a session back into the handshake state. */
     if (SSL_is_init_finished(session) && !(SSL_get_shutdown(session) & SSL_SENT_SHUTDOWN))
         SSL_shutdown(session);

@@ -1,5 +1,6 @@
 #include "worker/worker.h"
 
+#include "datagram/dtls/session.h"
 #include "datagram/engine.h"
 #include "datagram/placement.h"
 #include "loop/polling.h"
@@ -165,6 +166,7 @@ static void list(void *state, void *slice)
 {
     struct worker *worker = state;
     listing_fill(&worker->streams, slice);
+    sessions_list(&worker->datagrams, slice);
 }
 
 void worker_list(struct loop *worker, struct listing_slice *slice)

@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.certificates import Authority  # noqa: E402
 from harness.datagrams import UdpClient  # noqa: E402
+from harness.dtls import DtlsClient  # noqa: E402
 from harness.launcher import Launcher  # noqa: E402
 from harness.manager import Manager  # noqa: E402
 from harness.network import Network  # noqa: E402
@@ -61,6 +62,14 @@ def udp():
             contextlib.closing(UdpClient(*where, **options)))
 
 
+@pytest.fixture
+def dtls_client():
+    """Makes DTLS clients that have sent nothing yet, and closes them afterwards."""
+    with contextlib.ExitStack() as stack:
+        yield lambda port, **options: stack.enter_context(
+            contextlib.closing(DtlsClient(port, **options)))
+
+
 @pytest.fixture(scope="session")
 def authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("certificates"))
@@ -75,6 +84,25 @@ def identity(authority):
 def tls(identity):
     """Settings for TLS, from files: making the self-signed RSA key would slow every start."""
     return identity.settings
+
+
+@pytest.fixture(scope="session")
+def psk():
+    """An identity and its key."""
+    return "device-1", b"sixteen byte key"
+
+
+@pytest.fixture(scope="session")
+def psk_file(tmp_path_factory, psk):
+    path = tmp_path_factory.mktemp("keys") / "keys.psk"
+    path.write_text(f"other:00112233\n{psk[0]}:{psk[1].hex()}\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def dtls(tls, psk_file):
+    """Settings for DTLS, with a certificate and with keys."""
+    return tls | {"ssl": None, "protocol": "udp", "dtls": True, "ssl_psk_file": psk_file}
 
 
 @pytest.fixture(params=["plain", "tls"])

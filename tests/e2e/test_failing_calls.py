@@ -31,14 +31,14 @@ def fuse(tmp_path, echod):
 
 
 @pytest.fixture
-def everything(tls, authority, socket_directory):
+def everything(tls, authority, psk_file, socket_directory):
     """Settings that use each feature which takes anything from the machine."""
     return {
         "boss_threads": 2, "max_connections_per_client": 10, "metrics_port": 0,
         "control_socket": socket_directory / "control", "deny": ["10.0.0.0/8", "2001:db8::/32"],
         "listeners": [{"name": "plain", "protocol": "tcp+udp"},
                       {"name": "tls", **tls, "ssl_alpn": ["echo"], "ssl_client_ca": authority.root,
-                       "ssl_client_auth": "optional"},
+                       "ssl_client_auth": "optional", "ssl_psk_file": psk_file},
                       {"greeting": "hello", "deny": "::2, ::4"}]}
 
 
@@ -96,6 +96,28 @@ def test_making_a_certificate_fails_cleanly(echod, fuse):
         assert is_ready == (not fuse.failed_call)
         echod.close()
     assert fuse.failed_calls == {"BN_new", "X509_new"}
+
+
+def test_making_the_authority_leaves_it_whole_or_absent(echod, fuse, tls, tmp_path):
+    for number, _ in enumerate(fuse.each_call(only={"X509_new", "BIO_new_fd"})):
+        directory = tmp_path / f"authority-{number}"
+        settings = tls | {"ssl_authority": directory, "ssl_client_auth": "require"}
+        fuse.light()
+        is_ready = has_started(echod.launch(settings, env=fuse.env))
+        fuse.put_out()
+        assert sorted(os.listdir(directory)) == ["ca.der", "ca.key", "ca.pem"] * is_ready
+        echod.close()
+    assert fuse.failed_calls == {"X509_new", "BIO_new_fd"}
+
+
+def test_dtls_client_gets_in_by_trying_again(echod, fuse, dtls, dtls_client):
+    for _ in fuse.each_call():
+        daemon = echod.start(env=fuse.env, worker_threads=1, max_connections_per_client=1, **dtls)
+        fuse.light()
+        assert dtls_client(daemon.port).handshake().echoes()
+        fuse.put_out()
+        echod.close()
+    assert fuse.failed_calls >= {"SSL_new", "calloc", "tsearch"}
 
 
 def talk(daemon, settings):

@@ -12,12 +12,14 @@ TCP_ONLY = {
     "ssl_client_ca": "/ca.pem", "ssl_client_auth": "optional", "ssl_min_version": "1.0",
     "ssl_max_version": "1.3", "ssl_ciphers": "HIGH:@SECLEVEL=0",
     "ssl_ciphersuites": "TLS_AES_128_GCM_SHA256", "ssl_alpn": ["h2", "http/1.1"],
+    "ssl_groups": "P-256", "ssl_signature_algorithms": "ed25519", "ssl_psk_file": "/keys.psk",
+    "ssl_fault": "none", "ssl_key_log": "/keys.log",
     "proxy_protocol": True, "proxy_trusted": ["192.0.2.1"], "greeting": '{"host": "{host}"}\r\n',
     "delay_ms": 0.25, "jitter_ms": 50, "rate_limit": 9600, "fragment_size": 1,
     "close_after": 0, "close_on": "BYE\\\n", "close_with": "reset",
 }
 UDP_ONLY = {"udp_rate": 5, "udp_sockets": 3, "udp_greeting": "{host}", "udp_loss_percent": 0.1,
-            "udp_duplicate_percent": 100, "udp_delay_ms": 0.5, "udp_jitter_ms": 20}
+            "udp_duplicate_percent": 100, "udp_delay_ms": 0.5, "udp_jitter_ms": 20, "dtls": False}
 FOR_BOTH = {"port": 7, "address": "::1", "protocol": "tcp+udp", "name": "all",
             "service": "chargen", "socket_buffer": 32768, "freebind": True, "fault_seed": 0,
             "allow": ["10.0.0.0/8", "localhost"], "deny": ["10.1.0.0/16"]}
@@ -29,6 +31,10 @@ FOR_PROCESS = {
     "metrics_port": 9807, "metrics_address": "localhost",
 }
 FOR_LISTENER = FOR_BOTH | TCP_ONLY | UDP_ONLY
+# These rule out a certificate from a file.
+GENERATED = {key: value for key, value in FOR_LISTENER.items()
+             if key not in ("ssl_certificate", "ssl_key")} | {
+    "ssl_authority": "/authority", "ssl_names": ["echo.example", "::1"], "ssl_fault": "expired"}
 
 
 def refusal(echod, content, *arguments):
@@ -65,6 +71,20 @@ def test_entry_inherits_only_the_keys_of_its_protocol(echod, protocol, inherited
                        echod.config(listeners=[{"protocol": protocol}], **FOR_LISTENER))
     assert keys_in(result.stdout.partition("listeners")[2]) == {*FOR_BOTH, *inherited}
     assert ("ssl_certificate is unused" in result.stderr) == (protocol == "udp")
+
+
+def test_udp_entry_with_dtls_also_inherits_the_keys_of_a_session(echod):
+    printed = echod.effective(render(GENERATED | {"dtls": True, "listeners": [{"protocol": "udp"}]}))
+    for_tls = {key for key in GENERATED if key.startswith("ssl_")} - {"ssl_ciphersuites"}
+    assert keys_in(printed.partition("listeners")[2]) == {
+        *FOR_BOTH, *UDP_ONLY, *for_tls, "greeting", "idle_timeout", "handshake_timeout"}
+    assert echod.effective(printed) == printed
+
+
+def test_entry_with_its_own_certificate_leaves_the_authority_of_the_top_level(echod):
+    printed = echod.effective(render({"ssl": True, "ssl_authority": "/a", "ssl_names": ["a"],
+                                      "listeners": [{"ssl_certificate": "/own.pem"}]}))
+    assert not keys_in(printed) & {"ssl_authority", "ssl_names"}
 
 
 def test_udp_entry_does_not_load_the_certificate_of_the_top_level(echod):
@@ -170,6 +190,16 @@ def test_list_of_an_entry_replaces_the_top_level_one(echod, empty):
     ("delay_ms = 200ms;", "milliseconds"),
     ('delay_ms = "200ms";', "milliseconds"),
     ('greeting = "{hostname}";', "{host}"),
+    ('protocol = "udp"; ssl = true;', "dtls = true"),
+    ('protocol = "udp"; ssl_psk_file = "keys";', "dtls = true"),
+    ("dtls = true;", "change protocol"),
+    ('protocol = "udp"; dtls = true; ssl_min_version = "1.3";', "only version for dtls"),
+    ('ssl = true; ssl_fault = "expired";', "needs ssl_authority"),
+    ('ssl = true; ssl_certificate = "c"; ssl_authority = "a";', "beside ssl_certificate"),
+    ('ssl = true; ssl_certificate = "c"; ssl_names = "a";', "beside ssl_certificate"),
+    ('ssl = true; ssl_names = "echo.example:8443";', "no port"),
+    ('ssl = true; ssl_names = "192.0.2.256";', "IP address"),
+    ('ssl = true; ssl_names = "bücher.example";', "ASCII"),
     ('greeting = "one\\ntwo";', "one line"),
 ])
 def test_slip_is_refused_with_its_remedy(echod, content, remedy):
@@ -177,12 +207,13 @@ def test_slip_is_refused_with_its_remedy(echod, content, remedy):
     assert message.startswith("FILE:1: ") and remedy in message
 
 
-@pytest.mark.parametrize("listening", [FOR_LISTENER, {"listeners": [FOR_LISTENER]}],
-                         ids=["top", "entry"])
-def test_printed_settings_hold_every_key_and_load_back_the_same(echod, listening):
+@pytest.mark.parametrize("listener", [FOR_LISTENER, GENERATED], ids=["files", "generated"])
+@pytest.mark.parametrize("place", ["top", "entry"])
+def test_printed_settings_hold_every_key_and_load_back_the_same(echod, place, listener):
+    listening = listener if place == "top" else {"listeners": [listener]}
     printed = echod.effective(render(FOR_PROCESS | listening))
-    assert keys_in(printed) == {*FOR_PROCESS, *FOR_LISTENER}
-    for key, value in (FOR_PROCESS | FOR_LISTENER).items():
+    assert keys_in(printed) == {*FOR_PROCESS, *listener}
+    for key, value in (FOR_PROCESS | listener).items():
         if isinstance(value, list):
             assert f'{key} = [ "' + '", "'.join(value) + '" ];' in printed
         else:

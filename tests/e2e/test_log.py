@@ -60,7 +60,9 @@ def test_debug_has_one_line_at_open_and_one_at_close(echod, transport, size):
     assert client.receive_to_end() == b""
     assert daemon.stop() == 0
 
-    opened, closed = [event for event in daemon.log.events if event.get("client") == client.name]
+    opened, *between, closed = [event for event in daemon.log.events
+                                if event.get("client") == client.name]
+    assert [event.message for event in between] == ["tls established"] * bool(transport)
     common = {"listener": "front", "client": client.name, "worker": "0", "id": "1"}
     assert (opened.level, opened.message, opened) == ("debug", "opened", common)
     assert 0.09 < float(closed.pop("seconds")) < 60

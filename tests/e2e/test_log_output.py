@@ -161,7 +161,8 @@ def test_each_line_about_a_connection_ends_with_its_own_id(echod, tls):
     daemon.log.wait_for_many(2, "closed")
     events = [event for event in daemon.log.events if "client" in event]
     assert {event.message for event in events} == {
-        "opened", "received", "limit reached", "tls handshake failed", "tls failed", "closed"}
+        "opened", "received", "limit reached", "tls established", "tls handshake failed",
+        "tls failed", "closed"}
     assert {(event["client"], event.line.rpartition(" ")[2]) for event in events} == {
         (good.name, "id=1"), (bad.name, "id=2"), (refused.name, "id=3")}
 

@@ -11,6 +11,7 @@ import pytest
 
 from harness.clients import tls_context
 from harness.launcher import SOURCE_ROOT, skip_memory_bound_if_sanitized
+from harness.libraries import mbedtls
 from harness.machine import require_program
 from harness.partners import converse
 from harness.waiting import PATIENCE
@@ -65,15 +66,9 @@ def test_java_gets_its_echo(echod, tls, authority, version):
 
 
 @pytest.mark.slow
-def test_mbedtls_gets_its_echo_from_a_pem_chain_and_from_the_ssl_flag_alone(
-        echod, tls, authority, tmp_path):
-    if not os.path.exists("/usr/include/mbedtls/ssl.h"):
-        pytest.skip("the headers of mbedTLS are not installed")
-    client = tmp_path / "client"
-    subprocess.run([require_program("cc"), "-o", client, PARTNERS / "mbedtls_client.c",
-                    "-lmbedtls", "-lmbedx509", "-lmbedcrypto"], check=True)
-    assert converse([client, echod.start(**tls).port, authority.root])
-    assert converse([client, echod.start("--ssl").port])
+def test_mbedtls_gets_its_echo_from_a_pem_chain_and_from_the_ssl_flag_alone(echod, tls, authority):
+    assert converse(mbedtls(echod.start(**tls).port, ca=authority.root))
+    assert converse(mbedtls(echod.start("--ssl").port))
 
 
 @pytest.mark.slow

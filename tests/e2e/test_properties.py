@@ -113,6 +113,9 @@ def random_listener_settings(rng):
          "ssl_min_version": rng.choice(["1.0", "1.1", "1.2"]), "ssl_max_version": "1.3",
          "ssl_ciphers": random_text(rng), "ssl_ciphersuites": random_text(rng),
          "ssl_alpn": [random_text(rng, "h2/\"\\é")], "handshake_timeout": random_seconds(rng, 99)},
+        {"ssl": True, "protocol": "tcp+udp", "dtls": rng.random() < 0.5,
+         "ssl_groups": random_text(rng), "ssl_signature_algorithms": random_text(rng),
+         "ssl_psk_file": "/" + random_text(rng), "ssl_key_log": "/" + random_text(rng)},
         {"allow": random_blocks(rng)}, {"deny": random_blocks(rng)},
         {"proxy_protocol": True, "proxy_trusted": random_blocks(rng)},
         {"greeting": random_text(rng) + "{client}" + rng.choice(["", "\n", "\r\n"])},
@@ -122,6 +125,13 @@ def random_listener_settings(rng):
          "close_with": rng.choice(["fin", "reset", "silence"])}]
 
 
+def random_authority(rng):
+    """In place of ssl_certificate, which rules these out."""
+    return {"ssl": True, "ssl_certificate": None, "ssl_key": None,
+            "ssl_authority": "/" + random_text(rng), "ssl_names": [random_text(rng, "az-_9")],
+            "ssl_fault": rng.choice(["none", "expired", "wrong-name"])}
+
+
 def some_of(groups, rng):
     return {key: value for group in groups for key, value in sometimes(0.5, group, rng).items()}
 
@@ -129,7 +139,8 @@ def some_of(groups, rng):
 def test_random_settings_use_every_key():
     table = subprocess.check_output([built("tests/settings_table")], text=True)
     groups = random_process_settings(random.Random()) + random_listener_settings(random.Random())
-    assert {"port", "name"}.union(*groups) == {line.split()[0] for line in table.splitlines()}
+    assert {"port", "name"}.union(*groups, random_authority(random.Random())) == {
+        line.split()[0] for line in table.splitlines()}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -140,6 +151,9 @@ def test_printed_settings_hold_what_was_given_and_load_back_the_same(echod, seed
     entries = [some_of(random_listener_settings(rng), rng)
                | {"port": 1000 + number, "name": f"{number}{random_text(rng)}"}
                for number in range(rng.randint(0, 3))]
+    if not entries:
+        shared |= sometimes(0.5, random_authority(rng), rng)
+        shared = {key: value for key, value in shared.items() if value is not None}
     printed = echod.effective(render(top | shared | {"listeners": entries or None}))
     assert echod.effective(printed) == printed
 

@@ -11,21 +11,25 @@ import pytest
 from harness.chargen import is_pattern, pattern
 from harness.clients import Client, TlsClient, open_socket, tls_context
 from harness.launcher import SOURCE_ROOT, binary
+from harness.libraries import LIBRARIES, client_on
 from harness.machine import require_program
 from harness.metrics_port import MetricsPort
+from harness.partners import converse, talk
 from harness.waiting import PATIENCE, Stopwatch
 
 EXAMPLES = SOURCE_ROOT / "conf/examples"
 PAGE = (SOURCE_ROOT / "docs/recipes.md").read_text()
-RECIPES = ["balancer", "device", "freertos", "mbed", "faults", "udp", "lossy", "inetd", "fleet"]
+RECIPES = ["balancer", "device", "bad-certificates", "dtls", "freertos", "mbed", "faults", "udp",
+           "lossy", "inetd", "fleet"]
 
 
 @pytest.fixture
 def certificates(tmp_path):
     """Made by the page's own commands, beside the settings files."""
     require_program("openssl")
-    subprocess.run(["sh", "-ec", re.search(r"```sh\n(.*?)```", PAGE, re.S)[1]], cwd=tmp_path,
-                   check=True, capture_output=True, timeout=PATIENCE)
+    for script in re.findall(r"```sh\n(.*?)```", PAGE, re.S):
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True,
+                       timeout=PATIENCE)
     return tmp_path
 
 
@@ -40,8 +44,8 @@ def start(echod, text, *arguments):
                        *arguments).wait_until_ready()
 
 
-def device(directory, certificate=None):
-    context = tls_context(ca=directory / "ca.pem")
+def device(directory, certificate=None, ca="authority/ca.pem"):
+    context = tls_context(ca=directory / ca)
     if certificate:
         context.load_cert_chain(certificate, certificate.with_suffix(".key"))
     return context
@@ -65,7 +69,7 @@ def probe_as_on_the_page(arguments, port):
 
 
 def test_page_links_each_example():
-    assert re.findall(r"\(\.\./conf/examples/(\w+)\.conf\)", PAGE) == RECIPES
+    assert re.findall(r"\(\.\./conf/examples/([\w-]+)\.conf\)", PAGE) == RECIPES
     # certbot.conf is a drop-in for systemd.
     assert {path.stem for path in EXAMPLES.iterdir()} == {*RECIPES, "certbot"}
 
@@ -98,13 +102,71 @@ def test_balancer_shows_the_real_client_with_its_last_lines_switched_on(echod):
     assert read_line(client).endswith(f" sees 192.0.2.7:50312 from {client.name}\n")
 
 
-def test_each_port_for_a_device_asks_for_more(echod, certificates, authority):
+def command_on_the_page(part):
+    [command] = [line.split() for line in PAGE.splitlines() if line[:4] == "    " and part in line]
+    return command
+
+
+def test_three_commands_lead_to_mutual_tls(echod, network, tmp_path, monkeypatch, authority):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "device.conf", tmp_path)
+    assert "    echod -c device.conf\n" in PAGE
+    daemon = echod.spawn("-c", "device.conf", wrapper=network.wrapper).wait_until_ready()
+    assert echod.run(*command_on_the_page("--issue")[1:]).returncode == 0
+    client = [*network.wrapper, *command_on_the_page("localhost:8445"), "-no_ign_eof"]
+    has_echo, output = talk(client)
+    assert has_echo and "cert=CN=device,O=echod" in output
+
+    (tmp_path / "device.conf").write_text(example("device").replace("#ssl_names", "ssl_names"))
+    daemon.reload()
+    assert "hostname mismatch" in talk(client)[1]
+    shutil.copy(authority.root, "ca.pem")
+    assert not converse(client)
+
+
+@pytest.mark.parametrize("dtls", [False, True], ids=["TLS", "DTLS"])
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_each_library_refuses_each_bad_certificate_as_the_table_says(
+        echod, network, tmp_path, library, dtls):
+    def run(port):
+        return talk([*network.wrapper,
+                     *client_on(library, port, dtls=dtls, ca=tmp_path / "authority/ca.pem")])
+
+    daemon = start_as_shipped(echod, network, "bad-certificates")
+    table = [line.strip("| ").split(" | ") for line in PAGE.splitlines()
+             if line.startswith(("| Port | Fault", "| 845"))]
+    rows = [dict(zip(table[0], row, strict=True)) for row in table[1:]]
+    assert [("good", 8450), *((row["Fault"].strip("`"), int(row["Port"])) for row in rows)] == [
+        (each.name, each.port) for each in daemon.listeners[::2]]
+    assert run(8450)[0]
+    for row in rows:
+        has_echo, output = run(row["Port"])
+        assert not has_echo and row[library] in output, row
+    daemon.log.wait_for_many(len(rows), "tls handshake failed")
+
+    daemon.config_path.write_text(re.sub(r"ssl_fault = .*?;", "", example("bad-certificates")))
+    daemon.reload()
+    assert all(run(row["Port"])[0] for row in rows)
+
+
+def test_dtls_example_admits_only_the_key(echod, network, certificates):
+    start_as_shipped(echod, network, "dtls")
+    key = (certificates / "keys.psk").read_text().partition(":")[2].strip()
+    client = [*network.wrapper, *command_on_the_page("-dtls1_2"), "-no_ign_eof"]
+    has_echo, output = talk([key if word == '"$key"' else word for word in client])
+    assert has_echo and "DTLSv1.2 PSK-AES128-CCM8 identity=device-1" in output
+    assert not converse([*client[:client.index("-psk_identity")], "-no_ign_eof"])
+
+
+def test_each_port_for_a_device_asks_for_more(echod, certificates, authority, monkeypatch):
     daemon = start(echod, example("device"))
+    monkeypatch.chdir(certificates)
+    echod.run("-c", echod.write(example("device")), "--issue", "device")
     own = device(certificates, certificates / "device.pem")
     foreign = device(certificates, authority.issue("foreign").certificate)
     for name, context, subject in [("no-certificate", device(certificates), "-"),
                                    ("any-certificate", foreign, "CN=foreign"),
-                                   ("good-certificate", own, "CN=device-1")]:
+                                   ("good-certificate", own, "CN=device,O=echod")]:
         client = daemon.connect(name, context=context)
         assert read_line(client).endswith(f" sni=localhost cert={subject}\n")
         assert client.echoes()
@@ -120,11 +182,20 @@ def test_each_port_for_a_device_asks_for_more(echod, certificates, authority):
 @pytest.mark.parametrize("name", ["plain", "tls"])
 def test_freertos_server_echoes_and_resets_on_disconnect(echod, certificates, name):
     daemon = start(echod, example("freertos"))
-    context = device(certificates, certificates / "device.pem")
+    context = device(certificates, certificates / "client.pem", ca="server.pem")
     assert daemon.connect(name, context=context).echoes()
     client = daemon.connect(name, context=context)
     with pytest.raises(ConnectionResetError):
         client.echo(b"DISCONNECT")
+
+
+def test_freertos_server_verifies_its_clients_unless_told_to_take_any(
+        echod, certificates, identity):
+    stranger = device(certificates, identity.certificate, ca="server.pem")
+    with pytest.raises(OSError):
+        start(echod, example("freertos")).connect("tls", context=stranger).echo(b"ping")
+    lenient = example("freertos").replace('ssl_client_ca = "server.pem"', 'ssl_client_auth = "any"')
+    assert start(echod, lenient).connect("tls", context=stranger).echoes()
 
 
 @pytest.mark.parametrize("name, size", [("slow", 1), ("narrow", 2400), ("fragments", 13)])
@@ -155,8 +226,10 @@ def test_echoprobe_notices_the_peer_that_closes(echod):
 
 
 def start_as_shipped(echod, network, name):
-    return echod.spawn("-c", echod.write(example(name)), "-o", "metrics_port=0",
-                       wrapper=network.wrapper).wait_until_ready()
+    path = echod.write(example(name))
+    daemon = echod.spawn("-c", path, "-o", "metrics_port=0", wrapper=network.wrapper)
+    daemon.config_path = path
+    return daemon.wait_until_ready()
 
 
 def assert_small_services(connect, base):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import proxy_headers
 from harness.chargen import is_pattern
 from harness.datagrams import UdpClient
+from harness.dtls import DtlsClient
 from harness.launcher import skip_memory_bound_if_sanitized
 from harness.metrics_port import MetricsPort
 
@@ -18,7 +19,7 @@ SECONDS = float(os.environ.get("SOAK_SECONDS", 4))
 NOISE = random.Random(0).randbytes(4 * 1024 * 1024)
 # What malloc keeps of its peaks. Sixteen bytes lost for each connection pass it within minutes.
 MEMORY_SLACK = 2 * 1024 * 1024
-LOSSY_CLIENTS = itertools.count()
+LOSSY_CLIENTS, DTLS_CLIENTS = itertools.count(), itertools.count()
 
 
 def some_noise(rng, most):
@@ -115,7 +116,24 @@ def use_lossy_link(daemon, rng):
     return sum(map(len, replies))
 
 
-OWN_CLIENTS = [send_datagrams, use_small_services, use_lossy_link]
+def use_dtls(daemon, rng):
+    """Some leave without a word, and some begin again from the same port."""
+    port, psk = daemon.listener("dtls").port, rng.choice([None, ("other", b"\0\x11\x22\x33")])
+    with contextlib.ExitStack() as stack:
+        # A socket that a later client gets must not receive the end of this session.
+        source = (f"127.2.{next(DTLS_CLIENTS) % 256}.1", 0)
+        client = stack.enter_context(contextlib.closing(DtlsClient(port, psk, source=source)))
+        if rng.random() < 0.2:
+            client = stack.enter_context(contextlib.closing(
+                DtlsClient(port, psk, over=client.handshake().socket)))
+        records = [some_noise(rng, 16_000) for _ in range(rng.randint(0, 20))]
+        assert all(map(client.handshake().echoes, records))
+        if rng.random() < 0.8:
+            client.send_close_notify()
+    return sum(map(len, records))
+
+
+OWN_CLIENTS = [send_datagrams, use_small_services, use_lossy_link, use_dtls]
 
 
 def keep_going(daemon, kind, stop):
@@ -165,12 +183,13 @@ def memory_at_rest(daemon, listeners, descriptors):
     return daemon.process.own_memory()
 
 
-def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood(echod, tls):
+def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood(echod, tls, dtls):
     listeners = [{"name": "plain", "protocol": "tcp+udp", "udp_rate": 0}, {"name": "tls", **tls},
                  {"name": "faults", "delay_ms": 1, "jitter_ms": 2, "fragment_size": 8000},
                  {"name": "proxied", "greeting": "hello {listener}", **proxy_headers.BEHIND_PROXY},
                  *({"name": name, "service": name} for name in ("discard", "chargen", "daytime")),
                  {"name": "chargen-tls", "service": "chargen", **tls},
+                 {"name": "dtls", **dtls, "udp_rate": 0, "idle_timeout": 3},
                  {"name": "lossy", "protocol": "udp", "udp_sockets": 2, "udp_rate": 0,
                   "allow": ["127.0.0.0/8"], "udp_loss_percent": 10, "udp_duplicate_percent": 10,
                   "udp_delay_ms": 1, "udp_jitter_ms": 5}]

@@ -1,6 +1,6 @@
 FUZZ_CC = clang
 FUZZ_SECONDS = 60
-FUZZERS = control greeting http_request networks proxy_header record settings
+FUZZERS = control greeting http_request networks proxy_header psk_table record settings
 
 fuzz_flags = -O1 -g -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all
 

@@ -1,6 +1,7 @@
 /* OpenSSL keeps errors in a queue for each thread, which all the clients of a worker share. */
 #include "tls/context.h"
 #include "tls/error.h"
+#include "tls/issuing/keyring.h"
 #include "tls/session.h"
 
 #include "suites.h"
@@ -35,9 +36,9 @@ static void leave_stale_error(void)
 START_TEST(an_error_of_another_session_does_not_fail_one_that_waits_for_input)
 {
     const struct tls_options options = { .ssl_min_version = TLS_1_2, .ssl_max_version = TLS_1_3 };
-    struct self_signed self_signed = { 0 };
-    const char *culprit;
-    SSL_CTX *context = tls_context_new(&options, &self_signed, &culprit, &(struct error){ 0 });
+    struct keyring keyring = { 0 };
+    SSL_CTX *context = tls_context_new(&(struct tls_builder){
+        .options = &options, .keyring = &keyring, .error = &(struct error){ 0 } });
     SSL *session = tls_session_accept(context);
 
     SSL_CTX *client_context = SSL_CTX_new(TLS_client_method());
@@ -48,14 +49,15 @@ START_TEST(an_error_of_another_session_does_not_fail_one_that_waits_for_input)
     size_t size;
     struct tls_wire wire = { "\x17", 1, give_to_client, client };
     leave_stale_error();
-    ck_assert_int_eq(tls_session_read(session, &wire, payload, sizeof payload, &size),
-                     TLS_NEEDS_INPUT);
+    ck_assert_int_eq(
+        tls_session_read(session, &wire, payload, sizeof payload, &size, &(size_t){ 0 }),
+        TLS_NEEDS_INPUT);
 
     SSL_free(client);
     SSL_CTX_free(client_context);
     SSL_free(session);
     SSL_CTX_free(context);
-    self_signed_clear(&self_signed);
+    keyring_clear(&keyring);
 }
 END_TEST
 

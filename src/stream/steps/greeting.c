@@ -2,10 +2,8 @@
 #include "listener/greeting_facts.h"
 #include "stream/steps/step.h"
 #include "stream/transport_tls.h"
-#include "tls/evidence.h"
 
 #include <assert.h>
-#include <openssl/ssl.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -15,33 +13,6 @@ struct source {
     const struct connection *connection;
     struct greeting_facts facts;
 };
-
-static size_t get_tls_field(const SSL *session, enum greeting_field field,
-                            char value[static GREETING_VALUE_SIZE])
-{
-    const X509 *certificate = SSL_get0_peer_certificate(session);
-    const unsigned char *alpn;
-    unsigned size;
-    switch (field) {
-    case FIELD_TLS_VERSION:
-        return greeting_facts_copy(value, SSL_get_version(session));
-    case FIELD_TLS_CIPHER:
-        return greeting_facts_copy(value, SSL_get_cipher_name(session));
-    case FIELD_SNI:
-        return greeting_facts_copy(value, SSL_get_servername(session, TLSEXT_NAMETYPE_host_name));
-    case FIELD_ALPN:
-        SSL_get0_alpn_selected(session, &alpn, &size);
-        if (size > 0)
-            memcpy(value, alpn, size);
-        return size;
-    case FIELD_CLIENT_CERT:
-        return certificate
-                   ? tls_format_name(value, GREETING_VALUE_SIZE, X509_get_subject_name(certificate))
-                   : 0;
-    default:
-        return 0;
-    }
-}
 
 static size_t get_tlv(const struct proxy_facts *proxy, unsigned type,
                       char value[static GREETING_VALUE_SIZE])
@@ -58,11 +29,8 @@ static size_t get_field(void *context, enum greeting_field field, unsigned type,
                         char value[static GREETING_VALUE_SIZE])
 {
     struct source *source = context;
-    const SSL *session = transport_tls_session(source->connection);
     if (field == FIELD_PROXY_TLV)
         return get_tlv(source->connection->proxy_facts, type, value);
-    if (field >= FIELD_TLS_VERSION && session)
-        return get_tls_field(session, field, value);
     return greeting_facts_get(&source->facts, field, type, value);
 }
 
@@ -72,7 +40,8 @@ static struct greeting_facts gather_facts(const struct connection *connection)
     struct greeting_facts facts = { .listener = accepted->listener,
                                     .worker = (unsigned)accepted->worker,
                                     .client = accepted->client,
-                                    .peer = accepted->client };
+                                    .peer = accepted->client,
+                                    .session = transport_tls_session(connection) };
     const struct proxy_facts *proxy = connection->proxy_facts;
     if (proxy)
         address_of_peer(&facts.peer, accepted->fd);

@@ -1,5 +1,5 @@
 /* The opening step that reads the PROXY header, and admits the client that the header names. */
-#include "stream/connection_log.h"
+#include "listener/connection_log.h"
 #include "stream/steps/step.h"
 
 #include <stdlib.h>

@@ -8,7 +8,7 @@ from .machine import require_program
 
 KEY_KINDS = {"ec": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"], "rsa": ["rsa:2048"],
              "slow": ["rsa:3072"]}
-CA_EXTENSIONS = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign"]
+CA_EXTENSIONS = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign,cRLSign"]
 LEAF_EXTENSIONS = ["basicConstraints=CA:FALSE", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
 CA_CONFIG = """
 [ca]

@@ -19,6 +19,13 @@ def require_program(name):
     return path or pytest.skip(f"{name} is not installed")
 
 
+def require_cipher(name):
+    """Some builds of OpenSSL leave out whole families."""
+    if subprocess.run([require_program("openssl"), "ciphers", "-ciphersuites", "", name],
+                      capture_output=True).stdout.strip() == b"":
+        pytest.skip(f"this OpenSSL has no {name}")
+
+
 def require_descriptors(count):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < count:

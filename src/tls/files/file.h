@@ -1,0 +1,17 @@
+/* The bytes of a file that a setting names. */
+#pragma once
+
+#include "base/error.h"
+
+struct tls_file {
+    const char *setting;
+    const char *path;
+    char *bytes; /* with a NUL after them */
+    size_t size;
+};
+
+/* The caller sets `setting` and `path`. tls_file_clear is needed either way. */
+bool tls_file_read(struct tls_file *, struct error *);
+
+/* Wipes the bytes, since they may be a key. */
+void tls_file_clear(struct tls_file *);

@@ -1,0 +1,27 @@
+/* The keys and certificates that echod makes for listeners that were given none. The keyring lasts
+ * as long as the process, so a reload changes no key and no self-signed certificate. */
+#pragma once
+
+#include "tls/builder.h"
+#include "tls/issuing/identity.h"
+
+#include <sys/queue.h>
+
+/* ECDSA, and RSA for old devices. */
+enum { KEY_KINDS = 2 };
+
+/* Starts zeroed, but for `may_write_files`. For one thread at a time. */
+struct keyring {
+    bool may_write_files; /* Files that --check made as root would lock the service out. */
+    EVP_PKEY *keys[KEY_KINDS];
+    SLIST_HEAD(, self_signed) self_signed; /* one for each value of ssl_names */
+};
+
+void keyring_clear(struct keyring *);
+
+/* Gives the context a certificate of each kind: from ssl_authority, or else self-signed. */
+bool keyring_use(struct tls_builder *);
+
+/* The authority of ssl_authority, or a stand-in where it may not be created. The identity starts
+ * zeroed, and identity_clear is needed either way. */
+bool keyring_open_authority(struct tls_builder *, struct identity *);

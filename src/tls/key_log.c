@@ -1,0 +1,79 @@
+#include "tls/key_log.h"
+
+#include "base/log.h"
+#include "tls/issuing/keyring.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <openssl/ssl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+static int open_log(const char *path)
+{
+    return open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
+}
+
+/* The file is opened for each line, so that it can be deleted between two captures. */
+static void append(const SSL *session, const char *line)
+{
+    static struct log_limit failures;
+    const char *path = SSL_CTX_get_app_data(SSL_get_SSL_CTX(session));
+    const struct iovec parts[] = { { (char *)line, strlen(line) }, { (char *)"\n", 1 } };
+    int fd = open_log(path);
+    if (fd < 0 || writev(fd, parts, COUNT_OF(parts)) < 0)
+        log_limited(&failures, "cannot write to ssl_key_log", field_text("file", path),
+                    field_errno());
+    if (fd >= 0)
+        close(fd);
+}
+
+/* Both are false with errno. */
+static bool create(const char *path)
+{
+    int fd = open_log(path);
+    if (fd < 0)
+        return false;
+    struct stat status;
+    bool is_private = fstat(fd, &status) == 0 && (!S_ISREG(status.st_mode) ||
+                                                  !(status.st_mode & 077) || fchmod(fd, 0600) == 0);
+    close(fd);
+    return is_private;
+}
+
+static bool could_create(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0) {
+        errno = EISDIR;
+        return !S_ISDIR(status.st_mode) && access(path, W_OK) == 0;
+    }
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    return errno == ENOENT && access(dirname(copy), W_OK) == 0;
+}
+
+bool key_log_use(struct tls_builder *builder)
+{
+    const char *path = builder->options->ssl_key_log;
+    if (!path)
+        return true;
+    builder->culprit = "ssl_key_log";
+    if (!(builder->keyring->may_write_files ? create(path) : could_create(path)))
+        return fail_with_remedy(builder->error,
+                                "name a file that echod may write, such as "
+                                "/var/lib/echod/keys.log for the service",
+                                "cannot write ssl_key_log %s", path);
+    if (!SSL_CTX_set_app_data(builder->context, (void *)path))
+        return fail_memory(builder->error);
+    SSL_CTX_set_keylog_callback(builder->context, append);
+    if (!builder->is_quiet)
+        log_warning("ssl_key_log is on, so whoever reads it can decrypt the traffic",
+                    field_text("file", path));
+    return true;
+}

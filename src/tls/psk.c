@@ -1,0 +1,123 @@
+#include "tls/psk.h"
+
+#include "tls/evidence.h"
+#include "tls/files/file.h"
+
+#include <openssl/ssl.h>
+#include <string.h>
+
+/* Where a context keeps its table. It is set once, before any context has one. */
+static int table_index = -1;
+
+static void free_table(void *context, void *table, CRYPTO_EX_DATA *data, int index, long number,
+                       void *pointer)
+{
+    psk_table_free(table);
+}
+
+const struct psk_table *psk_table_of(const SSL_CTX *context)
+{
+    return SSL_CTX_get_ex_data(context, table_index);
+}
+
+static const struct psk *find(const SSL *session, const void *identity, size_t size)
+{
+    return psk_table_find(psk_table_of(SSL_get_SSL_CTX(session)), identity, size);
+}
+
+/* For TLS 1.2 and DTLS. */
+static unsigned give_key(SSL *session, const char *identity, unsigned char *key, unsigned capacity)
+{
+    /* TLS 1.3 asks here too, with the bytes of a ticket. */
+    if (SSL_version(session) == TLS1_3_VERSION)
+        return 0;
+    const struct psk *psk = find(session, identity, strlen(identity));
+    tls_evidence_note_psk(session, identity, strlen(identity), psk);
+    if (!psk || psk->key_size > capacity)
+        return 0;
+    memcpy(key, psk->key, psk->key_size);
+    return (unsigned)psk->key_size;
+}
+
+/* For TLS 1.3, where a key poses as a session to resume. Tickets carry the identity on. */
+static int give_session(SSL *session, const unsigned char *identity, size_t size,
+                        SSL_SESSION **found)
+{
+    const struct psk *psk = find(session, identity, size);
+    *found = NULL;
+    if (!psk)
+        return 1;
+    tls_evidence_note_psk(session, identity, size, true);
+    SSL_SESSION *made = SSL_SESSION_new();
+    if (made && SSL_SESSION_set1_master_key(made, psk->key, psk->key_size) &&
+        SSL_SESSION_set_cipher(made, SSL_get_pending_cipher(session)) &&
+        SSL_SESSION_set_protocol_version(made, TLS1_3_VERSION) &&
+        SSL_SESSION_set1_ticket_appdata(made, identity, size))
+        *found = made;
+    else
+        SSL_SESSION_free(made);
+    return *found != NULL;
+}
+
+static size_t read_length(const unsigned char *bytes)
+{
+    return (size_t)bytes[0] << 8 | bytes[1];
+}
+
+/* OpenSSL would go on with the certificate, and a device would seem to work with a key that is
+ * unknown. An old ticket must do just that. The age tells them apart: a key has none. */
+bool psk_check_hello(SSL *session)
+{
+    static const unsigned char no_age[4];
+    const unsigned char *list;
+    size_t size;
+    if (SSL_get_max_proto_version(session) != TLS1_3_VERSION ||
+        !SSL_client_hello_get0_ext(session, TLSEXT_TYPE_psk, &list, &size) || size < 2 ||
+        read_length(list) > size - 2)
+        return true;
+    const unsigned char *end = list + 2 + read_length(list);
+    const unsigned char *unknown = NULL;
+    for (const unsigned char *at = list + 2; end - at >= 2;) {
+        const unsigned char *identity = at + 2;
+        size_t length = read_length(at);
+        if (length + sizeof no_age > (size_t)(end - identity) || find(session, identity, length))
+            return true;
+        if (!unknown && memcmp(identity + length, no_age, sizeof no_age) == 0)
+            unknown = at;
+        at = identity + length + sizeof no_age;
+    }
+    if (unknown)
+        tls_evidence_note_psk(session, unknown + 2, read_length(unknown), false);
+    return !unknown;
+}
+
+static bool attach(SSL_CTX *context, struct psk_table *table, struct error *error)
+{
+    if (SSL_CTX_set_ex_data(context, table_index, table)) {
+        SSL_CTX_set_psk_server_callback(context, give_key);
+        SSL_CTX_set_psk_find_session_callback(context, give_session);
+        /* A small device may have no key exchange beside the key. */
+        SSL_CTX_set_options(context, SSL_OP_ALLOW_NO_DHE_KEX);
+        return true;
+    }
+    psk_table_free(table);
+    return fail_memory(error);
+}
+
+bool psk_use(struct tls_builder *builder)
+{
+    if (table_index < 0)
+        table_index = SSL_CTX_get_ex_new_index(0, NULL, NULL, NULL, free_table);
+    if (table_index < 0)
+        return fail_memory(builder->error);
+    struct tls_file file = { .setting = "ssl_psk_file", .path = builder->options->ssl_psk_file };
+    if (!file.path)
+        return true;
+    builder->culprit = file.setting;
+    struct psk_table *table =
+        tls_file_read(&file, builder->error)
+            ? psk_table_parse(file.bytes, file.size, file.path, builder->error)
+            : NULL;
+    tls_file_clear(&file);
+    return table && attach(builder->context, table, builder->error);
+}

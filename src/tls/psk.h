@@ -1,0 +1,14 @@
+/* Pre-shared keys in a handshake. */
+#pragma once
+
+#include "tls/builder.h"
+#include "tls/files/psk_table.h"
+
+/* Loads ssl_psk_file, if it is set. The context then owns the table. */
+bool psk_use(struct tls_builder *);
+
+/* NULL for a context without keys. */
+const struct psk_table *psk_table_of(const SSL_CTX *);
+
+/* During the ClientHello callback. False: the client names only keys that the table lacks. */
+bool psk_check_hello(SSL *);

@@ -1,0 +1,100 @@
+"""DTLS under load: the limits on sessions, floods of hellos, and crowds."""
+
+import threading
+
+import pytest
+
+from harness.launcher import skip_memory_bound_if_sanitized
+from harness.machine import require_descriptors
+from harness.metrics_port import MetricsPort
+from harness.waiting import Stopwatch
+
+MIB = 1024 * 1024
+
+
+@pytest.mark.parametrize("key, value, room", [("max_connections", 3, 3),
+                                              ("max_connections_per_client", 2, 2),
+                                              ("max_buffer_mib", 1, 3 * 1024 // 4 // 80)])
+def test_session_beyond_a_limit_gets_in_once_another_leaves(
+        echod, dtls, dtls_client, psk, key, value, room):
+    daemon = echod.start(**dtls, metrics_port=0, **{key: value})
+    clients = [dtls_client(daemon.port, psk=psk).handshake() for _ in range(room)]
+    late = dtls_client(daemon.port, psk=psk).pass_cookie_exchange()
+    assert daemon.log.wait_for("limit reached", client=late.name)["key"] == key
+    assert MetricsPort(daemon).total("connections_refused_total", reason=key) == 1
+    assert all(client.echoes() for client in clients) and not late.receive_raw(0)
+    clients[0].send_close_notify()
+    assert late.handshake().echoes()
+
+
+def test_sessions_and_connections_share_max_connections(echod, dtls, dtls_client):
+    daemon = echod.start(**dtls | {"protocol": "tcp+udp"}, max_connections=1)
+    assert dtls_client(daemon.port).handshake().echoes()
+    assert not daemon.serves(daemon.connect_tcp())
+
+
+def test_denied_client_gets_no_cookie(echod, dtls, dtls_client):
+    daemon = echod.start(**dtls, deny=["127.0.0.1"])
+    client = dtls_client(daemon.port)
+    client.send_raw(*client.advance()[1])
+    assert daemon.log.wait_for("datagram dropped")["reason"] == "deny"
+    assert not client.receive_raw(0)
+
+
+def flood(client, count):
+    """Each hello has random bytes of its own, and each is answered."""
+    [hello] = client.advance()[1]
+    for first in range(0, count, 100):
+        for number in range(first, first + 100):
+            client.socket.send(hello[:27] + number.to_bytes(8, "big") + hello[35:])
+        for _ in range(100):
+            client.socket.recv(2048)
+
+
+@pytest.mark.slow
+def test_100000_first_hellos_leave_memory_flat_and_tcp_served(echod, dtls, dtls_client):
+    daemon = echod.start(**dtls | {"protocol": "tcp+udp"}, worker_threads=1, udp_rate=0)
+    pinger, flooders = daemon.connect_tcp(), [dtls_client(daemon.port) for _ in range(2)]
+    for flooder in flooders:
+        flooder.socket.settimeout(30)
+    flood(flooders[0], 1000)
+    before = daemon.process.own_memory()
+    thread = threading.Thread(target=flood, args=(flooders[1], 100_000))
+    thread.start()
+    times = []
+    while thread.is_alive():
+        stopwatch = Stopwatch()
+        assert pinger.echoes()
+        times.append(stopwatch.seconds)
+        thread.join(0.005)
+    growth = daemon.process.own_memory() - before
+    print(f"{len(times)} pings, the slowest {1000 * max(times):.1f} ms; {growth} bytes more")
+    # A worker that served only the flood would answer after all of it.
+    assert len(times) > 20 and max(times) < 0.5
+    assert daemon.log.find("opened", id=2) == []
+    skip_memory_bound_if_sanitized()
+    assert growth < MIB // 4
+
+
+@pytest.mark.slow
+def test_2000_sessions_echo_at_once_and_expire(echod, dtls, dtls_client, psk):
+    require_descriptors(2200)
+    daemon = echod.start(**dtls, udp_rate=0, idle_timeout=15, metrics_port=0)
+    before = daemon.process.own_memory()
+    clients = []
+    for _ in range(10):
+        clients += [dtls_client(daemon.port, psk=psk, ciphers="kPSK").handshake()
+                    for _ in range(200)]
+        assert all(client.echoes() for client in clients)
+    for group in (clients[first:first + 200] for first in range(0, len(clients), 200)):
+        for client in group:
+            client.send(client.name.encode())
+        assert all(client.receive() == client.name.encode() for client in group)
+    metrics = MetricsPort(daemon)
+    assert metrics.total("connections_open") == 2000
+    each = (daemon.process.own_memory() - before) // 2000
+    print(f"{each} bytes for each session")
+    metrics.wait_for(2000, "connections_closed_total", reason="idle_timeout")
+    assert metrics.total("buffered_bytes") == 0
+    skip_memory_bound_if_sanitized()
+    assert each < 100 * 1024
