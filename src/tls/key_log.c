@@ -14,6 +14,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* systemd makes it as the service first starts. */
+#define STATE_DIRECTORY "/var/lib/echod"
+
 static int open_log(const char *path)
 {
     return open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
@@ -46,16 +49,20 @@ static bool create(const char *path)
     return is_private;
 }
 
-static bool could_create(const char *path)
+static bool could_create(const char *path, const struct tls_options *options)
 {
     struct stat status;
     if (stat(path, &status) == 0) {
         errno = EISDIR;
         return !S_ISDIR(status.st_mode) && access(path, W_OK) == 0;
     }
+    if (errno != ENOENT)
+        return false;
     char copy[PATH_MAX];
     snprintf(copy, sizeof copy, "%s", path);
-    return errno == ENOENT && access(dirname(copy), W_OK) == 0;
+    const char *directory = dirname(copy);
+    return text_equal(directory, STATE_DIRECTORY) ||
+           text_equal(directory, options->ssl_authority) || access(directory, W_OK) == 0;
 }
 
 bool key_log_use(struct tls_builder *builder)
@@ -64,10 +71,10 @@ bool key_log_use(struct tls_builder *builder)
     if (!path)
         return true;
     builder->culprit = "ssl_key_log";
-    if (!(builder->keyring->may_write_files ? create(path) : could_create(path)))
+    if (!(builder->keyring->may_write_files ? create(path) : could_create(path, builder->options)))
         return fail_with_remedy(builder->error,
-                                "name a file that echod may write, such as "
-                                "/var/lib/echod/keys.log for the service",
+                                "name a file that echod may write, such as " STATE_DIRECTORY
+                                "/keys.log for the service",
                                 "cannot write ssl_key_log %s", path);
     if (!SSL_CTX_set_app_data(builder->context, (void *)path))
         return fail_memory(builder->error);

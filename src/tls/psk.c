@@ -71,7 +71,8 @@ bool psk_check_hello(SSL *session)
     static const unsigned char no_age[4];
     const unsigned char *list;
     size_t size;
-    if (SSL_get_max_proto_version(session) != TLS1_3_VERSION ||
+    if (!psk_table_of(SSL_get_SSL_CTX(session)) ||
+        SSL_get_max_proto_version(session) != TLS1_3_VERSION ||
         !SSL_client_hello_get0_ext(session, TLSEXT_TYPE_psk, &list, &size) || size < 2 ||
         read_length(list) > size - 2)
         return true;

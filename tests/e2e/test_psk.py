@@ -65,6 +65,14 @@ def test_identity_outlasts_a_resumption(echod, keys, psk, tmp_path, version):
     assert [event["resumed"] for event in daemon.log.find("tls established")] == ["false", "true"]
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_listener_without_keys_serves_a_client_that_has_one_by_certificate(
+        echod, tls, psk, authority, version):
+    daemon = echod.start(**tls)
+    assert converse([*openssl(daemon.port, ca=authority.root, psk=psk), version])
+    assert "psk_identity" not in daemon.log.wait_for("tls established")
+
+
 def test_old_ticket_is_no_unknown_identity(echod, keys):
     daemon, context = echod.start(**keys), tls_context(version=ssl.TLSVersion.TLSv1_3)
     first = daemon.connect(context=context)
