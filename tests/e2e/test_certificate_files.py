@@ -1,5 +1,6 @@
 """Certificates, keys and authorities in the forms that tools write them."""
 
+import contextlib
 import shutil
 import ssl
 import subprocess
@@ -121,8 +122,12 @@ def test_authoritys_key_does_not_make_the_authority_the_server(echod, tls, autho
      f"{NEW} -subj /CN=weak {EC} -keyout m.key -out m.pem -CA top.pem -CAkey top.key -sha1;"
      f"{NEW} -subj /CN=leaf {EC} -keyout key -out cert -CA m.pem -CAkey m.key; cat m.pem >>cert",
      "SHA-256")], ids=["key", "signature"])
-def test_weak_certificate_names_both_remedies(echod, make, psk_file, script, remedy, with_keys):
+def test_weak_certificate_names_both_remedies(
+        echod, make, tmp_path, psk_file, script, remedy, with_keys):
     make(script)
+    with contextlib.suppress(ssl.SSLError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tmp_path / "cert", tmp_path / "key")
+        pytest.skip("this OpenSSL does not find the chain too weak to serve")
     settings = {"ssl": True, "ssl_certificate": "cert", "ssl_key": "key",
                 "ssl_psk_file": psk_file if with_keys else None}
     message = echod.refusal("--check", "-c", echod.config(**settings))
