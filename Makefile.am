@@ -47,6 +47,9 @@ haproxy_DATA = $(srcdir)/deploy/haproxy/*
 kubernetesdir = $(deploydir)/kubernetes
 kubernetes_DATA = $(srcdir)/deploy/kubernetes/*
 
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = completion/echod completion/echoprobe
+
 man_MANS = man/echod.8 man/echod.conf.5 man/echoprobe.1
 noinst_DATA = systemd/echod.service
 from_templates = $(man_MANS) $(noinst_DATA)

@@ -48,6 +48,7 @@ libechod_a_SOURCES = \
 	src/tls/issuing/identity.c src/tls/issuing/identity.h \
 	src/tls/issuing/keyring.c src/tls/issuing/keyring.h \
 	src/tls/issuing/names.c src/tls/issuing/names.h \
+	src/tls/files/authorities.c src/tls/files/authorities.h \
 	src/tls/files/bundle.c src/tls/files/bundle.h \
 	src/tls/files/chain.c src/tls/files/chain.h \
 	src/tls/files/file.c src/tls/files/file.h \
@@ -167,21 +168,53 @@ libechod_a_SOURCES = \
 	src/daemon/trim.c src/daemon/trim.h
 
 libprobe_a_SOURCES = \
-	src/probe/commands.h \
+	src/probe/awake_clock.h \
+	src/probe/blocking.c src/probe/blocking.h \
+	src/probe/chargen.c src/probe/chargen.h \
+	src/probe/client_tls.c src/probe/client_tls.h \
+	src/probe/command.h \
+	src/probe/command_line.c src/probe/command_line.h \
+	src/probe/commands.c src/probe/commands.h \
 	src/probe/driver.c src/probe/driver.h \
+	src/probe/endpoint.c src/probe/endpoint.h \
 	src/probe/exchange.c \
+	src/probe/flags.c src/probe/flags.h \
 	src/probe/flights.c src/probe/flights.h \
-	src/probe/help.c \
+	src/probe/help.c src/probe/help.h \
 	src/probe/histogram.c src/probe/histogram.h \
-	src/probe/idle.c \
+	src/probe/idle_round.c src/probe/idle_round.h \
 	src/probe/link.c src/probe/link.h \
 	src/probe/link_opening.c \
-	src/probe/load.c \
-	src/probe/options.c src/probe/options.h \
+	src/probe/lone_datagram.c src/probe/lone_datagram.h \
+	src/probe/mismatch.c src/probe/mismatch.h \
+	src/probe/one_way.c src/probe/one_way.h \
+	src/probe/options.h \
+	src/probe/outages.c src/probe/outages.h \
 	src/probe/pattern.c src/probe/pattern.h \
-	src/probe/ping.c \
 	src/probe/problem.c src/probe/problem.h \
+	src/probe/reactor.c src/probe/reactor.h \
 	src/probe/report.c src/probe/report.h \
 	src/probe/session.c src/probe/session.h \
-	src/probe/spread.c \
-	src/probe/target.c src/probe/target.h
+	src/probe/share.h \
+	src/probe/target.c src/probe/target.h \
+	src/probe/times.c src/probe/times.h \
+	src/probe/totals.c src/probe/totals.h \
+	src/probe/totals_report.c src/probe/totals_report.h \
+	src/probe/commands/check.c \
+	src/probe/commands/idle.c \
+	src/probe/commands/load.c \
+	src/probe/commands/mtu.c \
+	src/probe/commands/ping.c \
+	src/probe/commands/ports.c \
+	src/probe/commands/spread.c \
+	src/probe/commands/watch.c \
+	src/probe/checks/checker.c src/probe/checks/checker.h \
+	src/probe/checks/content.c \
+	src/probe/checks/cross_talk.c \
+	src/probe/checks/datagrams.c \
+	src/probe/checks/flow.c \
+	src/probe/checks/half_close.c \
+	src/probe/checks/measure.c \
+	src/probe/checks/small_delay.c \
+	src/probe/checks/tests.h \
+	src/probe/checks/transfer.c src/probe/checks/transfer.h

@@ -248,6 +248,10 @@ static void retire_unused(const struct listener_set *held)
     bool any_retires = false;
     for (size_t i = 0; i < held->entry_count; i++) {
         const struct listen_socket *socket = held->entries[i].socket;
+        const struct listener *listener = held->entries[i].listener;
+        /* A hidden socket could not send close_notify to its DTLS sessions. */
+        if (socket->protocol == PROTOCOL_UDP && listener && listener->dtls)
+            continue;
         /* No device has this index, so new clients go to an overlapping socket or are refused. */
         if (listen_socket_is_unclaimed(socket))
             any_retires |= socket_set(socket->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 static int compare_ranges(const void *a, const void *b)
@@ -72,4 +73,43 @@ const char *ports_format(char text[static PORTS_TEXT_SIZE], const struct ports *
                 (size_t)snprintf(text + length, PORTS_TEXT_SIZE - length, "-%hu", range->last);
     }
     return text;
+}
+
+/* Also what a word processor or a web page puts in their place. */
+static const char *const spaces[] = { " ", "\t", "\xc2\xa0", NULL };
+static const char *const dashes[] = {
+    "-", "\xe2\x80\x91", "\xe2\x80\x93", "\xe2\x80\x94", "\xe2\x88\x92", NULL
+};
+
+static bool skip_one_of(const char **text, const char *const *choices)
+{
+    for (; *choices; choices++) {
+        if (strncmp(*text, *choices, strlen(*choices)) == 0) {
+            *text += strlen(*choices);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Takes digits and the spaces around them. False: there are no digits. */
+static bool take_digits(const char **text, char digits[static PORT_DIGITS_SIZE])
+{
+    while (skip_one_of(text, spaces))
+        continue;
+    size_t length = strspn(*text, "0123456789");
+    snprintf(digits, PORT_DIGITS_SIZE, "%.*s", (int)length, *text);
+    *text += length;
+    while (skip_one_of(text, spaces))
+        continue;
+    return length > 0;
+}
+
+struct port_range_text port_range_split(const char *text)
+{
+    struct port_range_text parts = { .rest = text };
+    parts.is_span = take_digits(&parts.rest, parts.first) && skip_one_of(&parts.rest, dashes);
+    if (parts.is_span)
+        take_digits(&parts.rest, parts.last);
+    return parts;
 }

@@ -38,3 +38,15 @@ const char *ports_format(char text[static PORTS_TEXT_SIZE], const struct ports *
 
 /* Valid until the end of the enclosing block. */
 #define PORTS_TEXT(ports) ports_format((char[PORTS_TEXT_SIZE]){ 0 }, ports)
+
+enum { PORT_DIGITS_SIZE = 64 };
+
+/* The parts of "7" or "9000-9010", as people type or paste them. */
+struct port_range_text {
+    char first[PORT_DIGITS_SIZE]; /* empty if the text does not start with digits */
+    char last[PORT_DIGITS_SIZE];
+    bool is_span;
+    const char *rest; /* what was not understood */
+};
+
+struct port_range_text port_range_split(const char *text);

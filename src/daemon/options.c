@@ -25,6 +25,7 @@ static const struct option flags[] = {
     { "port", required_argument, NULL, 'p' },
     { "address", required_argument, NULL, 'a' },
     { "ssl", no_argument, NULL, FLAG_SSL },
+    { "tls", no_argument, NULL, FLAG_SSL },
     { "udp", no_argument, NULL, FLAG_UDP },
     { "set", required_argument, NULL, 'o' },
     { "check", no_argument, NULL, 't' },
@@ -48,6 +49,7 @@ void options_print_help(FILE *file)
           "  -p, --port PORT        port or range (default 8007; 0 for any free one)\n"
           "  -a, --address ADDRESS  \"*\" (default), \"localhost\", or one IP address\n"
           "      --ssl              serve TLS, self-signed unless a certificate is set\n"
+          "      --tls              the same as --ssl\n"
           "      --udp              serve UDP too, on the same port\n"
           "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
           "  -t, --check            check the settings and certificates, and exit\n"

@@ -1,17 +1,12 @@
-/* The four commands. Each prints its text unless --json is given, adds its figures to the report,
- * and returns the exit status. */
+/* The table of commands. */
 #pragma once
 
-#include "probe/report.h"
-#include "probe/target.h"
+#include "probe/command.h"
 
-struct run {
-    struct target *target;
-    const atomic_bool *is_interrupted;
-    struct report *report;
-};
+/* Ended by NULL. The first is the default. */
+extern const struct command *const commands[];
 
-int command_ping(const struct run *);
-int command_load(const struct run *);
-int command_idle(const struct run *);
-int command_spread(const struct run *);
+const struct command *command_named(const char *name);
+
+/* NULL if the command does not list the flag. */
+const struct flag_use *command_find_flag(const struct command *, const char *name);

@@ -1,6 +1,7 @@
+/* The two ways in which a session exchanges messages: in a stream, and as datagrams. */
+#include "probe/mismatch.h"
 #include "probe/session.h"
 
-#include <ctype.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <string.h>
@@ -11,30 +12,12 @@ enum { NUMBER_SIZE = 4 };
 
 static size_t message_size(const struct session *session)
 {
-    return (size_t)session->home->target->options->size;
+    return (size_t)session->reactor->target->options->size;
 }
 
 static const char *stream_at(const struct session *session, uint64_t offset)
 {
-    return pattern_at(&session->home->target->pattern, session->origin + offset);
-}
-
-static bool report_wrong(struct problem *problem, uint64_t offset, char sent, char got,
-                         const char *remark)
-{
-    problem_set(problem, PROBLEM_WRONG_BYTE,
-                "wrong byte at offset %" PRIu64 ": sent 0x%02x, got 0x%02x%s", offset,
-                (unsigned char)sent, (unsigned char)got, remark);
-    problem_place(problem, offset);
-    return false;
-}
-
-static bool report_extra(struct problem *problem, uint64_t offset, const char *remark)
-{
-    problem_set(problem, PROBLEM_WRONG_BYTE,
-                "wrong byte at offset %" PRIu64 ": more came back than was sent%s", offset, remark);
-    problem_place(problem, offset);
-    return false;
+    return pattern_at(&session->reactor->target->pattern, session->origin + offset);
 }
 
 static bool write_stream(struct session *session, struct problem *problem)
@@ -52,37 +35,26 @@ static bool write_stream(struct session *session, struct problem *problem)
     return true;
 }
 
-static const char *guess_cause(const struct session *session, const char *bytes, size_t size)
-{
-    bool is_text = session->received == 0 && size > 1 && memchr(bytes, '\n', size) &&
-                   isprint((unsigned char)bytes[0]) && *bytes != *stream_at(session, 0);
-    return is_text ? "; if the server greets first, add --greeting" : "";
-}
-
-static bool judge_stream(struct session *session, const char *bytes, size_t size,
-                         struct problem *problem)
+static bool compare_stream(struct session *session, const char *bytes, size_t size,
+                           struct problem *problem)
 {
     uint64_t start = session->received;
-    const char *expected = stream_at(session, start);
-    size_t comparable = MIN(size, session->sent - start);
-    size_t good = first_difference(bytes, expected, comparable);
-    if (good < comparable)
-        return report_wrong(problem, start + good, expected[good], bytes[good],
-                            guess_cause(session, bytes, size));
-    if (comparable < size)
-        return report_extra(problem, start + good, guess_cause(session, bytes, size));
+    const struct comparison comparison = { start, stream_at(session, start),
+                                           MIN(session->sent - start, PATTERN_SPAN), bytes, size };
+    if (!mismatch_check_stream(&comparison, problem))
+        return false;
 
     uint64_t number = start / message_size(session);
     uint64_t complete = (start + size) / message_size(session);
-    for (nanos now = number < complete ? clock_now() : 0; number < complete; number++)
-        if (!session_note_return(session, number, now))
+    for (; number < complete; number++)
+        if (!session_note_return(session, number, session->last_heard_at))
             return false;
     /* Last, so that a message which proves late is placed where the wait was. */
     session->received += size;
     return true;
 }
 
-const struct exchange stream_exchange = { write_stream, judge_stream };
+const struct exchange stream_exchange = { write_stream, compare_stream };
 
 static void make_datagram(const struct session *session, uint64_t number, char *datagram)
 {
@@ -95,7 +67,7 @@ static void make_datagram(const struct session *session, uint64_t number, char *
 /* The buffer is twice the largest datagram. Its first half may hold one that came in. */
 static char *outgoing_buffer(const struct session *session)
 {
-    return session->home->buffer + PATTERN_SPAN / 2;
+    return session->reactor->buffer + PATTERN_SPAN / 2;
 }
 
 static bool write_datagrams(struct session *session, struct problem *problem)
@@ -124,27 +96,19 @@ static uint64_t identify(const struct session *session, const char *bytes, size_
     return age <= latest ? latest - age : MIN(session->flights.oldest_awaited, latest);
 }
 
-static bool judge_datagram(struct session *session, const char *bytes, size_t size,
-                           struct problem *problem)
+static bool compare_datagram(struct session *session, const char *bytes, size_t size,
+                             struct problem *problem)
 {
     if (session->sent == 0)
-        return report_extra(problem, 0, "");
+        return problem_set(problem, PROBLEM_WRONG_BYTE, "a datagram came before any was sent");
     uint64_t number = identify(session, bytes, size);
     char *expected = outgoing_buffer(session);
     make_datagram(session, number, expected);
-    size_t comparable = MIN(size, message_size(session));
-    size_t good = first_difference(bytes, expected, comparable);
-
-    if (good == comparable && size == message_size(session))
-        return session_note_return(session, number, clock_now());
-    char remark[64];
-    snprintf(remark, sizeof remark, " (datagram %" PRIu64 ", %zu bytes of %zu)", number + 1, size,
-             message_size(session));
-    if (good < comparable)
-        return report_wrong(problem, good, expected[good], bytes[good], remark);
-    problem_set(problem, PROBLEM_WRONG_BYTE, "wrong size at offset %zu%s", good, remark);
-    problem_place(problem, good);
-    return false;
+    const struct comparison comparison = { 0, expected, message_size(session), bytes, size };
+    if (mismatch_check_datagram(&comparison, problem))
+        return session_note_return(session, number, session->last_heard_at);
+    return problem_append(problem, " (datagram %" PRIu64 ", %zu bytes of %zu)", number + 1, size,
+                          message_size(session));
 }
 
-const struct exchange datagram_exchange = { write_datagrams, judge_datagram };
+const struct exchange datagram_exchange = { write_datagrams, compare_datagram };

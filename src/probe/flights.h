@@ -1,4 +1,4 @@
-/* The messages of one connection, by number: those that are awaited, and some before them. */
+/* The messages of one connection, by number: those in flight, and those that have timed out. */
 #pragma once
 
 #include "base/clock.h"
@@ -7,29 +7,37 @@
 #include <stddef.h>
 
 struct flight {
-    nanos due;
-    enum { FLIGHT_AWAITED, FLIGHT_OVERDUE, FLIGHT_RETURNED } state;
+    uint64_t number;
+    nanos due;     /* Latency counts from here. */
+    nanos sent_at; /* The time-out counts from here. */
+    bool has_returned;
 };
 
 /* Starts zeroed. */
 struct flights {
     struct flight *ring;
     size_t capacity;
-    uint64_t oldest_awaited; /* equals `count` if none is */
+    uint64_t oldest_awaited; /* equals `count` if none is awaited */
     uint64_t count;
+    uint64_t awaited;
+
+    /* The latest that have timed out, in order. They tell a late echo from a repeated one. */
+    struct flight *overdue;
+    size_t overdue_count;
+    uint64_t forgotten_below;
 };
 
-bool flights_add(struct flights *, nanos due);
+bool flights_add(struct flights *, nanos due, nanos sent_at);
 
-/* NULL if it was never sent, or is too old to be remembered. */
-struct flight *flights_find(const struct flights *, uint64_t number);
+/* NULL if none is awaited. */
+const struct flight *flights_oldest(const struct flights *);
 
-/* Marks one that is remembered as overdue or returned. */
-void flights_settle(struct flights *, uint64_t number, int state);
+/* The oldest that is awaited has timed out. */
+void flights_expire_oldest(struct flights *);
 
-static inline bool flights_are_awaited(const struct flights *flights)
-{
-    return flights->oldest_awaited < flights->count;
-}
+enum arrival { ARRIVAL_AWAITED, ARRIVAL_LATE, ARRIVAL_REPEATED, ARRIVAL_FORGOTTEN };
+
+/* For a number that was sent. It fills the copy for the first two results. */
+enum arrival flights_note_arrival(struct flights *, uint64_t number, struct flight *copy);
 
 void flights_clear(struct flights *);

@@ -1,43 +1,51 @@
-#include "probe/options.h"
+#include "probe/help.h"
 
-void probe_print_help(FILE *file)
+#include "probe/commands.h"
+#include "probe/flags.h"
+
+#include <stdio.h>
+
+static void print_overview(void)
 {
-    fputs(
-        "Usage: echoprobe [ping] HOST [PORT]   round trips, as ping shows them\n"
-        "       echoprobe load HOST [PORT]     throughput, latency, connection rate\n"
-        "       echoprobe idle HOST [PORT]     the longest silence that the path allows\n"
-        "       echoprobe spread HOST [PORT]   which instances answer behind a balancer\n"
-        "Test an echo server (RFC 862), and compare every byte. PORT is 8007 unless given.\n"
-        "\n"
-        "      --tls               use TLS, verified; the next five flags imply it\n"
-        "      --ca FILE           trust these certificates, not the system's\n"
-        "      --cert FILE         present this client certificate\n"
-        "      --key FILE          its key, unless that is in the same file\n"
-        "      --sni NAME          send and verify this name, not HOST\n"
-        "      --insecure          do not verify the server\n"
-        "      --udp               use UDP\n"
-        "  -4, -6                  use only IPv4, or only IPv6\n"
-        "      --greeting          expect one line before the echo\n"
-        "      --source ADDRESS    connect from this address\n"
-        "      --proxy-protocol[=2]  send a PROXY header, of version 1 unless told\n"
-        "  -c, --count N           stop after N messages (spread: 100)\n"
-        "  -i, --interval SECONDS  between messages on a connection (ping: 1)\n"
-        "  -s, --size BYTES        of a message (64; TCP streams: 65536)\n"
-        "  -C, --connections N     at once (load: 16; idle: 64; spread: 1)\n"
-        "  -d, --duration SECONDS  stop after this long (load: 10)\n"
-        "      --timeout SECONDS   for opening, and for each echo (5)\n"
-        "      --json              print one JSON object, and nothing else\n"
-        "ping:\n"
-        "      --max-loss PERCENT  succeed with up to this share lost or late (0)\n"
-        "load:\n"
-        "      --mode MODE         ping (default), stream or connect\n"
-        "      --rate N            messages a second in all; latency counts from when each is due\n"
-        "      --threads N         (1)\n"
-        "idle:\n"
-        "      --max SECONDS       the longest silence to try (600)\n"
-        "      --resolution SECONDS  (1)\n"
-        "\n"
-        "Exit status: 0 all came back, 1 lost, late or altered bytes, 2 could not connect,\n"
-        "64 bad usage.\n",
-        file);
+    puts("Usage: echoprobe [COMMAND] [FLAG]... HOST [PORT]\n"
+         "Test a path against an echo server (RFC 862), and compare every byte.\n"
+         "COMMAND is ping and PORT is 8007, unless given.\n");
+    for (size_t i = 0; commands[i]; i++)
+        printf("  %-8s%s\n", commands[i]->name, commands[i]->summary);
+    puts("\nEvery command takes --tls, --udp, --dtls, --greeting and --json, among others.\n"
+         "echoprobe COMMAND --help lists its flags, with an example.\n"
+         "\n"
+         "Exit status: 0 the path is well, 1 it is not or echoprobe cannot tell,\n"
+         "2 could not connect, 64 bad usage.");
+}
+
+static void print_flag(const struct flag *flag, const char *help, const char *initial)
+{
+    char name[64];
+    snprintf(name, sizeof name, "--%s %s", flag->name, flag->argument ? flag->argument : "");
+    if (flag->letter)
+        printf("  -%c, ", flag->letter);
+    else
+        printf("      ");
+    printf("%-23s%s", name, help);
+    if (initial)
+        printf(" (%s)", initial);
+    putchar('\n');
+}
+
+void help_print(const struct command *command)
+{
+    if (!command) {
+        print_overview();
+        return;
+    }
+    printf("Usage: echoprobe %s [FLAG]... HOST %s\n%s.\n\n", command->name,
+           command->takes_port_list ? "PORTS" : "[PORT]", command->summary);
+    for (const struct flag_use *use = command->flags; use->name; use++)
+        print_flag(flag_named(use->name), use->help, use->initial);
+    puts("\nFor every command:");
+    for (const struct flag *flag = flags; flag->name; flag++)
+        if (flag->help)
+            print_flag(flag, flag->help, NULL);
+    printf("\nExample: echoprobe %s %s\n", command->name, command->example);
 }

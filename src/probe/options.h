@@ -1,52 +1,63 @@
-/* echoprobe's command line. */
+/* What the command line asks of echoprobe. */
 #pragma once
 
 #include "base/clock.h"
-#include "base/error.h"
+#include "base/ports.h"
 
-#include <stdio.h>
+/* The value of a number or a choice that neither a flag nor the command's default has set. */
+enum { UNSET = -1 };
 
-enum command { COMMAND_PING, COMMAND_LOAD, COMMAND_IDLE, COMMAND_SPREAD, COMMAND_COUNT };
 enum mode { MODE_PING, MODE_STREAM, MODE_CONNECT };
+enum direction { DIRECTION_BOTH, DIRECTION_UP, DIRECTION_DOWN };
 
-extern const char *const command_names[];
-extern const char *const mode_names[];
+enum { HOST_SIZE = 256, DATAGRAM_MAX = 65507 };
 
+/* Each member is named after its flag. */
 struct probe_options {
-    bool wants_help;
-    bool wants_version;
-    enum command command;
-    const char *host;
-    long port;
+    bool help;
+    bool version;
+    char host[HOST_SIZE];
+    struct ports ports; /* Only the command `ports` has more than one. */
 
-    bool tls;
+    bool tls; /* also with DTLS */
+    bool udp; /* also with DTLS */
+    bool dtls;
     const char *ca;
     const char *cert;
     const char *key;
     const char *sni;
     bool insecure;
-    bool udp;
-    bool only_ipv4;
-    bool only_ipv6;
+    const char *psk_file;
+    const char *alpn;
+    int tls_version; /* enum tls_version, or UNSET */
+    bool ipv4;
+    bool ipv6;
     bool greeting;
     const char *source;
-    long proxy_version; /* 0: no header */
+    long proxy_protocol; /* the header's version; 0: no header */
+    nanos timeout;
+    bool json;
+    bool json_lines;
 
     long count;     /* 0: no limit */
     nanos interval; /* 0: no pause */
     long size;
     long connections;
     nanos duration; /* 0: no limit */
-    nanos timeout;
-    bool json;
-
-    double max_loss;
-    enum mode mode;
+    int mode;       /* enum mode, or UNSET until the command has settled it */
+    int direction;  /* enum direction */
     double rate;
+    double ramp;
+    long window;
     long threads;
     nanos max;
     nanos resolution;
-};
+    const char *only;
+    const char *skip;
 
-bool probe_options_parse(struct probe_options *, int argc, char **argv, struct error *);
-void probe_print_help(FILE *);
+    /* Each threshold may be UNSET. */
+    double max_loss;
+    double max_p99;
+    double min_rate;
+    nanos max_outage;
+};

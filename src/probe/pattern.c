@@ -1,7 +1,6 @@
 #include "probe/pattern.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 void pattern_init(struct pattern *pattern)
 {
@@ -14,14 +13,4 @@ void pattern_init(struct pattern *pattern)
                (bytes[i] == bytes[i - 1] || (i == PATTERN_PERIOD - 1 && bytes[i] == *bytes)));
     for (size_t i = PATTERN_PERIOD; i < sizeof pattern->bytes; i++)
         bytes[i] = bytes[i - PATTERN_PERIOD];
-}
-
-size_t first_difference(const char *a, const char *b, size_t size)
-{
-    if (memcmp(a, b, size) == 0)
-        return size;
-    size_t i = 0;
-    while (a[i] == b[i])
-        i++;
-    return i;
 }

@@ -19,6 +19,3 @@ static inline const char *pattern_at(const struct pattern *pattern, uint64_t off
 {
     return pattern->bytes + offset % PATTERN_PERIOD;
 }
-
-/* The index of the first byte that differs, or size. */
-size_t first_difference(const char *a, const char *b, size_t size);

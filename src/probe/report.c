@@ -1,141 +1,164 @@
 #include "probe/report.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { BAR_WIDTH = 40 };
+#define PROGRESS_INTERVAL (500 * MILLISECOND)
+#define CLEAR_TO_END "\033[K"
+#define PRECISION JSON_REAL_PRECISION(10)
 
-void report_say(const struct report *report, const char *format, ...)
+static bool is_text(const struct run *run)
 {
-    if (report->is_json)
+    return !run->options->json && !run->options->json_lines;
+}
+
+void report_set(struct run *run, const char *key, json_t *value)
+{
+    json_object_set_new(run->result, key, value);
+}
+
+void report_text(struct run *run, const char *key, const char *text)
+{
+    report_set(run, key, json_string(text));
+}
+
+void report_count(struct run *run, const char *key, uint64_t count)
+{
+    report_set(run, key, json_integer((json_int_t)count));
+}
+
+void report_number(struct run *run, const char *key, double number)
+{
+    report_set(run, key, json_real(number));
+}
+
+void report_progress(struct run *run, const char *format, ...)
+{
+    nanos now = clock_now();
+    if (now - run->progress_shown_at < PROGRESS_INTERVAL)
         return;
+    run->progress_shown_at = now;
+    if (!is_text(run) || !isatty(STDERR_FILENO))
+        return;
+    char line[80];
     va_list arguments;
     va_start(arguments, format);
-    vprintf(format, arguments);
+    vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    fprintf(stderr, "\r%s" CLEAR_TO_END, line);
+}
+
+static void clear_progress(const struct run *run)
+{
+    if (run->progress_shown_at && is_text(run) && isatty(STDERR_FILENO))
+        fputs("\r" CLEAR_TO_END, stderr);
+}
+
+static void print_json_line(const char *name, json_t *members)
+{
+    json_t *line = json_pack("{ss}", "event", name);
+    json_object_update(line, members);
+    json_dumpf(line, stdout, PRECISION);
+    putchar('\n');
+    json_decref(line);
+}
+
+void report_event(struct run *run, const char *name, json_t *event)
+{
+    clear_progress(run);
+    if (run->options->json_lines)
+        print_json_line(name, event);
+    else if (is_text(run) && run->print_event)
+        run->print_event(name, event, run->result);
     if (fflush(stdout) != 0)
-        *report->is_interrupted = true;
+        *run->is_interrupted = true;
 }
 
-void report_set(struct report *report, const char *key, json_t *value)
+void report_note(struct run *run, const char *limit, const char *format, ...)
 {
-    json_object_set_new(report->figures, key, value);
+    if (!json_object_get(run->result, "notes"))
+        report_set(run, "notes", json_array());
+    va_list arguments;
+    va_start(arguments, format);
+    json_array_append_new(
+        json_object_get(run->result, "notes"),
+        json_pack("{ssso}", "limit", limit, "message", json_vsprintf(format, arguments)));
+    va_end(arguments);
 }
 
-void report_count(struct report *report, const char *key, uint64_t count)
+void report_pause(struct run *run, nanos paused)
 {
-    report_set(report, key, json_integer((json_int_t)count));
+    if (paused > 0)
+        report_note(run, "pause",
+                    "echoprobe itself fell behind: it did not run for %.1f s, and cannot tell what "
+                    "the path did meanwhile",
+                    clock_seconds(paused));
 }
 
-void report_number(struct report *report, const char *key, double number)
+void report_threshold(struct run *run, const char *format, ...)
 {
-    report_set(report, key, json_real(number));
+    char text[sizeof run->problem.text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (run->problem.kind == PROBLEM_NONE)
+        problem_set(&run->problem, PROBLEM_THRESHOLD, "%s", text);
+    else
+        problem_append(&run->problem, "; %s", text);
 }
 
-double milliseconds(double nanoseconds)
+static json_t *describe(const struct problem *problem)
 {
-    return nanoseconds / MILLISECOND;
+    if (problem->kind == PROBLEM_NONE)
+        return json_null();
+    return json_pack("{ssso*so*}", "kind", problem_name(problem->kind), "message",
+                     json_string(problem->text), "offset_bytes",
+                     problem->has_offset ? json_integer((json_int_t)problem->offset) : NULL);
 }
 
-void report_times(struct report *report, const char *title, const char *key,
-                  const struct histogram *times)
+static void print_text(const struct run *run, void (*print_summary)(const json_t *))
 {
-    if (times->count == 0)
+    if (!run->has_summary)
         return;
-    const struct {
-        const char *label;
-        const char *key;
-        double time;
-    } figures[] = {
-        { "min", "min", (double)times->min },
-        { "avg", "avg", histogram_mean(times) },
-        { "p50", "p50", (double)histogram_percentile(times, 50) },
-        { "p90", "p90", (double)histogram_percentile(times, 90) },
-        { "p99", "p99", (double)histogram_percentile(times, 99) },
-        { "p99.9", "p99_9", (double)histogram_percentile(times, 99.9) },
-        { "max", "max", (double)times->max },
-    };
-    json_t *object = json_object();
-    report_say(report, "%-11s", title);
-    for (size_t i = 0; i < COUNT_OF(figures); i++) {
-        report_say(report, " %s %.3f", figures[i].label, milliseconds(figures[i].time));
-        json_object_set_new(object, figures[i].key, json_real(milliseconds(figures[i].time)));
+    print_summary(run->result);
+    const json_t *notes = json_object_get(run->result, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        printf("note: %s\n", text_at(json_array_get(notes, i), "message"));
+}
+
+int report_finish(struct run *run, void (*print_summary)(const json_t *))
+{
+    struct problem *problem = &run->problem;
+    if (problem->hint && !run->target->has_echoed)
+        problem_append(problem, "; %s", problem->hint);
+    report_set(run, "ok", json_boolean(problem->kind == PROBLEM_NONE));
+    report_set(run, "error", describe(problem));
+    clear_progress(run);
+    if (is_text(run)) {
+        print_text(run, print_summary);
+    } else if (run->options->json_lines) {
+        print_json_line("summary", run->result);
+    } else {
+        json_dumpf(run->result, stdout, JSON_INDENT(2) | PRECISION);
+        putchar('\n');
     }
-    report_say(report, " ms\n");
-    report_set(report, key, object);
-}
-
-/* 1, 2, 5, 10, 20 and so on, in microseconds. */
-static nanos bound_of(int row)
-{
-    nanos bound = (nanos[]){ 1, 2, 5 }[row % 3] * MICROSECOND;
-    for (; row >= 3; row -= 3)
-        bound *= 10;
-    return bound;
-}
-
-void report_histogram(struct report *report, const struct histogram *times)
-{
-    json_t *rows = json_array();
-    uint64_t counted = 0;
-    for (int row = 0; counted < times->count; row++) {
-        uint64_t count = histogram_count_below(times, bound_of(row)) - counted;
-        counted += count;
-        if (counted == 0)
-            continue;
-        double bound = milliseconds((double)bound_of(row));
-        int width = (int)((count * BAR_WIDTH + times->count - 1) / times->count);
-        report_say(report, "  < %9.3f ms %10" PRIu64 " %.*s\n", bound, count, width,
-                   "########################################");
-        json_array_append_new(rows,
-                              json_pack("{sfsI}", "below_ms", bound, "count", (json_int_t)count));
-    }
-    report_set(report, "histogram", rows);
-}
-
-static void explain_loss(struct problem *problem, const struct totals *totals,
-                         const struct probe_options *options)
-{
-    char detail[64] = "a server may limit the rate, as echod's udp_rate does";
-    if (!options->udp)
-        snprintf(detail, sizeof detail, "the echo stalled at offset %" PRIu64, totals->stalled_at);
-    problem_set(problem, PROBLEM_SILENCE,
-                "%" PRIu64 " of %" PRIu64 " messages timed out after %g s; %s",
-                totals->lost + totals->late, totals->sent, clock_seconds(options->timeout), detail);
-    if (!options->udp)
-        problem_place(problem, totals->stalled_at);
-}
-
-int report_totals(struct report *report, const struct totals *totals,
-                  const struct probe_options *options)
-{
-    uint64_t missed = totals->lost + totals->late;
-    double loss = totals->sent ? 100.0 * (double)missed / (double)totals->sent : 0;
-    report_say(report,
-               "%" PRIu64 " sent, %" PRIu64 " received, %" PRIu64 " lost, %" PRIu64
-               " late, %" PRIu64 " repeated, %.4g%% loss, time %.3f s\n",
-               totals->sent, totals->returned, totals->lost, totals->late, totals->repeated, loss,
-               clock_seconds(totals->elapsed));
-    report_count(report, "sent", totals->sent);
-    report_count(report, "received", totals->returned);
-    report_count(report, "lost", totals->lost);
-    report_count(report, "late", totals->late);
-    report_count(report, "repeated", totals->repeated);
-    report_number(report, "loss_percent", loss);
-    report_number(report, "elapsed_seconds", clock_seconds(totals->elapsed));
-
-    report->problem = totals->problem;
-    if (report->problem.kind == PROBLEM_NONE && loss > options->max_loss)
-        explain_loss(&report->problem, totals, options);
-    if (report->problem.kind == PROBLEM_NONE && totals->sent == 0)
-        problem_set(&report->problem, totals->opened ? PROBLEM_SILENCE : PROBLEM_CONNECT,
-                    "stopped before %s",
-                    totals->opened ? "any echo came back" : "a connection was open");
-    if (report->problem.kind == PROBLEM_NONE && totals->repeated > 0)
-        problem_set(&report->problem, PROBLEM_BROKEN, "%" PRIu64 " datagrams came back twice",
-                    totals->repeated);
-    if (report->problem.kind == PROBLEM_NONE)
+    json_decref(run->result);
+    if (problem->kind == PROBLEM_NONE)
         return EXIT_SUCCESS;
-    return problem_is_in_opening(&report->problem) ? EXIT_NO_CONNECTION : EXIT_BAD_ECHO;
+    fflush(stdout);
+    fprintf(stderr, "echoprobe: %s\n", problem->text);
+    return problem_is_in_opening(problem) ? EXIT_NO_CONNECTION : EXIT_BAD_ECHO;
+}
+
+const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+double number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
 }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "base/address.h"
-#include "probe/options.h"
+#include "probe/client_tls.h"
 #include "probe/pattern.h"
 #include "probe/problem.h"
 
-#include <openssl/types.h>
 #include <stdatomic.h>
 
 enum { TARGET_ADDRESSES_MAX = 8 };
@@ -15,11 +14,13 @@ struct target {
     const struct probe_options *options;
     struct address addresses[TARGET_ADDRESSES_MAX];
     size_t address_count;
-    atomic_size_t preferred; /* the address that answered last */
+    uint16_t port;
+    atomic_size_t preferred; /* the index of the address that answered last */
     atomic_uint_fast64_t connections_made;
-    atomic_bool has_wrong_byte; /* ends the run in every thread */
+    atomic_bool has_echoed;     /* so no flag for the transport can be missing */
+    atomic_bool has_wrong_byte; /* This ends the run in every thread. */
     struct address source;
-    SSL_CTX *tls;
+    struct client_tls tls;
     struct pattern pattern;
 };
 
@@ -27,10 +28,11 @@ struct target {
 struct target *target_new(const struct probe_options *, struct error *);
 void target_free(struct target *);
 
+/* For UDP or a list of ports it keeps one address, and prefers IPv4. */
 bool target_resolve(struct target *, struct problem *);
 
-/* A client session that will verify the right name. NULL without memory. */
-SSL *target_new_session(const struct target *, int fd);
+/* Refuses a run whose threads and connections would exceed the limit on descriptors. */
+bool target_check_descriptors(long threads, long connections, struct problem *);
 
-/* "tcp", "tls" or "udp". */
+/* "tcp", "tls", "udp" or "dtls". */
 const char *target_transport(const struct target *);

@@ -3,76 +3,34 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-#define DIGITS "0123456789"
-
-enum { DIGITS_SIZE = 64 };
-
-/* Also what a word processor or a web page puts in their place. */
-static const char *const spaces[] = { " ", "\t", "\xc2\xa0", NULL };
-static const char *const dashes[] = {
-    "-", "\xe2\x80\x91", "\xe2\x80\x93", "\xe2\x80\x94", "\xe2\x88\x92", NULL
-};
-
-static bool skip_one_of(const char **text, const char *const *choices)
-{
-    for (; *choices; choices++) {
-        if (strncmp(*text, *choices, strlen(*choices)) == 0) {
-            *text += strlen(*choices);
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Takes digits and the spaces around them. False: there are no digits. */
-static bool take_digits(const char **text, char digits[static DIGITS_SIZE])
-{
-    while (skip_one_of(text, spaces))
-        continue;
-    size_t length = strspn(*text, DIGITS);
-    snprintf(digits, DIGITS_SIZE, "%.*s", (int)length, *text);
-    *text += length;
-    while (skip_one_of(text, spaces))
-        continue;
-    return length > 0;
-}
+#include <sys/param.h>
 
 static bool read_range(const struct reading *reading, const char *item, bool is_alone,
                        struct port_range *range)
 {
-    const char *rest = item;
-    char first_digits[DIGITS_SIZE];
-    char last_digits[DIGITS_SIZE];
-    bool has_first = take_digits(&rest, first_digits);
-    bool is_span = has_first && skip_one_of(&rest, dashes);
+    const struct port_range_text text = port_range_split(item);
     long first;
     long last;
     if (strchr(item, ','))
         return kind_refuse(reading, item,
                            "between brackets, give each port or range its own quotes");
-    if (!is_alone && has_first && strtol(first_digits, NULL, 10) > UINT16_MAX)
-        return kind_refuse(reading, item, "use ports from 1 to 65535");
-    if (!is_span) {
-        if (has_first && *rest && strpbrk(rest, DIGITS) && strspn(rest, ".") != 1)
-            return kind_refuse(reading, item,
-                               "write a range as \"9000-9010\", and a list as \"7, 8007\"");
-        if (!kind_integer.read(reading, has_first && !*rest ? first_digits : item, &first))
-            return false;
-        last = first;
-    } else if (!take_digits(&rest, last_digits) || *rest) {
+    if (text.is_span && (!*text.last || *text.rest))
         return kind_refuse(reading, item, "write a range with both its ends, as \"9000-9010\"");
-    } else if (strtol(first_digits, NULL, 10) > UINT16_MAX ||
-               strtol(last_digits, NULL, 10) > UINT16_MAX) {
+    if ((text.is_span || !is_alone) &&
+        MAX(strtol(text.first, NULL, 10), strtol(text.last, NULL, 10)) > UINT16_MAX)
         return kind_refuse(reading, item, "use ports from 1 to 65535");
-    } else if (!kind_integer.read(reading, first_digits, &first) ||
-               !kind_integer.read(reading, last_digits, &last)) {
+    if (*text.first && strpbrk(text.rest, "0123456789") && strspn(text.rest, ".") != 1)
+        return kind_refuse(reading, item,
+                           "write a range as \"9000-9010\", and a list as \"7, 8007\"");
+    if (!kind_integer.read(reading, *text.first && !*text.rest ? text.first : item, &first))
         return false;
-    }
+    last = first;
+    if (text.is_span && !kind_integer.read(reading, text.last, &last))
+        return false;
 
     if (first > last)
         return kind_refuse(reading, item, "put the lower port first: \"%ld-%ld\"", last, first);
-    if (first == 0 && (is_span || !is_alone))
+    if (first == 0 && (text.is_span || !is_alone))
         return kind_refuse(
             reading, item,
             "0 asks for any free port, and must stand alone; in a list or a range, use 1 to 65535");

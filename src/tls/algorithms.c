@@ -18,10 +18,6 @@
     "kPSK+AESGCM+AES128:kPSK+AESGCM:kPSK+AESCCM+AES128:kPSK+AESCCM:kPSK+CHACHA20:"                 \
     "kECDHEPSK+CHACHA20:kDHEPSK+AESGCM:kDHEPSK+AESCCM:kDHEPSK+CHACHA20:kPSK+AES:kECDHEPSK+AES:"    \
     "kDHEPSK+AES"
-/* SHA-256 comes first, since a key is tied to that hash unless it says otherwise. */
-#define PSK_SUITES                                                                                 \
-    "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_CCM_SHA256:"                  \
-    "TLS_AES_128_CCM_8_SHA256:TLS_AES_256_GCM_SHA384"
 
 enum { CCM8_KEY_BITS = 128 };
 
@@ -39,6 +35,13 @@ static int judge_strength(const SSL *session, const SSL_CTX *context, int operat
     return standard_judge(session, context, operation, bits, nid, other, argument);
 }
 
+void algorithms_allow_ccm8(SSL_CTX *context)
+{
+    if (!standard_judge)
+        standard_judge = SSL_CTX_get_security_callback(context);
+    SSL_CTX_set_security_callback(context, judge_strength);
+}
+
 static void use_versions(const struct tls_builder *builder)
 {
     const struct tls_options *options = builder->options;
@@ -51,9 +54,6 @@ static void use_versions(const struct tls_builder *builder)
     /* The old versions sign with SHA-1, which every higher level forbids. */
     if (options->ssl_min_version < TLS_1_2)
         SSL_CTX_set_security_level(context, 0);
-    if (!standard_judge)
-        standard_judge = SSL_CTX_get_security_callback(context);
-    SSL_CTX_set_security_callback(context, judge_strength);
 }
 
 /* The versions before 1.2 have none of the default ciphers; @SECLEVEL=0 asks for weak ones. */
@@ -108,7 +108,7 @@ static bool use_suites(struct tls_builder *builder)
 {
     const char *suites = builder->options->ssl_ciphersuites;
     if (!suites)
-        suites = builder->options->ssl_psk_file ? PSK_SUITES : DEFAULT_SUITES;
+        suites = builder->options->ssl_psk_file ? TLS_ALL_SUITES : DEFAULT_SUITES;
     builder->culprit = "ssl_ciphersuites";
     return SSL_CTX_set_ciphersuites(builder->context, suites) ||
            fail_tls(builder->error,
@@ -146,6 +146,7 @@ bool algorithms_use(struct tls_builder *builder)
 {
     const struct tls_options *options = builder->options;
     use_versions(builder);
+    algorithms_allow_ccm8(builder->context);
     SSL_CTX_set_dh_auto(builder->context, 1);
     SSL_CTX_set_options(builder->context, SSL_OP_CIPHER_SERVER_PREFERENCE);
     /* A client that lists ChaCha20 first probably has no AES in hardware. With keys, that must not

@@ -3,5 +3,14 @@
 
 #include "tls/builder.h"
 
+/* Every suite of TLS 1.3. SHA-256 comes first, since a pre-shared key is tied to that hash unless
+ * it says otherwise. */
+#define TLS_ALL_SUITES                                                                             \
+    "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_CCM_SHA256:"                  \
+    "TLS_AES_128_CCM_8_SHA256:TLS_AES_256_GCM_SHA384"
+
+/* Lets the context use a CCM8 cipher that its list names, at any security level. */
+void algorithms_allow_ccm8(SSL_CTX *);
+
 /* Before the certificates, since @SECLEVEL decides which keys may load. */
 bool algorithms_use(struct tls_builder *);

@@ -1,60 +1,16 @@
 #include "tls/client_auth.h"
 
-#include "base/log.h"
 #include "tls/evidence.h"
-#include "tls/files/bundle.h"
+#include "tls/files/authorities.h"
 #include "tls/issuing/keyring.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <limits.h>
+#include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #define SETTING "ssl_client_ca"
 
 /* The list of authorities is optional, and many devices take no message beyond one record. */
 enum { NAMES_SIZE_MAX = 15 * 1024 };
-
-static int count_items(const struct bundle *bundle)
-{
-    return (bundle->certificates ? sk_X509_num(bundle->certificates) : 0) +
-           (bundle->crls ? sk_X509_CRL_num(bundle->crls) : 0);
-}
-
-static bool read_member(struct tls_builder *builder, struct bundle *bundle, const char *name)
-{
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", builder->options->ssl_client_ca, name);
-    struct stat status;
-    if (*name == '.' || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
-        return true;
-    int count = count_items(bundle);
-    if (!bundle_read(bundle, SETTING, path, ITEM_CERTIFICATE | ITEM_CRL, builder->error))
-        return false;
-    if (count_items(bundle) == count && !builder->is_quiet)
-        log_warning("file holds no certificate", field_text("file", path));
-    return true;
-}
-
-static bool read_file_or_directory(struct tls_builder *builder, struct bundle *bundle)
-{
-    const char *path = builder->options->ssl_client_ca;
-    struct dirent **members;
-    int count = scandir(path, &members, NULL, alphasort);
-    if (count < 0 && errno == ENOTDIR)
-        return bundle_read(bundle, SETTING, path, ITEM_CERTIFICATE | ITEM_CRL, builder->error);
-    if (count < 0)
-        return fail_errno(builder->error, "cannot read " SETTING " %s", path);
-    bool is_read = true;
-    for (int i = 0; i < count; i++) {
-        is_read = is_read && read_member(builder, bundle, members[i]->d_name);
-        free(members[i]);
-    }
-    free(members);
-    return is_read;
-}
 
 static bool is_named(const SSL_CTX *context, const X509 *certificate)
 {
@@ -81,6 +37,41 @@ static bool name_authorities(SSL_CTX *context, const STACK_OF(X509) * certificat
     return true;
 }
 
+/* A CRL refuses those whom it lists. A missing or an old one locks nobody else out. */
+static int refuse_only_revoked(int is_good, X509_STORE_CTX *store)
+{
+    return is_good || X509_STORE_CTX_get_error(store) != X509_V_ERR_CERT_REVOKED;
+}
+
+static int check_revocation(X509_STORE_CTX *first)
+{
+    X509_STORE_CTX *again = X509_STORE_CTX_new();
+    int problem = X509_V_ERR_OUT_OF_MEM;
+    if (again && X509_STORE_CTX_init(again, X509_STORE_CTX_get0_store(first),
+                                     X509_STORE_CTX_get0_cert(first),
+                                     X509_STORE_CTX_get0_untrusted(first))) {
+        X509_STORE_CTX_set_flags(again, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
+        X509_STORE_CTX_set_verify_cb(again, refuse_only_revoked);
+        problem = X509_verify_cert(again) > 0 ? X509_V_OK : X509_STORE_CTX_get_error(again);
+    }
+    X509_STORE_CTX_free(again);
+    ERR_clear_error();
+    return problem;
+}
+
+/* The first pass ends at any trusted certificate. The second goes on toward the root, whose CRL may
+ * list an intermediate that is trusted too. */
+static int verify_with_crls(X509_STORE_CTX *store, void *unused)
+{
+    if (X509_verify_cert(store) <= 0)
+        return 0;
+    int problem = check_revocation(store);
+    if (problem == X509_V_OK)
+        return 1;
+    X509_STORE_CTX_set_error(store, problem);
+    return X509_STORE_CTX_get_verify_cb(store)(0, store);
+}
+
 static bool trust(SSL_CTX *context, const struct bundle *bundle)
 {
     X509_STORE *store = SSL_CTX_get_cert_store(context);
@@ -91,10 +82,9 @@ static bool trust(SSL_CTX *context, const struct bundle *bundle)
         if (!X509_STORE_add_crl(store, sk_X509_CRL_value(bundle->crls, i)))
             return false;
     /* Each certificate is trusted, also one that is not a root. */
-    X509_VERIFY_PARAM_set_flags(
-        SSL_CTX_get0_param(context),
-        X509_V_FLAG_PARTIAL_CHAIN |
-            (bundle->crls ? X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL : 0));
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+    if (bundle->crls)
+        SSL_CTX_set_cert_verify_callback(context, verify_with_crls, NULL);
     return name_authorities(context, bundle->certificates);
 }
 
@@ -103,7 +93,8 @@ static bool use_client_ca(struct tls_builder *builder)
     struct bundle bundle = { 0 };
     builder->culprit = SETTING;
     bool is_used =
-        read_file_or_directory(builder, &bundle) &&
+        bundle_read_authorities(&bundle, SETTING, builder->options->ssl_client_ca,
+                                builder->is_quiet, builder->error) &&
         bundle_has_certificate(&bundle, SETTING, builder->options->ssl_client_ca, builder->error) &&
         (trust(builder->context, &bundle) || fail_memory(builder->error));
     bundle_clear(&bundle);
@@ -122,19 +113,11 @@ static bool use_test_authority(struct tls_builder *builder)
     return is_used;
 }
 
-/* A CRL refuses those whom it lists. A missing or an old one locks nobody else out. */
 static int verify(int is_good, X509_STORE_CTX *store)
 {
-    int problem = X509_STORE_CTX_get_error(store);
-    if (is_good)
-        return 1;
-    if (problem == X509_V_ERR_UNABLE_TO_GET_CRL || problem == X509_V_ERR_CRL_HAS_EXPIRED ||
-        problem == X509_V_ERR_CRL_NOT_YET_VALID) {
-        X509_STORE_CTX_set_error(store, X509_V_OK);
-        return 1;
-    }
-    tls_evidence_note_refusal(store);
-    return 0;
+    if (!is_good)
+        tls_evidence_note_refusal(store);
+    return is_good;
 }
 
 static int take_any(int is_good, X509_STORE_CTX *store)

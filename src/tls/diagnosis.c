@@ -91,6 +91,8 @@ static const char *explain(SSL *session, const struct tls_evidence *evidence)
         return "unknown PSK identity";
     if (evidence->psk == PSK_KNOWN && (is_garbled || reason == SSL_R_BINDER_DOES_NOT_VERIFY))
         return "wrong pre-shared key";
+    if (evidence->psk == PSK_KNOWN && reason == SSL_R_BAD_EXTENSION)
+        return "the pre-shared key is for another hash than the suite's; use a SHA256 suite";
     if (reason == SSL_R_NO_SUITABLE_KEY_SHARE)
         return tls_no_shared_groups;
     if (reason == SSL_R_NO_SUITABLE_SIGNATURE_ALGORITHM ||

@@ -1,7 +1,7 @@
 #include "tls/psk.h"
 
+#include "base/fields.h"
 #include "tls/evidence.h"
-#include "tls/files/file.h"
 
 #include <openssl/ssl.h>
 #include <string.h>
@@ -64,6 +64,21 @@ static size_t read_length(const unsigned char *bytes)
     return (size_t)bytes[0] << 8 | bytes[1];
 }
 
+/* A key is tied to SHA-256 unless it says otherwise, and the suite must have the same hash. */
+static void put_sha256_first(SSL *session)
+{
+    const STACK_OF(SSL_CIPHER) *ciphers = SSL_get_ciphers(session);
+    struct line suites = { 0 };
+    for (int is_sha256 = 1; is_sha256 >= 0; is_sha256--) {
+        for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); i++) {
+            const char *name = SSL_CIPHER_get_name(sk_SSL_CIPHER_value(ciphers, i));
+            if (strncmp(name, "TLS_", 4) == 0 && (strstr(name, "SHA256") != NULL) == is_sha256)
+                line_printf(&suites, "%s%s", suites.size ? ":" : "", name);
+        }
+    }
+    SSL_set_ciphersuites(session, suites.bytes);
+}
+
 /* OpenSSL would go on with the certificate, and a device would seem to work with a key that is
  * unknown. An old ticket must do just that. The age tells them apart: a key has none. */
 bool psk_check_hello(SSL *session)
@@ -81,8 +96,12 @@ bool psk_check_hello(SSL *session)
     for (const unsigned char *at = list + 2; end - at >= 2;) {
         const unsigned char *identity = at + 2;
         size_t length = read_length(at);
-        if (length + sizeof no_age > (size_t)(end - identity) || find(session, identity, length))
+        if (length + sizeof no_age > (size_t)(end - identity))
             return true;
+        if (find(session, identity, length)) {
+            put_sha256_first(session);
+            return true;
+        }
         if (!unknown && memcmp(identity + length, no_age, sizeof no_age) == 0)
             unknown = at;
         at = identity + length + sizeof no_age;
@@ -111,14 +130,27 @@ bool psk_use(struct tls_builder *builder)
         table_index = SSL_CTX_get_ex_new_index(0, NULL, NULL, NULL, free_table);
     if (table_index < 0)
         return fail_memory(builder->error);
-    struct tls_file file = { .setting = "ssl_psk_file", .path = builder->options->ssl_psk_file };
-    if (!file.path)
+    if (!builder->options->ssl_psk_file)
         return true;
-    builder->culprit = file.setting;
+    builder->culprit = "ssl_psk_file";
     struct psk_table *table =
-        tls_file_read(&file, builder->error)
-            ? psk_table_parse(file.bytes, file.size, file.path, builder->error)
-            : NULL;
-    tls_file_clear(&file);
+        psk_table_read(builder->culprit, builder->options->ssl_psk_file, builder->error);
     return table && attach(builder->context, table, builder->error);
+}
+
+static unsigned give_own_key(SSL *client, const char *hint, char *identity, unsigned identity_room,
+                             unsigned char *key, unsigned key_room)
+{
+    const struct psk *psk = SSL_get_app_data(client);
+    if (strlen(psk->identity) > identity_room || psk->key_size > key_room)
+        return 0;
+    stpcpy(identity, psk->identity);
+    memcpy(key, psk->key, psk->key_size);
+    return (unsigned)psk->key_size;
+}
+
+bool psk_offer(SSL *client, const struct psk *psk)
+{
+    SSL_set_psk_client_callback(client, give_own_key);
+    return SSL_set_app_data(client, (void *)psk);
 }

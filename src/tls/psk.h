@@ -12,3 +12,6 @@ const struct psk_table *psk_table_of(const SSL_CTX *);
 
 /* During the ClientHello callback. False: the client names only keys that the table lacks. */
 bool psk_check_hello(SSL *);
+
+/* For a client's session, which must not outlive the key. It takes the session's app data. */
+bool psk_offer(SSL *, const struct psk *);

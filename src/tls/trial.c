@@ -1,6 +1,7 @@
 #include "tls/trial.h"
 
 #include "base/log.h"
+#include "tls/algorithms.h"
 #include "tls/diagnosis.h"
 #include "tls/dtls.h"
 #include "tls/facts.h"
@@ -10,10 +11,6 @@
 #include <openssl/ssl.h>
 #include <string.h>
 #include <sys/param.h>
-
-#define ALL_SUITES                                                                                 \
-    "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256:"                  \
-    "TLS_AES_128_CCM_SHA256:TLS_AES_128_CCM_8_SHA256"
 
 enum { FLIGHTS_MAX = 4, CURVE_SIZE = 64 };
 
@@ -95,15 +92,6 @@ static bool shakes_hands(struct trial *trial, SSL *session)
     return !trial->lacks_memory && !trial->failure;
 }
 
-static unsigned give_key(SSL *client, const char *hint, char *identity, unsigned identity_room,
-                         unsigned char *key, unsigned key_room)
-{
-    const struct psk *psk = SSL_get_app_data(client);
-    snprintf(identity, identity_room + 1, "%s", psk->identity);
-    memcpy(key, psk->key, MIN(psk->key_size, key_room));
-    return (unsigned)psk->key_size;
-}
-
 /* OpenSSL has no word for all groups. Those of the listener, and its curve, are all that count. */
 static void offer_groups(const struct trial *trial, SSL *client)
 {
@@ -129,12 +117,12 @@ static SSL *new_client_with_everything(const struct trial *trial, enum tls_versi
     SSL_set_max_proto_version(client,
                               SSL_is_dtls(client) ? DTLS1_2_VERSION : TLS1_VERSION + (int)version);
     SSL_set_cipher_list(client, "ALL:COMPLEMENTOFALL");
-    SSL_set_ciphersuites(client, ALL_SUITES);
+    SSL_set_ciphersuites(client, TLS_ALL_SUITES);
     SSL_set_max_cert_list(client, MEBIBYTE);
     offer_groups(trial, client);
     const struct psk_table *table = psk_table_of(trial->builder->context);
-    if (table && SSL_set_app_data(client, table->keys))
-        SSL_set_psk_client_callback(client, give_key);
+    if (table)
+        psk_offer(client, table->keys);
     return client;
 }
 
@@ -176,12 +164,13 @@ static bool refuse(const struct trial *trial)
                     "(%s) can serve; change one of them",
                     options->ssl_signature_algorithms, key);
     }
+    const char *within = options->ssl_max_version < TLS_1_2 ? " within ssl_max_version" : "";
     builder->culprit = options->ssl_ciphers ? "ssl_ciphers" : "ssl_certificate";
     return fail(builder->error,
                 "ssl_ciphers (%.200s) has no cipher%s that the key of ssl_certificate (%s) can "
                 "serve; change one of them%s",
                 options->ssl_ciphers ? options->ssl_ciphers : "not set",
-                options->ssl_max_version < TLS_1_2 ? " within ssl_max_version" : "", key,
+                builder->is_dtls ? " for DTLS" : within, key,
                 options->ssl_ciphers ? ". A weak, NULL or anonymous cipher also needs @SECLEVEL=0, "
                                        "and a PSK cipher needs ssl_psk_file"
                                      : "");

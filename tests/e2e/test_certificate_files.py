@@ -87,6 +87,8 @@ def test_files_of_certtool_load(echod, make):
 @pytest.mark.parametrize("key, script, remedy", [
     ("ssl_certificate", f"{P12} -passout pass:secret >bad", "needs a password"),
     ("ssl_certificate", f"{P12} -passout pass: -legacy >bad", "openssl pkcs12 -legacy"),
+    ("ssl_certificate", f"(echo -----BEGIN PKCS12-----; {P12} -passout pass: | base64) >bad",
+     "--outder"),
     ("ssl_certificate", "openssl crl2pkcs7 -nocrl -certfile chain.pem >bad", "-print_certs"),
     ("ssl_client_ca", "openssl crl2pkcs7 -nocrl -certfile root.pem -outform der >bad", "PKCS#7"),
     ("ssl_certificate", "openssl x509 -x509toreq -in leaf.pem -key key.pem >bad", "REQUEST"),
@@ -191,3 +193,25 @@ def test_crl_refuses_whom_it_lists_and_nobody_else(echod, tls, identity, authori
     daemon = echod.start(**tls, ssl_client_ca="ca")
     assert gets_in(daemon, identity) and not gets_in(daemon, revoked)
     assert daemon.log.wait_for("tls handshake failed")["verify"] == "certificate revoked"
+
+
+@pytest.mark.parametrize("revokes", [True, False])
+def test_roots_crl_counts_though_the_intermediate_is_trusted_too(
+        echod, tls, identity, authority, tmp_path, revokes):
+    (tmp_path / "index").touch()
+    (config := tmp_path / "ca.cnf").write_text(CA_CONFIG.format(database=tmp_path / "index"))
+    issuer = ["ca", "-config", config, "-md", "sha256", "-cert", authority.root,
+              "-keyfile", authority.root.with_suffix(".key")]
+    if revokes:
+        openssl(*issuer, "-revoke", authority.intermediate)
+    openssl(*issuer, "-gencrl", "-crldays", "1", "-out", crl := tmp_path / "crl.pem")
+    (tmp_path / "ca").write_text("".join(
+        path.read_text() for path in (authority.root, authority.intermediate, crl)))
+    assert gets_in(echod.start(**tls, ssl_client_ca="ca"), identity) != revokes
+
+
+@pytest.mark.parametrize("edit", ["1s/^/#/", "s/^/# /", "s/^/-- /"])
+def test_authority_that_is_commented_out_is_not_trusted(echod, make, tls, identity, edit):
+    make(f"{NEW} -subj /CN=other {EC} -keyout other.key >other.pem;"
+         f"(sed '{edit}' root.pem; cat other.pem; sed '{edit}' middle.pem) >ca")
+    assert not gets_in(echod.start(**tls, ssl_client_ca="ca"), identity)

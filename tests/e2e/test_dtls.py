@@ -262,3 +262,13 @@ def test_session_outlasts_a_reload_until_dtls_goes(echod, dtls, dtls_client):
     daemon.reload(**dict.fromkeys(dtls) | {"protocol": "udp"})
     with pytest.raises(EOFError):
         client.receive()
+
+
+@pytest.mark.parametrize("before, after", [(1, 2), (2, 3), (2, 1)])
+def test_reload_that_moves_the_flows_sends_close_notify(echod, dtls, dtls_client, before, after):
+    daemon = echod.start(**dtls, udp_sockets=before)
+    clients = [dtls_client(daemon.port).handshake() for _ in range(8)]
+    daemon.reload(udp_sockets=after)
+    for client in clients:
+        with pytest.raises(EOFError):
+            client.receive()

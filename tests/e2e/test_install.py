@@ -36,6 +36,8 @@ def check_layout(root, sbindir, sysconfdir, unitdir):
     assert run(root, probe, "--version").split() == [
         "echoprobe", run(root, program, "--version").split()[1]]
     assert len(list(root.rglob("man1/echoprobe.1"))) == 1
+    assert {path.name for path in root.rglob("bash-completion/completions/*")} == {"echod",
+                                                                                   "echoprobe"}
     if unitdir != "no":
         unit = (root / unitdir.lstrip("/") / "echod.service").read_text()
         assert re.search(rf"^ExecStart={re.escape(sbindir)}/echod\b", unit, re.M)

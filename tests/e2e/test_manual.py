@@ -68,14 +68,18 @@ def test_manual_has_the_flags_of_the_help(echod):
     assert in_manual == in_help
 
 
-def test_manual_of_echoprobe_has_the_flags_of_its_help():
-    text = subprocess.check_output([built("echoprobe"), "--help"], text=True, timeout=PATIENCE)
-    in_help = set(re.findall(r"^  (?:-(\w), |    )--([\w-]+)", text, re.M))
-    in_manual = set(re.findall(r"^\.It Fl (?:(\w) , )?-([\w-]+)",
-                               section("echoprobe.1", "DESCRIPTION"), re.M))
+def test_manual_of_echoprobe_has_the_commands_and_flags_of_its_help():
+    def help_of(*command):
+        return subprocess.check_output([built("echoprobe"), *command, "--help"], text=True,
+                                       timeout=PATIENCE)
+
+    manual = section("echoprobe.1", "DESCRIPTION")
+    commands = re.findall(r"^  (\w+) ", help_of(), re.M)
+    in_help = {flag for command in commands
+               for flag in re.findall(r"^  (?:-(\w), |    )--([\w-]+)", help_of(command), re.M)}
     assert ("c", "count") in in_help
-    # The help gives these in short or not at all.
-    assert in_manual - {("4", "ipv4"), ("h", "help")} == in_help - {("h", "help")}
+    assert set(re.findall(r"^\.It Fl (?:(\w) , )?-([\w-]+)", manual, re.M)) == in_help
+    assert re.findall(r"^\.Ss (\w+)$", manual, re.M) == [*commands, "Thresholds"]
 
 
 @pytest.mark.parametrize("prefix, title", [("CLOSED", "Close reasons"),

@@ -1,54 +1,46 @@
 """echoprobe's commands and flags, against sound servers."""
 
-import contextlib
 import os
 import pty
 import re
 import signal
 import socket
-import subprocess
 import threading
 
 import pytest
 
-from harness import probe
+from harness import peers, probe
 from harness.faulty_servers import stream_server, swallow
 from harness.launcher import EXIT_USAGE
-from harness.machine import descriptor_limit, require_program
+from harness.machine import descriptor_limit
 from harness.probe import EXIT_BAD_ECHO, EXIT_NO_CONNECTION
 from harness.process import Process
-from harness.waiting import PATIENCE, wait_until
+from harness.waiting import PATIENCE
 
 
-@contextlib.contextmanager
-def socat(kind, identity, log):
+def socat(kind, identity, directory):
     address = {"tcp": "TCP4-LISTEN:0", "udp": "UDP4-LISTEN:0",
                "tls": f"OPENSSL-LISTEN:0,pf=ip4,verify=0,cert={identity.certificate},"
                       f"key={identity.key}"}[kind]
-    log.touch()
-    with subprocess.Popen([require_program("socat"), "-d", "-d", "-lf", log,
-                           address + ",bind=127.0.0.1", "PIPE"]) as child:
-        try:
-            yield wait_until(lambda: re.search(r"listening on .*:(\d+)\n", log.read_text()),
-                             "socat's port")[1]
-        finally:
-            child.kill()
+    return peers.socat(directory, address, "PIPE")
 
 
 def flags_for(kind, authority):
-    return {"tcp": [], "tls": ["--ca", authority.root], "udp": ["--udp"]}[kind]
+    return {"tcp": [], "tls": ["--ca", authority.root], "udp": ["--udp"],
+            "dtls": ["--dtls", "--ca", authority.root]}[kind]
 
 
-@pytest.fixture(params=["echod-tcp", "echod-tls", "echod-udp",
+@pytest.fixture(params=["echod-tcp", "echod-tls", "echod-udp", "echod-dtls",
                         "socat-tcp", "socat-tls", "socat-udp"])
-def server(request, echod, identity, authority, tmp_path):
+def server(request, echod, identity, authority, dtls, tmp_path):
     """The port and the flags for it. socat serves one connection."""
     program, kind = request.param.split("-")
     if program == "socat":
-        with socat(kind, identity, tmp_path / "socat.log") as port:
+        with socat(kind, identity, tmp_path) as port:
             yield port, *flags_for(kind, authority)
     else:
-        settings = {"tcp": {}, "tls": identity.settings, "udp": {"protocol": "udp"}}[kind]
+        settings = {"tcp": {}, "tls": identity.settings, "udp": {"protocol": "udp"},
+                    "dtls": dtls}[kind]
         yield echod.start(**settings).port, *flags_for(kind, authority)
 
 
@@ -58,7 +50,7 @@ def test_ping_gives_each_round_trip(server):
     assert [trip["seq"] for trip in result["round_trips"]] == [1, 2, 3]
     assert result["rtt_ms"]["max"] == max(trip["time_ms"] for trip in result["round_trips"])
     assert ("handshake_ms" in result) == ("--ca" in server)
-    assert ("connect_ms" in result) == ("--udp" not in server)
+    assert ("connect_ms" in result) == (result["transport"] in ("tcp", "tls"))
 
 
 def test_load_gives_figures_that_agree(server):
@@ -124,21 +116,17 @@ def test_the_server_sees_the_source_address(echod, transport, flag):
     assert daemon.log.wait_for("closed")["client"].startswith("127.0.0.9:")
 
 
-def read_until(child, word):
-    assert any(word in line for line in iter(child.stdout.readline, ""))
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ping_prints_its_summary_when_interrupted(echod, number):
     with probe.running("-i 0.2 -d 25", echod.start().port) as child:
-        read_until(child, "seq=1 time=")
+        probe.read_until(child, "seq=1 time=")
         child.send_signal(number)
         output, _ = probe.finish(child)
     assert int(re.search(r"(\d+) sent, \1 received, 0 lost", output)[1]) < 100
     assert "rtt min/avg/max/mdev" in output
 
 
-@pytest.mark.parametrize("command", ["ping", "load", "idle"])
+@pytest.mark.parametrize("command", ["ping", "load", "idle", "check", "watch -i 1"])
 def test_a_run_that_is_interrupted_before_any_echo_has_failed(command):
     has_message = threading.Event()
 
@@ -157,7 +145,7 @@ def test_a_run_that_is_interrupted_before_any_echo_has_failed(command):
 
 def test_ping_ends_when_nobody_reads_its_output(echod):
     with probe.running("-i 0.01 -d 60", echod.start().port) as child:
-        read_until(child, "seq=1 time=")
+        probe.read_until(child, "seq=1 time=")
         child.stdout.close()
         assert child.wait(PATIENCE) == 1
         assert "cannot write" in child.stderr.read()
@@ -177,7 +165,8 @@ def test_load_shows_progress_only_on_a_terminal(echod):
 
 
 @pytest.mark.parametrize("flags", ["ping", "load", "load --mode connect", "idle", "spread",
-                                   "ping --udp"])
+                                   "check", "watch", "load --direction up", "ping --udp",
+                                   "check --udp", "mtu --udp", "ping --udp --dtls"])
 def test_a_refusal_is_named(flags):
     is_udp = "--udp" in flags
     with socket.socket(type=socket.SOCK_DGRAM if is_udp else socket.SOCK_STREAM) as holder:
@@ -187,6 +176,7 @@ def test_a_refusal_is_named(flags):
             # Connected to itself, it keeps the port and refuses everyone else.
             holder.connect(("127.0.0.1", port))
         error = probe.figures(flags, port, status=EXIT_NO_CONNECTION)["error"]
+        assert probe.text(flags, port, status=EXIT_NO_CONNECTION)[0] == ""
     assert error["kind"] == "connect"
     assert f"127.0.0.1:{port}" in error["message"] and "refused" in error["message"]
 
@@ -199,10 +189,17 @@ def test_a_handshake_that_times_out_is_named():
 
 @pytest.mark.parametrize("flags, words", [
     ("-c 0", "--count"), ("-i 1s", "no unit"), ("--rate 5", "does not apply to ping"),
-    ("spread --udp", "does not apply to spread"), ("--udp --tls", "cannot go with"),
+    ("idle -c 1", "does not apply to idle"), ("--udp --tls", "cannot go with"),
     ("--udp -s 65508", "at most 65507"), ("load --mode fast", "ping, stream or connect"),
     ("load -C 1 --threads 2", "--threads"), ("--key key.pem", "needs --cert"),
-    ("--ca /dev/null", "not usable"), ("--source here", "IP address"), ("pong", "unexpected")])
+    ("--ca /dev/null", "not usable"), ("--source here", "IP address"), ("pong", "unexpected"),
+    ("--udp --insecure", "--dtls"), ("--dtls -s 16385", "at most 16384"),
+    ("check --only bytse", '"bytes"'), ("check --udp --skip duplex", '"burst"'),
+    ("check --only bytes --skip bytes", "no test"), ("--json --json-lines", "give one"),
+    ("load --window 10 -s 11", "at least --size"), ("load --direction up --udp", "cannot go"),
+    ("load --direction up --rate 1", "full speed"), ("watch -i 0", "--interval"),
+    ("--alpn a,,b", "--alpn"), ("--tls-version 1.4", "1.2 or 1.3"),
+    ("--psk-file /dev/null", "--psk-file"), ("mtu --proxy-protocol", "cannot go")])
 def test_bad_usage_is_explained(flags, words):
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))

@@ -73,6 +73,14 @@ def test_listener_without_keys_serves_a_client_that_has_one_by_certificate(
     assert "psk_identity" not in daemon.log.wait_for("tls established")
 
 
+def test_key_gets_a_suite_with_its_hash_or_the_log_says_that_there_is_none(echod, keys, psk):
+    daemon = echod.start(**keys, ssl_ciphersuites="TLS_AES_256_GCM_SHA384:TLS_AES_128_GCM_SHA256")
+    assert converse(openssl(daemon.port, psk=psk))
+    assert daemon.connect().tls.cipher()[0] == "TLS_AES_256_GCM_SHA384"
+    assert not converse([*openssl(daemon.port, psk=psk), "-ciphersuites", "TLS_AES_256_GCM_SHA384"])
+    assert "hash" in daemon.log.wait_for("tls handshake failed")["reason"]
+
+
 def test_old_ticket_is_no_unknown_identity(echod, keys):
     daemon, context = echod.start(**keys), tls_context(version=ssl.TLSVersion.TLSv1_3)
     first = daemon.connect(context=context)

@@ -1,13 +1,14 @@
 """Whatever worked against the last release works against today's programs."""
 
 import os
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
-from harness.launcher import binary
+from harness.launcher import SOURCE_ROOT, binary
 from harness.release import build_release, unpack_release
 
 pytestmark = pytest.mark.slow
@@ -30,11 +31,17 @@ LEFT_OUT = {
     "test_proxy.py::test_a_malformed_header_ends_that_connection_alone":
         "it pins the absence of the warning that names the cause",
     "test_manual.py::test_manual_has_every_reason": "it pins the absence of new reasons",
+    "test_manual.py::test_manual_of_echoprobe_has_the_flags_of_its_help":
+        "it pins one page of help for all commands",
+    "test_probe_commands.py::test_bad_usage_is_explained[spread --udp":
+        "spread now works over UDP",
 }
 
 
 def test_released_light_tests_pass(tmp_path, socket_directory):
     tests = unpack_release(tmp_path) / "tests/e2e"
+    # The released tests allow only the JSON keys that the manual has, and there are new ones.
+    shutil.copy(SOURCE_ROOT / "man/echoprobe.1.in", tmp_path / "man")
     for name in LEFT_OUT:
         file, _, function = name.partition("[")[0].partition("::")
         assert f"def {function}" in (tests / file).read_text(), f"{name} is no released test"

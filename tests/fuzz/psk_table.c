@@ -9,7 +9,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct error error = { 0 };
-    struct psk_table *table = psk_table_parse((const char *)data, size, "keys", &error);
+    struct psk_table *table =
+        psk_table_parse(&(struct tls_file){ "keys", "file", (char *)data, size }, &error);
     assert(!table == (error.count > 0));
     for (size_t i = 0; table && i < table->count; i++) {
         const struct psk *psk = &table->keys[i];

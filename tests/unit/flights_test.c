@@ -17,58 +17,63 @@ static nanos due_of(uint64_t number)
 static void add(int count)
 {
     for (int i = 0; i < count; i++)
-        ck_assert(flights_add(&flights, due_of(flights.count)));
+        ck_assert(flights_add(&flights, due_of(flights.count), 0));
+}
+
+static void assert_arrival(uint64_t number, enum arrival expected)
+{
+    struct flight copy = { 0 };
+    ck_assert_int_eq(flights_note_arrival(&flights, number, &copy), expected);
+    ck_assert_int_eq(copy.due, expected <= ARRIVAL_LATE ? due_of(number) : 0);
 }
 
 static void add_and_return(int count)
 {
     for (int i = 0; i < count; i++) {
         add(1);
-        flights_settle(&flights, flights.count - 1, FLIGHT_RETURNED);
+        assert_arrival(flights.count - 1, ARRIVAL_AWAITED);
     }
 }
 
-START_TEST(unsent_message_is_not_found)
-{
-    ck_assert_ptr_null(flights_find(&flights, 0));
-    ck_assert(!flights_are_awaited(&flights));
-    add(1);
-    ck_assert_ptr_nonnull(flights_find(&flights, 0));
-    ck_assert_ptr_null(flights_find(&flights, 1));
-    ck_assert_ptr_null(flights_find(&flights, UINT64_MAX));
-}
-END_TEST
-
 START_TEST(oldest_awaited_waits_for_a_gap_to_close)
 {
+    ck_assert_ptr_null(flights_oldest(&flights));
     add(3);
-    flights_settle(&flights, 1, FLIGHT_RETURNED);
-    ck_assert_uint_eq(flights.oldest_awaited, 0);
-    flights_settle(&flights, 0, FLIGHT_OVERDUE);
-    ck_assert_uint_eq(flights.oldest_awaited, 2);
-    ck_assert(flights_are_awaited(&flights));
-    flights_settle(&flights, 2, FLIGHT_RETURNED);
-    ck_assert(!flights_are_awaited(&flights));
+    assert_arrival(1, ARRIVAL_AWAITED);
+    assert_arrival(1, ARRIVAL_REPEATED);
+    ck_assert_uint_eq(flights_oldest(&flights)->number, 0);
+    flights_expire_oldest(&flights);
+    ck_assert_uint_eq(flights_oldest(&flights)->number, 2);
+    assert_arrival(2, ARRIVAL_AWAITED);
+    ck_assert_ptr_null(flights_oldest(&flights));
 }
 END_TEST
 
-START_TEST(history_tells_overdue_from_returned)
+START_TEST(late_is_told_from_repeated_however_long_ago)
 {
     add(1);
-    flights_settle(&flights, 0, FLIGHT_OVERDUE);
-    add_and_return(5);
-    ck_assert_int_eq(flights_find(&flights, 0)->state, FLIGHT_OVERDUE);
-    ck_assert_int_eq(flights_find(&flights, 1)->state, FLIGHT_RETURNED);
+    flights_expire_oldest(&flights);
+    add_and_return(100000);
+    assert_arrival(1, ARRIVAL_REPEATED);
+    assert_arrival(0, ARRIVAL_LATE);
+    assert_arrival(0, ARRIVAL_REPEATED);
 }
 END_TEST
 
-START_TEST(steady_traffic_forgets_instead_of_growing)
+START_TEST(steady_traffic_and_steady_loss_do_not_grow)
 {
     add_and_return(1);
     size_t capacity = flights.capacity;
-    add_and_return(1000);
+    for (int i = 0; i < 20000; i++) {
+        add(1);
+        flights_expire_oldest(&flights);
+        add_and_return(1);
+    }
     ck_assert_uint_eq(flights.capacity, capacity);
-    ck_assert_ptr_null(flights_find(&flights, 0));
+    ck_assert_uint_le(flights.overdue_count, 4096);
+    assert_arrival(1, ARRIVAL_FORGOTTEN);
+    assert_arrival(flights.count - 2000, ARRIVAL_LATE);
+    assert_arrival(flights.count - 2001, ARRIVAL_REPEATED);
 }
 END_TEST
 
@@ -78,15 +83,10 @@ START_TEST(growing_keeps_the_awaited_and_invents_none)
 {
     add_and_return(head_starts[_i]);
     add(200);
-    for (uint64_t number = 0; number < flights.count; number++) {
-        const struct flight *flight = flights_find(&flights, number);
-        bool is_awaited = number >= (uint64_t)head_starts[_i];
-        ck_assert(flight || !is_awaited);
-        if (flight) {
-            ck_assert_int_eq(flight->due, due_of(number));
-            ck_assert_int_eq(flight->state, is_awaited ? FLIGHT_AWAITED : FLIGHT_RETURNED);
-        }
-    }
+    for (uint64_t number = flights.count; number-- > 0;)
+        assert_arrival(number,
+                       number >= (uint64_t)head_starts[_i] ? ARRIVAL_AWAITED : ARRIVAL_REPEATED);
+    ck_assert_uint_eq(flights.awaited, 0);
 }
 END_TEST
 
@@ -95,10 +95,9 @@ Suite *flights_suite(void)
     TCase *tests;
     Suite *suite = suite_of("flights", &tests);
     tcase_add_checked_fixture(tests, NULL, clear);
-    tcase_add_test(tests, unsent_message_is_not_found);
     tcase_add_test(tests, oldest_awaited_waits_for_a_gap_to_close);
-    tcase_add_test(tests, history_tells_overdue_from_returned);
-    tcase_add_test(tests, steady_traffic_forgets_instead_of_growing);
+    tcase_add_test(tests, late_is_told_from_repeated_however_long_ago);
+    tcase_add_test(tests, steady_traffic_and_steady_loss_do_not_grow);
     add_table_test(tests, growing_keeps_the_awaited_and_invents_none, head_starts);
     return suite;
 }

@@ -155,13 +155,20 @@ void session_end(struct dtls_session *session, enum close_reason reason)
     free(session);
 }
 
+/* With another number of sockets, the kernel would give the client's datagrams to another one. */
+static bool can_go_on(const struct dtls_session *session, const struct listener *successor)
+{
+    return successor->dtls && successor->settings->udp_sockets ==
+                                  session->sender.entry->listener->settings->udp_sockets;
+}
+
 void sessions_follow(struct datagram_context *context, const struct listener_set *set)
 {
     struct dtls_session *next;
     for (struct dtls_session *each = LIST_FIRST(&context->sessions); each; each = next) {
         next = LIST_NEXT(each, link);
         const struct listener_entry *successor = outcome_successor(set, each->sender.entry);
-        if (successor && successor->listener->dtls) {
+        if (successor && can_go_on(each, successor->listener)) {
             each->sender.entry = successor;
         } else {
             /* A close_notify that was held back would never leave. */

@@ -3,10 +3,12 @@
 #include "base/text.h"
 #include "tls/files/file.h"
 
+#include <ctype.h>
 #include <openssl/err.h>
 #include <openssl/pkcs12.h>
 #include <openssl/store.h>
 #include <openssl/ui.h>
+#include <openssl/x509v3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,6 +108,8 @@ static bool read_block(struct reader *reader, char *block, unsigned number)
     char label[sizeof reader->bundle->passed_over];
     const char *start = block + strlen(BEGIN);
     snprintf(label, sizeof label, "%.*s", (int)strspn(start, LABEL_CHARACTERS), start);
+    if (text_equal(label, "PKCS12"))
+        return refuse(reader, "is PKCS#12 inside PEM; write it as DER, with certtool's --outder");
     if (reader->wanted & ITEM_CERTIFICATE && (strstr(label, "PKCS") || text_equal(label, "CMS")))
         return refuse(reader, is_pkcs7);
     unsigned item = item_of(label) & reader->wanted;
@@ -127,7 +131,19 @@ static bool read_block(struct reader *reader, char *block, unsigned number)
                 reader->file.setting, reader->file.path, number, label);
 }
 
-static const char *find_block(const struct tls_file *file, const char *from)
+/* Only white space, a byte order mark or the end of a block may stand before a block in its line.
+ * Anything else, such as #, has switched it off. */
+static bool starts_line(const struct tls_file *file, const char *at)
+{
+    while (at > file->bytes && (at[-1] == ' ' || at[-1] == '\t'))
+        at--;
+    size_t before = (size_t)(at - file->bytes);
+    return before == 0 || at[-1] == '\n' || at[-1] == '\r' ||
+           (before >= 3 && memcmp(at - 3, "\xef\xbb\xbf", 3) == 0) ||
+           (before >= 6 && isupper((unsigned char)at[-6]) && memcmp(at - 5, "-----", 5) == 0);
+}
+
+static const char *find_marker(const struct tls_file *file, const char *from)
 {
     return memmem(from, file->size - (size_t)(from - file->bytes), BEGIN, strlen(BEGIN));
 }
@@ -137,11 +153,13 @@ static bool read_pem(struct reader *reader, const char *start)
     const struct tls_file *file = &reader->file;
     bool is_good = true;
     for (unsigned number = 1; start && is_good; number++) {
-        const char *next = find_block(file, start + 1);
+        const char *next = find_marker(file, start + 1);
         size_t size = (size_t)((next ? next : file->bytes + file->size) - start);
-        char *block = OPENSSL_strndup(start, size);
-        is_good = block ? read_block(reader, block, number) : fail_memory(reader->error);
-        OPENSSL_free(block);
+        if (starts_line(file, start)) {
+            char *block = OPENSSL_strndup(start, size);
+            is_good = block ? read_block(reader, block, number) : fail_memory(reader->error);
+            OPENSSL_free(block);
+        }
         start = next;
     }
     return is_good;
@@ -149,8 +167,8 @@ static bool read_pem(struct reader *reader, const char *start)
 
 static const char *diagnose_pkcs12(PKCS12 *archive)
 {
-    bool is_open = !PKCS12_mac_present(archive) || PKCS12_verify_mac(archive, NULL, 0) ||
-                   PKCS12_verify_mac(archive, "", 0);
+    bool is_open = PKCS12_mac_present(archive) &&
+                   (PKCS12_verify_mac(archive, NULL, 0) || PKCS12_verify_mac(archive, "", 0));
     return is_open ? "is PKCS#12 of a kind that cannot be read, such as with RC2; convert it to "
                      "PEM with openssl pkcs12 -legacy -noenc"
                    : "is PKCS#12 that needs a password; remove the passphrase with openssl pkcs12 "
@@ -201,7 +219,7 @@ bool bundle_read(struct bundle *bundle, const char *setting, const char *path, u
     struct reader reader = { bundle, { .setting = setting, .path = path }, wanted, error };
     bool is_good = tls_file_read(&reader.file, error);
     if (is_good && reader.file.size > 0) {
-        const char *first_block = find_block(&reader.file, reader.file.bytes);
+        const char *first_block = find_marker(&reader.file, reader.file.bytes);
         is_good = first_block ? read_pem(&reader, first_block) : read_der(&reader);
     }
     tls_file_clear(&reader.file);
@@ -233,4 +251,27 @@ bool bundle_has_key(const struct bundle *bundle, const char *setting, const char
                 "%s %s holds no PEM private key, nor one as DER or PKCS#12; give the key's file as "
                 "ssl_key",
                 setting, path);
+}
+
+static bool has_issued_another(X509 *issuer, const STACK_OF(X509) * certificates)
+{
+    for (int i = 0; i < sk_X509_num(certificates); i++) {
+        X509 *other = sk_X509_value(certificates, i);
+        if (X509_cmp(other, issuer) != 0 && X509_check_issued(issuer, other) == X509_V_OK)
+            return true;
+    }
+    return false;
+}
+
+/* An authority's key that was given by mistake must not make the authority the leaf. */
+X509 *bundle_take_leaf(struct bundle *bundle)
+{
+    for (int i = 0; i < sk_X509_num(bundle->certificates); i++) {
+        X509 *each = sk_X509_value(bundle->certificates, i);
+        bool matches = X509_check_private_key(each, bundle->key);
+        ERR_clear_error();
+        if (matches && (i == 0 || !has_issued_another(each, bundle->certificates)))
+            return sk_X509_delete(bundle->certificates, i);
+    }
+    return NULL;
 }

@@ -25,3 +25,7 @@ void bundle_clear(struct bundle *);
 bool bundle_has_certificate(const struct bundle *, const char *setting, const char *path,
                             struct error *);
 bool bundle_has_key(const struct bundle *, const char *setting, const char *path, struct error *);
+
+/* Removes the key's certificate, wherever it stands, and gives it to the caller. NULL: it has none.
+ */
+X509 *bundle_take_leaf(struct bundle *);

@@ -27,30 +27,6 @@ static bool read_files(struct tls_builder *builder, struct bundle *bundle)
     return bundle_has_key(bundle, builder->culprit, path, builder->error);
 }
 
-static bool has_issued_another(X509 *issuer, const STACK_OF(X509) * certificates)
-{
-    for (int i = 0; i < sk_X509_num(certificates); i++) {
-        X509 *other = sk_X509_value(certificates, i);
-        if (X509_cmp(other, issuer) != 0 && X509_check_issued(issuer, other) == X509_V_OK)
-            return true;
-    }
-    return false;
-}
-
-/* The key's certificate, wherever it stands. An authority's key that was given by mistake must not
- * make the authority the server. */
-static X509 *take_leaf(struct bundle *bundle)
-{
-    for (int i = 0; i < sk_X509_num(bundle->certificates); i++) {
-        X509 *each = sk_X509_value(bundle->certificates, i);
-        bool matches = X509_check_private_key(each, bundle->key);
-        ERR_clear_error();
-        if (matches && (i == 0 || !has_issued_another(each, bundle->certificates)))
-            return sk_X509_delete(bundle->certificates, i);
-    }
-    return NULL;
-}
-
 /* Its issuer, or else the first of those that are left, or else NULL. */
 static X509 *take_next(struct bundle *bundle, X509 *certificate)
 {
@@ -105,7 +81,7 @@ static bool use_chain(struct tls_builder *builder, X509 *leaf, struct bundle *bu
 static bool use_bundle(struct tls_builder *builder, struct bundle *bundle)
 {
     const struct tls_options *options = builder->options;
-    X509 *leaf = take_leaf(bundle);
+    X509 *leaf = bundle_take_leaf(bundle);
     if (!leaf)
         return fail(builder->error,
                     "%s %s does not match ssl_certificate %s; give that certificate's own key",

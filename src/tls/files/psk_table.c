@@ -90,7 +90,7 @@ static bool add(struct psk_table *table, const struct psk *psk)
     return true;
 }
 
-static bool parse_lines(struct psk_table *table, const char *path, struct error *error)
+static bool parse_lines(struct psk_table *table, const struct tls_file *file, struct error *error)
 {
     bool is_good = true;
     char *end = table->text + table->text_size;
@@ -99,8 +99,8 @@ static bool parse_lines(struct psk_table *table, const char *path, struct error 
         char *line = next;
         char *ending = line + strcspn(line, "\r\n");
         if (!*ending && ending < end)
-            return fail(error, "ssl_psk_file %s: line %u is not text; save the file as UTF-8", path,
-                        psk.line);
+            return fail(error, "%s %s: line %u is not text; save the file as UTF-8", file->setting,
+                        file->path, psk.line);
         next = ending + (strncmp(ending, "\r\n", 2) == 0 ? 2 : 1);
         *ending = '\0';
         if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
@@ -110,7 +110,8 @@ static bool parse_lines(struct psk_table *table, const char *path, struct error 
             continue;
         const char *problem = parse_line(line, &psk);
         if (problem)
-            is_good = fail(error, "ssl_psk_file %s: line %u %s", path, psk.line, problem);
+            is_good =
+                fail(error, "%s %s: line %u %s", file->setting, file->path, psk.line, problem);
         else if (!add(table, &psk))
             return fail_memory(error);
     }
@@ -122,35 +123,42 @@ static int compare_identities(const void *a, const void *b)
     return strcmp(((const struct psk *)a)->identity, ((const struct psk *)b)->identity);
 }
 
-static bool sort(struct psk_table *table, const char *path, struct error *error)
+static bool sort(struct psk_table *table, const struct tls_file *file, struct error *error)
 {
     if (table->count == 0)
-        return fail(error, "ssl_psk_file %s holds no key; write lines of IDENTITY:HEX-KEY", path);
+        return fail(error, "%s %s holds no key; write lines of IDENTITY:HEX-KEY", file->setting,
+                    file->path);
     qsort(table->keys, table->count, sizeof *table->keys, compare_identities);
     for (const struct psk *each = table->keys + 1; each < table->keys + table->count; each++)
         if (compare_identities(each - 1, each) == 0 &&
             (each[-1].key_size != each->key_size ||
              memcmp(each[-1].key, each->key, each->key_size) != 0))
-            return fail(error,
-                        "ssl_psk_file %s: line %u and line %u give one identity two keys; keep one",
-                        path, each[-1].line, each->line);
+            return fail(error, "%s %s: line %u and line %u give one identity two keys; keep one",
+                        file->setting, file->path, each[-1].line, each->line);
     return true;
 }
 
-struct psk_table *psk_table_parse(const char *text, size_t size, const char *path,
-                                  struct error *error)
+struct psk_table *psk_table_parse(const struct tls_file *file, struct error *error)
 {
-    struct psk_table *table = calloc(1, sizeof *table + size + 1);
+    struct psk_table *table = calloc(1, sizeof *table + file->size + 1);
     if (!table) {
         fail_memory(error);
         return NULL;
     }
-    table->text_size = size;
-    memcpy(table->text, text, size);
-    if (parse_lines(table, path, error) && sort(table, path, error))
+    table->text_size = file->size;
+    memcpy(table->text, file->bytes, file->size);
+    if (parse_lines(table, file, error) && sort(table, file, error))
         return table;
     psk_table_free(table);
     return NULL;
+}
+
+struct psk_table *psk_table_read(const char *setting, const char *path, struct error *error)
+{
+    struct tls_file file = { .setting = setting, .path = path };
+    struct psk_table *table = tls_file_read(&file, error) ? psk_table_parse(&file, error) : NULL;
+    tls_file_clear(&file);
+    return table;
 }
 
 void psk_table_free(struct psk_table *table)

@@ -1,7 +1,7 @@
 /* The keys of ssl_psk_file: lines of IDENTITY:HEX-KEY. No message quotes the file. */
 #pragma once
 
-#include "base/error.h"
+#include "tls/files/file.h"
 
 /* The most that OpenSSL takes, in bytes. */
 enum { PSK_IDENTITY_MAX = 256, PSK_KEY_MAX = 512 };
@@ -20,8 +20,9 @@ struct psk_table {
     char text[]; /* The keys and identities lie in this copy of the file. */
 };
 
-/* Names each bad line by its number. `path` is for the messages. */
-struct psk_table *psk_table_parse(const char *text, size_t size, const char *path, struct error *);
+/* Both name each bad line by its number. */
+struct psk_table *psk_table_read(const char *setting, const char *path, struct error *);
+struct psk_table *psk_table_parse(const struct tls_file *, struct error *);
 void psk_table_free(struct psk_table *);
 
 const struct psk *psk_table_find(const struct psk_table *, const void *identity, size_t size);

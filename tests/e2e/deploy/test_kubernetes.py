@@ -9,6 +9,7 @@ import textwrap
 
 import pytest
 
+from harness import probe
 from harness.crowds import push_until_blocked
 from harness.machine import require_descriptors, require_program
 from harness.waiting import PATIENCE, wait_until
@@ -69,10 +70,13 @@ def kubectl(network, tmp_path):
 def test_api_server_admits_the_manifests_and_their_pod_but_no_privileged_one(kubectl):
     created = kubectl("apply", "--validate=strict", "--output=json", "--filename", MANIFESTS)
     specs = {item["kind"]: item.get("spec") for item in json.loads(created.stdout)["items"]}
-    assert specs.keys() == {"ConfigMap", "Deployment", "PodDisruptionBudget", "Service"}
+    assert specs.keys() == {"ConfigMap", "Deployment", "Job", "PodDisruptionBudget", "Service"}
     template = specs["Deployment"]["template"]
     assert (template["metadata"]["labels"] == specs["Service"]["selector"]
             == specs["PodDisruptionBudget"]["selector"]["matchLabels"])
+
+    assert specs["Service"]["selector"].items().isdisjoint(
+        specs["Job"]["template"]["metadata"]["labels"].items())
 
     def offer_pod():
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "echod"},
@@ -103,16 +107,27 @@ def test_config_map_gives_the_ports_probes_and_grace_that_the_deployment_expects
     client.send(b"hello")
     assert client.receive(5) == b"hello"
 
-    def probe():
+    def ask():
         return {path: http_status("192.0.2.1", path, int(ports[port])) for path, port in probes}
 
-    assert probe() == {"/readyz": 200, "/healthz": 200}
+    assert ask() == {"/readyz": 200, "/healthz": 200}
     daemon.begin_drain()
-    assert probe() == {"/readyz": 503, "/healthz": 200}
+    assert ask() == {"/readyz": 503, "/healthz": 200}
 
     times = dict(re.findall(r"^shutdown_(\w+) = ([\d.]+);", echod.effective(settings), re.M))
     [grace] = re.findall(r"terminationGracePeriodSeconds: (\d+)", deployment)
     assert float(times["delay"]) + float(times["timeout"]) < int(grace)
+
+
+def test_jobs_command_passes_against_the_config_maps_settings(network, echod):
+    _, block = (MANIFESTS / "configmap.yaml").read_text().split("echod.conf: |\n")
+    [command] = re.findall(r"command: (.*)", (MANIFESTS / "check-job.yaml").read_text())
+    program, verb, host, port = json.loads(command)
+    assert (program, host, port) == ("/usr/bin/echoprobe", *re.search(
+        r"name: (\w+).* port: (\d+)", (MANIFESTS / "service.yaml").read_text(), re.S).groups())
+    echod.spawn("-c", echod.write(textwrap.dedent(block)), "-o",
+                "shutdown_delay=0").wait_until_ready()
+    assert "9 passed" in probe.text(verb, port)[0]
 
 
 def test_clients_cannot_drive_the_pod_past_its_memory_limit(network, echod):

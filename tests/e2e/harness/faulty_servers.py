@@ -24,6 +24,10 @@ class _StreamServer(socketserver.ThreadingTCPServer):
     request_queue_size = 128
 
 
+class _DatagramServer(socketserver.UDPServer):
+    max_packet_size = 65536
+
+
 def stream_server(converse):
     """Calls converse(socket, number of the connection) on a thread each. Yields the port."""
     numbers = itertools.count()
@@ -36,15 +40,15 @@ def stream_server(converse):
     return _serving(_StreamServer(("127.0.0.1", 0), handle))
 
 
-def datagram_server(answer):
-    """Sends each datagram of answer(datagram, its number). Yields the port."""
+def datagram_server(answer, with_client=False):
+    """Sends each datagram of answer(datagram, its number[, its client]). Yields the port."""
     numbers = itertools.count()
 
     def handle(request, client, _):
-        for reply in answer(request[0], next(numbers)):
+        for reply in answer(request[0], next(numbers), *[client] * with_client):
             request[1].sendto(reply, client)
 
-    return _serving(socketserver.UDPServer(("127.0.0.1", 0), handle))
+    return _serving(_DatagramServer(("127.0.0.1", 0), handle))
 
 
 def echo(connection):

@@ -23,9 +23,9 @@ def running(flags, port, *more, host="127.0.0.1", stderr=subprocess.PIPE, wrappe
             child.kill()
 
 
-def finish(child, status=0):
+def finish(child, status=0, patience=2 * PATIENCE):
     """Insists on the status, and on one complaint exactly if it is not 0. Returns both outputs."""
-    output, errors = child.communicate(timeout=PATIENCE)
+    output, errors = child.communicate(timeout=patience)
     assert child.returncode == status, (output, errors)
     assert re.fullmatch(r"echoprobe: .+\n" if status else "", errors), errors
     return output, errors
@@ -64,3 +64,13 @@ def figures(flags, port, *more, status=0, **options):
 
 def counts(result):
     return tuple(result[key] for key in ("sent", "received", "lost", "late", "repeated"))
+
+
+def read_until(child, word):
+    assert any(word in line for line in iter(child.stdout.readline, ""))
+
+
+def command_on_the_page(start):
+    """The flags of a command in docs/recipes.md, and its port. The host is left out."""
+    page = (SOURCE_ROOT / "docs/recipes.md").read_text()
+    return re.search(rf"^    echoprobe ({start}.*?) \S+\.example (\S+)$", page, re.M).groups()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import probe
 from harness.clients import Client, open_socket, tls_context
 from harness.machine import require_descriptors
 from harness.streams import LONGEST_RUN, Streams
@@ -175,3 +177,14 @@ def test_clients_outlive_a_successor_that_fails_at_first(service):
         service.wait_for_line("in use")
     assert client.echoes()
     assert service.connect(8009).echoes()
+
+
+def test_echoprobe_watch_sees_no_outage_across_restarts(service):
+    service.start(log_level="debug")
+    with probe.running("watch --json", PORT) as child:
+        service.wait_for_line("closed")
+        for _ in range(3):
+            service.systemctl("restart")
+        service.wait_for_line("took over", "connections=")
+        child.send_signal(signal.SIGINT)
+        assert probe.parse(probe.finish(child)[0])["outages"] == []

@@ -1,0 +1,40 @@
+/* Sends one datagram of a given size, again if need be, and finds out what became of it. */
+#pragma once
+
+#include "probe/blocking.h"
+
+enum fate {
+    FATE_ECHOED,
+    FATE_VANISHED,
+    FATE_CUT,     /* Only its start came back. */
+    FATE_PROBLEM, /* It came back altered, or the link failed. */
+    /* These need lone_forbid_fragments. */
+    FATE_FRAGMENTED, /* Its echo came in fragments. */
+    FATE_REFUSED,    /* A router sent an ICMP error. */
+    FATE_TOO_LARGE_HERE,
+};
+
+struct lone_sender {
+    struct waiter *waiter;
+    struct link link;
+    bool has_reports; /* The kernel reports ICMP errors and fragments. */
+    nanos patience;   /* for each try */
+    size_t limit;     /* after FATE_CUT and the last two fates: the most payload that would fit */
+};
+
+/* Opens the link, and sets `patience` by a first small echo. link_close is needed either way. */
+bool lone_open(struct lone_sender *, struct waiter *, struct problem *);
+
+/* The bytes around the payload: IP, UDP and any DTLS. */
+size_t lone_overhead(const struct lone_sender *);
+size_t lone_payload_max(const struct lone_sender *);
+
+/* Ignores what the kernel has learnt of the path, which may be out of date. */
+void lone_forbid_fragments(struct lone_sender *);
+void lone_allow_fragments(struct lone_sender *, size_t path_mtu);
+
+/* The problem is set for FATE_PROBLEM and FATE_CUT. */
+enum fate lone_send(struct lone_sender *, size_t size, int tries, struct problem *);
+
+/* Whether this is the echo of what lone_send sent at some time, which may come late or twice. */
+bool lone_is_stale(const struct lone_sender *, const char *bytes, size_t size);
