@@ -7,6 +7,7 @@ libechod_a_SOURCES = \
 	src/base/descriptors.c src/base/descriptors.h \
 	src/base/error.c src/base/error.h \
 	src/base/fields.c src/base/fields.h \
+	src/base/list.h \
 	src/base/log.c src/base/log.h \
 	src/base/log_queue.c src/base/log_queue.h \
 	src/base/macros.h \

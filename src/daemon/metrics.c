@@ -89,8 +89,7 @@ static void write_sums(struct page *page)
 {
     const struct metric *metric = page->metric;
     const struct counter_registry *registry = &page->daemon->server.registry;
-    const struct counters *counters;
-    TAILQ_FOREACH (counters, &registry->all, link)
+    LIST_FOR_EACH (counters, counters, &registry->all)
         for (size_t i = 0; i < (metric->label ? metric->label_count : 1); i++)
             put_listener_sample(page, counters->name, metric->label,
                                 metric->label ? metric->label_values[i] : NULL,
@@ -101,8 +100,7 @@ static void write_sums(struct page *page)
 static void put_by_worker(struct page *page, uint64_t (*count)(const struct worker_counters *))
 {
     const struct counter_registry *registry = &page->daemon->server.registry;
-    const struct counters *counters;
-    TAILQ_FOREACH (counters, &registry->all, link) {
+    LIST_FOR_EACH (counters, counters, &registry->all) {
         for (unsigned i = 0; i < registry->worker_count; i++) {
             const struct worker_counters *share = counters->by_worker[i];
             if (!share && page->omits_zeros)
@@ -140,8 +138,7 @@ static void write_open(struct page *page)
 
 static void write_refused(struct page *page)
 {
-    const struct counters *counters;
-    TAILQ_FOREACH (counters, &page->daemon->server.registry.all, link)
+    LIST_FOR_EACH (counters, counters, &page->daemon->server.registry.all)
         for (size_t i = 0; i < REFUSAL_COUNT; i++)
             put_listener_sample(page, counters->name, "reason", refusal_names[i],
                                 counters->refused[i]);
@@ -255,8 +252,7 @@ static void write_page(struct page *page)
 static bool has_too_many_series(const struct daemon *daemon)
 {
     size_t pairs = 0;
-    const struct counters *counters;
-    TAILQ_FOREACH (counters, &daemon->server.registry.all, link)
+    LIST_FOR_EACH (counters, counters, &daemon->server.registry.all)
         pairs += daemon->server.worker_count;
     /* Each pair of a listener and a worker has series, so this spares a long count. */
     if (pairs > SERIES_MAX)

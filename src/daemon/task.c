@@ -14,7 +14,6 @@ enum { WAITING_MAX = 24 };
 void task_queue_init(struct task_queue *queue, const char *thread_name, int done_fd)
 {
     *queue = (struct task_queue){ .thread_name = thread_name, .done_fd = done_fd };
-    STAILQ_INIT(&queue->waiting);
 }
 
 static void *run(void *context)
@@ -28,9 +27,9 @@ static void *run(void *context)
 
 static struct task *take_next(struct task_queue *queue)
 {
-    struct task *task = STAILQ_FIRST(&queue->waiting);
+    struct task *task = list_first(&queue->waiting, task);
     if (task) {
-        STAILQ_REMOVE_HEAD(&queue->waiting, link);
+        list_remove(&queue->waiting, &task->link);
         queue->waiting_count--;
     }
     return task;
@@ -56,7 +55,7 @@ void task_queue_add(struct task_queue *queue, struct task *task)
         task->finish(task);
         return;
     }
-    STAILQ_INSERT_TAIL(&queue->waiting, task, link);
+    list_append(&queue->waiting, &task->link);
     queue->waiting_count++;
     start_next(queue);
 }

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/list.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/queue.h>
 
 /* The first member of a larger struct, which `finish` frees. */
 struct task {
@@ -14,13 +14,13 @@ struct task {
     void (*run)(struct task *);    /* on the task's thread; left out if that cannot start */
     void (*finish)(struct task *); /* on the main thread, whatever happened */
     struct error error;
-    STAILQ_ENTRY(task) link;
+    struct list_link link;
 };
 
 struct task_queue {
     const char *thread_name;
     int done_fd;
-    STAILQ_HEAD(, task) waiting;
+    struct list waiting;
     unsigned waiting_count;
     struct task *running;
     pthread_t thread;

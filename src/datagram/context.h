@@ -26,14 +26,14 @@ struct datagram_context {
     struct buffer_account *account;
 
     const struct listener_set *set; /* NULL while no listener has UDP */
-    STAILQ_HEAD(, watch) ready;     /* sockets with datagrams, in the order of their turns */
-    LIST_HEAD(, held_reply) held;   /* replies that wait for udp_delay_ms */
+    struct list ready;              /* sockets with datagrams, in the order of their turns */
+    struct list held;               /* replies that wait for udp_delay_ms */
     /* These three are made for the worker's first socket. */
     struct datagram_buffers *buffers;
     struct rate_table *rates;
     unsigned char cookie_secret[DTLS_SECRET_SIZE];
     void *sessions_by_key; /* a tsearch tree */
-    LIST_HEAD(, dtls_session) sessions;
+    struct list sessions;
     struct dtls_session *next_to_list;
     struct event retry;
     struct log_limit shortages;

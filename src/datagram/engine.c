@@ -10,7 +10,7 @@
 static void mark_ready(struct datagram_context *context, struct watch *watch)
 {
     if (!watch->is_ready)
-        STAILQ_INSERT_TAIL(&context->ready, watch, ready_link);
+        list_append(&context->ready, &watch->ready_link);
     watch->is_ready = true;
 }
 
@@ -24,8 +24,8 @@ void engine_serve(struct datagram_context *context, nanos budget)
 {
     nanos end = clock_now() + budget;
     while (engine_has_ready(context)) {
-        struct watch *watch = STAILQ_FIRST(&context->ready);
-        STAILQ_REMOVE_HEAD(&context->ready, ready_link);
+        struct watch *watch = list_item(context->ready.first, watch, ready_link);
+        list_remove(&context->ready, &watch->ready_link);
         watch->is_ready = false;
         if (exchange_batch(context, watch))
             mark_ready(context, watch);
@@ -81,7 +81,7 @@ void engine_follow(struct datagram_context *context, const struct listener_set *
     faults_follow(context, set);
     if (context->set)
         leave_set(context);
-    STAILQ_INIT(&context->ready);
+    context->ready = (struct list){ 0 };
     context->set = set;
     if (!set)
         return;

@@ -14,7 +14,7 @@ void engine_clear(struct datagram_context *);
 
 static inline bool engine_has_ready(const struct datagram_context *context)
 {
-    return !STAILQ_EMPTY(&context->ready);
+    return context->ready.first;
 }
 
 /* Serves the ready sockets in turn, a batch each, until `budget` is spent. */

@@ -7,7 +7,7 @@
 
 struct held_reply {
     struct timer timer;
-    LIST_ENTRY(held_reply) link;
+    struct list_link link;
     struct datagram_context *context;
     const struct listener_entry *entry;
     struct flow flow;
@@ -27,7 +27,7 @@ static void release(struct held_reply *held)
 {
     timer_set(held->context->timers, &held->timer, NEVER);
     buffer_account_add(held->context->account, -(long long)(sizeof *held + held->reply.size));
-    LIST_REMOVE(held, link);
+    list_remove(&held->context->held, &held->link);
     free(held);
 }
 
@@ -54,7 +54,7 @@ static void hold(struct datagram_context *context, const struct listener_entry *
                                  .reply = *reply };
     held->reply.flow = &held->flow;
     held->reply.bytes = memcpy(held->bytes, reply->bytes, reply->size);
-    LIST_INSERT_HEAD(&context->held, held, link);
+    list_prepend(&context->held, &held->link);
     buffer_account_add(context->account, (long long)(sizeof *held) + (long long)reply->size);
     timer_set(context->timers, &held->timer, clock_now() + delay);
 }
@@ -84,9 +84,7 @@ void faults_apply(struct datagram_context *context, struct watch *watch, struct 
 
 void faults_follow(struct datagram_context *context, const struct listener_set *set)
 {
-    struct held_reply *next;
-    for (struct held_reply *held = LIST_FIRST(&context->held); held; held = next) {
-        next = LIST_NEXT(held, link);
+    LIST_FOR_EACH (held, held_reply, &context->held) {
         const struct listener_entry *successor = outcome_successor(set, held->entry);
         if (successor) {
             held->entry = successor;

@@ -14,22 +14,20 @@ struct worker_counters *counters_of_worker(struct counters *counters, unsigned w
 
 void counter_registry_init(struct counter_registry *registry, unsigned worker_count)
 {
-    TAILQ_INIT(&registry->all);
     registry->worker_count = worker_count;
 }
 
 struct counters *counter_registry_use(struct counter_registry *registry, const char *name)
 {
-    struct counters *counters;
-    TAILQ_FOREACH (counters, &registry->all, link)
-        if (strcmp(counters->name, name) == 0)
-            break;
+    struct counters *counters = list_first(&registry->all, counters);
+    while (counters && strcmp(counters->name, name) != 0)
+        counters = list_next(counters, counters);
     if (!counters) {
         counters = calloc(1, sizeof *counters + registry->worker_count * sizeof(void *));
         if (!counters)
             return NULL;
         snprintf(counters->name, sizeof counters->name, "%s", name);
-        TAILQ_INSERT_TAIL(&registry->all, counters, link);
+        list_append(&registry->all, &counters->link);
     }
     atomic_fetch_add(&counters->users, 1);
     return counters;
@@ -37,11 +35,9 @@ struct counters *counter_registry_use(struct counter_registry *registry, const c
 
 void counter_registry_prune(struct counter_registry *registry)
 {
-    struct counters *next;
-    for (struct counters *each = TAILQ_FIRST(&registry->all); each; each = next) {
-        next = TAILQ_NEXT(each, link);
+    LIST_FOR_EACH (each, counters, &registry->all) {
         if (each->users == 0) {
-            TAILQ_REMOVE(&registry->all, each, link);
+            list_remove(&registry->all, &each->link);
             for (unsigned i = 0; i < registry->worker_count; i++)
                 free(each->by_worker[i]);
             free(each);

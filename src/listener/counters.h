@@ -1,13 +1,13 @@
 /* What each listener has done. Counters go by the listener's name, so they outlive a reload. */
 #pragma once
 
+#include "base/list.h"
 #include "base/macros.h"
 #include "listener/reasons.h"
 #include "settings/settings.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
-#include <sys/queue.h>
 
 typedef _Atomic uint64_t counter;
 
@@ -33,7 +33,7 @@ struct counters {
     char name[LISTENER_NAME_MAX + 1];
     atomic_uint users;              /* listeners of this name, old and new */
     counter refused[REFUSAL_COUNT]; /* Any thread adds to these, with atomic_fetch_add. */
-    TAILQ_ENTRY(counters) link;
+    struct list_link link;
     /* NULL until that worker has served the listener, so that unused pairs cost no memory. */
     struct worker_counters *_Atomic by_worker[];
 };
@@ -43,7 +43,7 @@ struct worker_counters *counters_of_worker(struct counters *, unsigned worker);
 
 /* The counters of all listeners. For the main thread only. */
 struct counter_registry {
-    TAILQ_HEAD(, counters) all;
+    struct list all;
     unsigned worker_count;
 };
 

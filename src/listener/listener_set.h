@@ -18,7 +18,7 @@ struct watch {
 
     /* For a UDP socket. */
     bool is_ready;
-    STAILQ_ENTRY(watch) ready_link;
+    struct list_link ready_link;
     struct random random;
 };
 

@@ -3,10 +3,9 @@
  * the echoes of a whole beat are back. */
 #pragma once
 
+#include "base/list.h"
 #include "probe/link.h"
 #include "probe/report.h"
-
-#include <sys/queue.h>
 
 enum lane { LANE_OPEN, LANE_NEW, LANE_COUNT };
 
@@ -25,7 +24,7 @@ struct beat {
     bool follows_loss; /* An open connection had ended since the last beat, with nothing owed. */
     struct symptom symptom;
     char greeting[GREETING_KEPT]; /* of a new connection, or rather of one that replaced another */
-    STAILQ_ENTRY(beat) link;
+    struct list_link link;
 };
 
 /* Starts zeroed but for `run`. */

@@ -48,8 +48,8 @@ struct connection {
 
     struct accepted_socket accepted;
     nanos opened_at;
-    LIST_ENTRY(connection) link;
-    TAILQ_ENTRY(connection) queue_link;
+    struct list_link link;
+    struct list_link queue_link;
 };
 
 /* What the time-outs need to remember. A connection without any time limit has none. */

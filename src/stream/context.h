@@ -1,14 +1,13 @@
 /* What connections need of their worker. The worker owns it, and only that thread touches it. */
 #pragma once
 
+#include "base/list.h"
 #include "base/log.h"
 #include "listener/server.h"
 #include "loop/ring.h"
 #include "loop/timers.h"
 #include "loop/turn.h"
 #include "stream/splice_pipe.h"
-
-#include <sys/queue.h>
 
 enum {
     /* The most that one cheap read takes, and that one costly read does. */
@@ -40,7 +39,7 @@ enum work_kind {
 };
 
 struct work_queue {
-    TAILQ_HEAD(, connection) waiting;
+    struct list waiting;
     size_t length;
 };
 
@@ -57,7 +56,7 @@ struct stream_context {
     struct work_queue queues[WORK_KIND_COUNT];
     enum work_kind last_costly_kind;
 
-    LIST_HEAD(, connection) connections;
+    struct list connections;
     size_t connection_count;
     size_t kept_count;               /* A drain does not wait for those that a restart keeps. */
     struct connection *next_to_list; /* how far --clients has got */

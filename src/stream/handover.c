@@ -26,8 +26,7 @@ void handover_update(struct connection *connection)
 
 void handover_visit_kept(struct stream_context *context, handover_visitor *visit, void *argument)
 {
-    struct connection *each;
-    LIST_FOREACH (each, &context->connections, link) {
+    LIST_FOR_EACH (each, connection, &context->connections) {
         const struct handover_state state = {
             .service = each->service,
             .received = each->received,

@@ -49,7 +49,7 @@ struct connection *connection_open(struct stream_context *context,
                                        .accepted = *accepted,
                                        .opened_at = clock_now() };
     counter_add(&counters->accepted, 1);
-    LIST_INSERT_HEAD(&context->connections, connection, link);
+    list_prepend(&context->connections, &connection->link);
     context->connection_count++;
     begin(connection);
     return connection;
@@ -64,8 +64,8 @@ static void leave_worker(struct connection *connection)
         timer_set(context->timers, &connection->timing->timer, NEVER);
     work_queue_remove(connection);
     if (context->next_to_list == connection)
-        context->next_to_list = LIST_NEXT(connection, link);
-    LIST_REMOVE(connection, link);
+        context->next_to_list = list_next(connection, connection);
+    list_remove(&context->connections, &connection->link);
     context->connection_count--;
     context->kept_count -= connection->will_hand_over;
 }

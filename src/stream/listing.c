@@ -7,7 +7,7 @@
 void listing_fill(struct stream_context *context, struct listing_slice *slice)
 {
     if (slice->is_first)
-        context->next_to_list = LIST_FIRST(&context->connections);
+        context->next_to_list = list_first(&context->connections, connection);
     while (slice->count < LISTING_SLICE && context->next_to_list) {
         const struct connection *connection = context->next_to_list;
         struct client_facts *facts = listing_add(
@@ -15,6 +15,6 @@ void listing_fill(struct stream_context *context, struct listing_slice *slice)
         facts->received = connection->received;
         facts->sent = connection->sent;
         facts->buffered = output_unsent_size(connection) + fault_queue_size(connection);
-        context->next_to_list = LIST_NEXT(connection, link);
+        context->next_to_list = list_next(connection, connection);
     }
 }

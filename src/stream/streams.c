@@ -8,8 +8,6 @@
 
 bool streams_open(struct stream_context *context)
 {
-    for (size_t kind = 0; kind < WORK_KIND_COUNT; kind++)
-        TAILQ_INIT(&context->queues[kind].waiting);
     if (!splice_pipe_open(&context->pipe))
         return false;
     /* Not calloc, which may touch pages that an idle worker never needs. */
@@ -24,9 +22,7 @@ bool streams_open(struct stream_context *context)
 /* `act` may be NULL. */
 static void settle_each(struct stream_context *context, void (*act)(struct connection *))
 {
-    struct connection *next;
-    for (struct connection *each = LIST_FIRST(&context->connections); each; each = next) {
-        next = LIST_NEXT(each, link);
+    LIST_FOR_EACH (each, connection, &context->connections) {
         if (act)
             act(each);
         events_settle(each);

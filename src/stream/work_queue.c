@@ -3,7 +3,7 @@
 void work_queue_add(struct connection *connection, enum work_kind kind)
 {
     struct work_queue *queue = &connection->context->queues[kind];
-    TAILQ_INSERT_TAIL(&queue->waiting, connection, queue_link);
+    list_append(&queue->waiting, &connection->queue_link);
     queue->length++;
     connection->queued_for = kind;
     /* No time-out may strike while the wait is echod's doing. Its turn sets the timer again. */
@@ -16,14 +16,14 @@ void work_queue_remove(struct connection *connection)
     if (connection->queued_for == NOT_QUEUED)
         return;
     struct work_queue *queue = &connection->context->queues[connection->queued_for];
-    TAILQ_REMOVE(&queue->waiting, connection, queue_link);
+    list_remove(&queue->waiting, &connection->queue_link);
     queue->length--;
     connection->queued_for = NOT_QUEUED;
 }
 
 struct connection *work_queue_pop(struct work_queue *queue)
 {
-    struct connection *connection = TAILQ_FIRST(&queue->waiting);
+    struct connection *connection = list_item(queue->waiting.first, connection, queue_link);
     if (connection)
         work_queue_remove(connection);
     return connection;

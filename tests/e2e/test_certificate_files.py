@@ -44,8 +44,8 @@ FORMS = {
     "reversed": "cat middle.pem leaf.pem key.pem >cert",
     "DER": "for f in leaf middle; do openssl x509 -in $f.pem -outform der; done >cert;"
            "openssl pkey -in key.pem -outform der >key",
-    "DER with its key": "(openssl pkcs8 -topk8 -nocrypt -in key.pem -outform der;"
-                        "for f in leaf middle; do openssl x509 -in $f.pem -outform der; done) >cert",
+    "DER and key": "(openssl pkcs8 -topk8 -nocrypt -in key.pem -outform der;"
+                   "for f in leaf middle; do openssl x509 -in $f.pem -outform der; done) >cert",
     "PKCS#12": f"{P12} -passout pass: >cert",
     "PKCS#12 as both": f"{P12} -passout pass: | tee key >cert",
     "PKCS#12 with 3DES": f"{P12} -passout pass: -certpbe PBE-SHA1-3DES -macalg sha1 >cert",
@@ -181,7 +181,8 @@ def test_700_authorities_verify_clients(echod, make, tls, identity, tmp_path, au
 @pytest.mark.parametrize("dates", [["-crldays", "1"], ["-crl_lastupdate", "20200101000000Z",
                                                        "-crl_nextupdate", "20200102000000Z"]],
                          ids=["fresh", "old"])
-def test_crl_refuses_whom_it_lists_and_nobody_else(echod, tls, identity, authority, tmp_path, dates):
+def test_crl_refuses_whom_it_lists_and_nobody_else(
+        echod, tls, identity, authority, tmp_path, dates):
     revoked = authority.issue("revoked")
     (tmp_path / "index").touch()
     (config := tmp_path / "ca.cnf").write_text(CA_CONFIG.format(database=tmp_path / "index"))

@@ -74,7 +74,8 @@ def test_entry_inherits_only_the_keys_of_its_protocol(echod, protocol, inherited
 
 
 def test_udp_entry_with_dtls_also_inherits_the_keys_of_a_session(echod):
-    printed = echod.effective(render(GENERATED | {"dtls": True, "listeners": [{"protocol": "udp"}]}))
+    printed = echod.effective(
+        render(GENERATED | {"dtls": True, "listeners": [{"protocol": "udp"}]}))
     for_tls = {key for key in GENERATED if key.startswith("ssl_")} - {"ssl_ciphersuites"}
     assert keys_in(printed.partition("listeners")[2]) == {
         *FOR_BOTH, *UDP_ONLY, *for_tls, "greeting", "idle_timeout", "handshake_timeout"}

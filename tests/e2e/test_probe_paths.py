@@ -96,7 +96,8 @@ def test_ports_tells_the_four_results_apart(echod, recipe, family):
 
 def test_ports_passes_only_if_all_echo(echod, network, tls):
     echod.start(**tls, port="7, 9000-9002", wrapper=network.wrapper)
-    output, _ = probe.text("ports --insecure", "9002,7,9000\N{EN DASH}9001", wrapper=network.wrapper)
+    output, _ = probe.text("ports --insecure", "9002,7,9000\N{EN DASH}9001",
+                           wrapper=network.wrapper)
     assert output.splitlines()[1:] == ["echoed      7,9000-9002"]
     output, errors = probe.text("ports", "7-8", wrapper=network.wrapper, status=EXIT_BAD_ECHO)
     assert "add --tls" in output and "refused     8" in output and "2 of 2 ports" in errors

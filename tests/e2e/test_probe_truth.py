@@ -236,7 +236,8 @@ def test_thresholds_fail_the_run_and_are_named(echod):
 
 def test_ramp_spaces_the_connections(echod):
     stopwatch = Stopwatch()
-    assert connections(probe.figures("load -C 11 --ramp 10 -c 11", echod.start().port)) == (11, 0, 0)
+    result = probe.figures("load -C 11 --ramp 10 -c 11", echod.start().port)
+    assert connections(result) == (11, 0, 0)
     assert stopwatch.seconds >= 1
 
 

@@ -102,7 +102,7 @@ def test_key_satisfies_client_auth_which_keeps_the_others_out(
 
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name, reason", [("device-1", "wrong pre-shared key"),
-                                              ("device-2", "unknown PSK identity")])
+                                          ("device-2", "unknown PSK identity")])
 def test_log_tells_a_wrong_key_from_an_unknown_identity(
         echod, keys, authority, version, name, reason):
     daemon = echod.start(**keys)

@@ -98,7 +98,7 @@ static struct dtls_session *add(const struct sender *sender, const struct accept
         free(session);
         return NULL;
     }
-    LIST_INSERT_HEAD(&sender->context->sessions, session, link);
+    list_prepend(&sender->context->sessions, &session->link);
     session->sender = *sender;
     session->accepted = *accepted;
     session->timer = (struct timer){ .fire = on_timer, .owner = session };
@@ -145,8 +145,8 @@ void session_end(struct dtls_session *session, enum close_reason reason)
                                                                 session->received, session->sent });
 
     if (context->next_to_list == session)
-        context->next_to_list = LIST_NEXT(session, link);
-    LIST_REMOVE(session, link);
+        context->next_to_list = list_next(session, dtls_session);
+    list_remove(&context->sessions, &session->link);
     tdelete(session, &context->sessions_by_key, compare_keys);
     timer_set(context->timers, &session->timer, NEVER);
     buffer_account_add(context->account, -SESSION_COST);
@@ -164,9 +164,7 @@ static bool can_go_on(const struct dtls_session *session, const struct listener 
 
 void sessions_follow(struct datagram_context *context, const struct listener_set *set)
 {
-    struct dtls_session *next;
-    for (struct dtls_session *each = LIST_FIRST(&context->sessions); each; each = next) {
-        next = LIST_NEXT(each, link);
+    LIST_FOR_EACH (each, dtls_session, &context->sessions) {
         const struct listener_entry *successor = outcome_successor(set, each->sender.entry);
         if (successor && can_go_on(each, successor->listener)) {
             each->sender.entry = successor;
@@ -181,13 +179,13 @@ void sessions_follow(struct datagram_context *context, const struct listener_set
 void sessions_list(struct datagram_context *context, struct listing_slice *slice)
 {
     if (slice->is_first)
-        context->next_to_list = LIST_FIRST(&context->sessions);
+        context->next_to_list = list_first(&context->sessions, dtls_session);
     while (slice->count < LISTING_SLICE && context->next_to_list) {
         const struct dtls_session *session = context->next_to_list;
         struct client_facts *facts =
             listing_add(slice, &session->accepted, session->opened_at, session->ssl);
         facts->received = session->received;
         facts->sent = session->sent;
-        context->next_to_list = LIST_NEXT(session, link);
+        context->next_to_list = list_next(session, dtls_session);
     }
 }

@@ -29,7 +29,7 @@ struct dtls_session {
     nanos last_activity;
     uint64_t received;
     uint64_t sent;
-    LIST_ENTRY(dtls_session) link;
+    struct list_link link;
 };
 
 void session_key_set(struct session_key *, const struct listen_socket *, const struct flow *);

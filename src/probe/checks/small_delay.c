@@ -49,6 +49,7 @@ static bool look_for_delay(struct checker *checker, struct transfer *transfer)
     nanos times[TRIES_MAX];
     if (!time_shape(checker, transfer, one_byte, usual, tries))
         return false;
+    nanos median = usual[tries / 2];
     nanos beyond_tcp = usual[0] - (transfer->link.connected_at - transfer->link.began_at);
     if (beyond_tcp > DELAY_MIN && beyond_tcp < DELAY_MAX) {
         check_warn(checker,
@@ -67,16 +68,17 @@ static bool look_for_delay(struct checker *checker, struct transfer *transfer)
             break;
         if (!time_shape(checker, transfer, shapes[i], times, tries))
             return false;
+        nanos delay = times[tries / 2] - median;
         if (times[tries / 3] > bound) {
             check_warn(checker,
                        "the end of a message of %d bytes comes %.0f ms late, as Nagle's "
                        "algorithm makes it; set TCP_NODELAY on the path",
-                       (int)size, milliseconds((double)(times[tries / 2] - usual[tries / 2])));
+                       (int)size, milliseconds((double)delay));
             return true;
         }
     }
     check_pass(checker, "small writes are not held back; a round trip takes %.3f ms",
-               milliseconds((double)usual[tries / 2]));
+               milliseconds((double)median));
     return true;
 }
 

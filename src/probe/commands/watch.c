@@ -17,17 +17,17 @@ struct connection {
     nanos beat_at;    /* of the beat that opened it */
     bool is_kept;     /* It has echoed, and is now one of the open connections. */
     bool may_be_kept; /* It was opened in place of one that is missing. */
-    LIST_ENTRY(connection) link;
+    struct list_link link;
 };
 
 struct watch {
     struct run *run;
     struct reactor *reactor;
-    LIST_HEAD(, connection) connections;
+    struct list connections;
     long kept;
     long attempts;
-    STAILQ_HEAD(, beat) beats; /* those that are not judged yet */
-    struct symptom loss;       /* of an open connection that ended between two beats */
+    struct list beats;   /* those that are not judged yet */
+    struct symptom loss; /* of an open connection that ended between two beats */
     struct problem first_failure;
     struct outages outages;
     nanos started_at;
@@ -45,9 +45,9 @@ static bool settle(struct probe_options *options, struct error *error)
 
 static struct beat *find_beat(const struct watch *watch, nanos at)
 {
-    struct beat *beat = STAILQ_FIRST(&watch->beats);
+    struct beat *beat = list_first(&watch->beats, beat);
     while (beat && beat->at != at)
-        beat = STAILQ_NEXT(beat, link);
+        beat = list_next(beat, beat);
     return beat;
 }
 
@@ -141,7 +141,7 @@ static void attempt(struct watch *watch, struct beat *beat, bool may_be_kept)
     }
     connection->beat_at = beat->at;
     connection->may_be_kept = may_be_kept;
-    LIST_INSERT_HEAD(&watch->connections, connection, link);
+    list_prepend(&watch->connections, &connection->link);
     watch->attempts++;
     beat->awaited[LANE_NEW]++;
     session_open(&connection->session, watch->reactor, &handlers, watch->run->target->port);
@@ -149,10 +149,9 @@ static void attempt(struct watch *watch, struct beat *beat, bool may_be_kept)
 
 static void free_closed_connections(struct watch *watch)
 {
-    for (struct connection *each = LIST_FIRST(&watch->connections), *next; each; each = next) {
-        next = LIST_NEXT(each, link);
+    LIST_FOR_EACH (each, connection, &watch->connections) {
         if (each->session.state == SESSION_CLOSED) {
-            LIST_REMOVE(each, link);
+            list_remove(&watch->connections, &each->link);
             free(each);
         }
     }
@@ -172,12 +171,11 @@ static void send_beat(struct watch *watch, nanos now)
     beat->symptom = watch->loss;
     beat->follows_loss = watch->loss.kind != PROBLEM_NONE;
     watch->loss = (struct symptom){ 0 };
-    STAILQ_INSERT_TAIL(&watch->beats, beat, link);
+    list_append(&watch->beats, &beat->link);
     watch->beat_count++;
 
     free_closed_connections(watch);
-    struct connection *connection;
-    LIST_FOREACH (connection, &watch->connections, link) {
+    LIST_FOR_EACH (connection, connection, &watch->connections) {
         if (connection->is_kept) {
             beat->awaited[LANE_OPEN]++;
             session_send(&connection->session, now, now);
@@ -193,7 +191,7 @@ static void send_beat(struct watch *watch, nanos now)
 static void judge_beats(struct watch *watch, nanos now, bool is_last)
 {
     struct run *run = watch->run;
-    for (struct beat *beat; (beat = STAILQ_FIRST(&watch->beats));) {
+    for (struct beat *beat; (beat = list_first(&watch->beats, beat));) {
         bool is_whole = beat->awaited[LANE_OPEN] + beat->awaited[LANE_NEW] == 0;
         bool has_failed = beat->symptom.kind != PROBLEM_NONE && watch->attempts + watch->kept == 0;
         bool is_decided =
@@ -208,7 +206,7 @@ static void judge_beats(struct watch *watch, nanos now, bool is_last)
         }
         if (run->target->has_echoed && (is_decided || beat->symptom.kind != PROBLEM_NONE))
             outages_take_beat(&watch->outages, beat, now);
-        STAILQ_REMOVE_HEAD(&watch->beats, link);
+        list_remove(&watch->beats, &beat->link);
         free(beat);
     }
 }
@@ -222,7 +220,7 @@ static void keep_watch(struct watch *watch)
     for (nanos next_beat = now; run->problem.kind == PROBLEM_NONE && !*run->is_interrupted;) {
         bool is_over =
             now >= ends_at || (options->count && watch->beat_count >= (uint64_t)options->count);
-        if (is_over && STAILQ_EMPTY(&watch->beats) && watch->loss.kind == PROBLEM_NONE)
+        if (is_over && !watch->beats.first && watch->loss.kind == PROBLEM_NONE)
             return;
         if (is_over ? watch->loss.kind != PROBLEM_NONE && next_beat != NEVER : now >= next_beat) {
             send_beat(watch, now);
@@ -247,7 +245,6 @@ static void run_watch(struct run *run)
     long attempts =
         MIN((options->connections + 1) * beats_in_flight, options->connections + ATTEMPTS_MAX);
     struct watch watch = { .run = run, .outages = { .run = run } };
-    STAILQ_INIT(&watch.beats);
     if (!target_check_descriptors(1, options->connections + attempts, &run->problem) ||
         !(watch.reactor = reactor_new(run->target, &watch, true, &run->problem)))
         return;
@@ -265,8 +262,7 @@ static void run_watch(struct run *run)
     run->has_summary = run->target->has_echoed;
     if (!run->has_summary && run->problem.kind == PROBLEM_NONE)
         problem_set(&run->problem, PROBLEM_SILENCE, "stopped before any echo came back");
-    struct connection *connection;
-    LIST_FOREACH (connection, &watch.connections, link)
+    LIST_FOR_EACH (connection, connection, &watch.connections)
         session_close(&connection->session, false);
     free_closed_connections(&watch);
     reactor_free(watch.reactor);

@@ -14,7 +14,7 @@ enum { QUEUE_BYTES_MAX = MEBIBYTE, QUEUE_CHUNKS_MAX = 4096, WRITES_PER_TURN = 32
 
 /* The output of one call of the service. */
 struct chunk {
-    STAILQ_ENTRY(chunk) link;
+    struct list_link link;
     nanos due;
     size_t sent;
     size_t size;
@@ -22,7 +22,7 @@ struct chunk {
 };
 
 struct fault_queue {
-    STAILQ_HEAD(, chunk) chunks;
+    struct list chunks;
     size_t chunk_count;
     size_t size;      /* the bytes that are yet to be sent */
     nanos next_write; /* for rate_limit */
@@ -40,7 +40,6 @@ void fault_queue_open(struct connection *connection)
         connection_fail(connection);
         return;
     }
-    STAILQ_INIT(&queue->chunks);
     queue->random = random_start(settings->fault_seed, 0);
 }
 
@@ -56,7 +55,7 @@ void fault_queue_add(struct connection *connection, const char *bytes, size_t si
     nanos jitter = (nanos)(random_fraction(&queue->random) * (double)settings->jitter_ms);
     *chunk = (struct chunk){ .due = clock_now() + settings->delay_ms + jitter, .size = size };
     memcpy(chunk->bytes, bytes, size);
-    STAILQ_INSERT_TAIL(&queue->chunks, chunk, link);
+    list_append(&queue->chunks, &chunk->link);
     queue->chunk_count++;
     queue->size += size;
     connection_add_buffered(connection, (long long)(sizeof *chunk) + (long long)size);
@@ -65,8 +64,8 @@ void fault_queue_add(struct connection *connection, const char *bytes, size_t si
 static void drop_head(struct connection *connection)
 {
     struct fault_queue *queue = connection->fault_queue;
-    struct chunk *head = STAILQ_FIRST(&queue->chunks);
-    STAILQ_REMOVE_HEAD(&queue->chunks, link);
+    struct chunk *head = list_first(&queue->chunks, chunk);
+    list_remove(&queue->chunks, &head->link);
     queue->chunk_count--;
     connection_add_buffered(connection, -(long long)(sizeof *head + head->size));
     free(head);
@@ -75,7 +74,7 @@ static void drop_head(struct connection *connection)
 static size_t next_piece_size(const struct connection *connection)
 {
     const struct listener_settings *settings = connection_settings(connection);
-    const struct chunk *head = STAILQ_FIRST(&connection->fault_queue->chunks);
+    const struct chunk *head = list_first(&connection->fault_queue->chunks, chunk);
     size_t size = head->size - head->sent;
     if (settings->fragment_size)
         size = MIN(size, (size_t)settings->fragment_size);
@@ -87,7 +86,7 @@ static size_t next_piece_size(const struct connection *connection)
 static void send_piece(struct connection *connection, size_t size, nanos now)
 {
     struct fault_queue *queue = connection->fault_queue;
-    struct chunk *head = STAILQ_FIRST(&queue->chunks);
+    struct chunk *head = list_first(&queue->chunks, chunk);
     long rate = connection_settings(connection)->rate_limit;
     if (rate)
         queue->next_write = MAX(queue->next_write, now - RATE_SLICE) + (nanos)size * SECOND / rate;
@@ -126,7 +125,7 @@ nanos fault_queue_next_due(const struct connection *connection)
     const struct fault_queue *queue = connection->fault_queue;
     if (!queue || queue->size == 0 || connection->unsent || connection->state == STATE_CLOSED)
         return NEVER;
-    return MAX(STAILQ_FIRST(&queue->chunks)->due, queue->next_write);
+    return MAX(list_first(&queue->chunks, chunk)->due, queue->next_write);
 }
 
 size_t fault_queue_size(const struct connection *connection)

@@ -95,9 +95,11 @@ static size_t tidy_lines(char *block)
     for (char *rest = block, *line; (line = strsep(&rest, "\r\n"));) {
         line = text_trim(line);
         size_t length = strlen(line);
-        end = (char *)memmove(end, line, length) + length;
-        if (length > 0)
-            *end++ = '\n';
+        if (length == 0)
+            continue;
+        memmove(end, line, length + 1);
+        end += length;
+        *end++ = '\n';
     }
     return (size_t)(end - block);
 }

@@ -15,7 +15,7 @@
 enum { RSA_BITS = 2048 };
 
 struct self_signed {
-    SLIST_ENTRY(self_signed) link;
+    struct list_link link;
     struct identity identities[KEY_KINDS];
     char names[]; /* ssl_names, each with a comma after it */
 };
@@ -99,8 +99,7 @@ static bool use_self_signed(struct tls_builder *builder)
     struct self_signed *made = self_signed_new(names);
     if (!made)
         return fail_memory(builder->error);
-    struct self_signed *earlier;
-    SLIST_FOREACH (earlier, &builder->keyring->self_signed, link) {
+    LIST_FOR_EACH (earlier, self_signed, &builder->keyring->self_signed) {
         if (strcmp(earlier->names, made->names) == 0) {
             self_signed_free(made);
             return use_identities(builder, earlier->identities, NULL);
@@ -111,7 +110,7 @@ static bool use_self_signed(struct tls_builder *builder)
         self_signed_free(made);
         return false;
     }
-    SLIST_INSERT_HEAD(&builder->keyring->self_signed, made, link);
+    list_prepend(&builder->keyring->self_signed, &made->link);
     log_fingerprint("ECDSA", made->identities[0].certificate);
     log_fingerprint("RSA", made->identities[1].certificate);
     return use_identities(builder, made->identities, NULL);
@@ -153,8 +152,8 @@ bool keyring_use(struct tls_builder *builder)
 
 void keyring_clear(struct keyring *keyring)
 {
-    for (struct self_signed *each; (each = SLIST_FIRST(&keyring->self_signed));) {
-        SLIST_REMOVE_HEAD(&keyring->self_signed, link);
+    for (struct self_signed *each; (each = list_first(&keyring->self_signed, self_signed));) {
+        list_remove(&keyring->self_signed, &each->link);
         self_signed_free(each);
     }
     for (size_t i = 0; i < KEY_KINDS; i++)

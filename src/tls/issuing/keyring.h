@@ -2,10 +2,9 @@
  * as long as the process, so a reload changes no key and no self-signed certificate. */
 #pragma once
 
+#include "base/list.h"
 #include "tls/builder.h"
 #include "tls/issuing/identity.h"
-
-#include <sys/queue.h>
 
 /* ECDSA, and RSA for old devices. */
 enum { KEY_KINDS = 2 };
@@ -14,7 +13,7 @@ enum { KEY_KINDS = 2 };
 struct keyring {
     bool may_write_files; /* Files that --check made as root would lock the service out. */
     EVP_PKEY *keys[KEY_KINDS];
-    SLIST_HEAD(, self_signed) self_signed; /* one for each value of ssl_names */
+    struct list self_signed; /* one for each value of ssl_names */
 };
 
 void keyring_clear(struct keyring *);
