@@ -19,7 +19,7 @@ from harness.waiting import PATIENCE, Stopwatch
 
 EXAMPLES = SOURCE_ROOT / "conf/examples"
 PAGE = (SOURCE_ROOT / "docs/recipes.md").read_text()
-RECIPES = ["balancer", "device", "bad-certificates", "dtls", "freertos", "mbed", "faults", "udp",
+RECIPES = ["balancer", "udp", "device", "bad-certificates", "dtls", "freertos", "mbed", "faults",
            "lossy", "inetd", "fleet"]
 
 
