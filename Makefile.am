@@ -33,19 +33,30 @@ debian_files = debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.postinst debian/echod.prerm debian/rules \
 	debian/source/format
 EXTRA_DIST = README.md bootstrap conf deploy .containerignore docs systemd \
-	$(debian_files) man/echod.8.in man/echod.conf.5.in man/echoprobe.1.in
+	$(debian_files) man/echod.8.in man/echod.conf.5.in man/echoprobe.1.in man/to-markdown
 CLEANFILES = $(from_templates)
 
 dist-hook:
 	rm -f '$(distdir)/systemd/echod.service'
 
-doc_DATA = $(srcdir)/conf/examples/*
+doc_DATA = README.md
+pagesdir = $(docdir)/docs
+pages_DATA = $(srcdir)/docs/*.*
+referencedir = $(pagesdir)/reference
+reference_DATA = $(srcdir)/docs/reference/*
+examplesdir = $(docdir)/examples
+examples_DATA = $(srcdir)/conf/examples/*
 deploydir = $(docdir)/deploy
 deploy_DATA = deploy/Containerfile deploy/image.conf
 haproxydir = $(deploydir)/haproxy
 haproxy_DATA = $(srcdir)/deploy/haproxy/*
 kubernetesdir = $(deploydir)/kubernetes
 kubernetes_DATA = $(srcdir)/deploy/kubernetes/*
+dropindir = $(deploydir)/systemd
+dropin_DATA = $(srcdir)/deploy/systemd/*
+
+uninstall-hook:
+	test ! -d '$(DESTDIR)$(docdir)' || find '$(DESTDIR)$(docdir)' -depth -type d -empty -delete
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = completion/echod completion/echoprobe
@@ -61,11 +72,12 @@ systemdsystemunit_DATA += systemd/echod.socket
 endif
 endif
 
-# Without libsystemd, the lines of the unit that need it become comments.
+# Without libsystemd, the lines of the unit that need it become comments. Octal 43 is the hash
+# sign, which make would take as the start of a comment of its own.
 if HAVE_SYSTEMD
 with_libsystemd =
 else
-with_libsystemd = \#
+with_libsystemd = \o043
 endif
 
 fill_template = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
@@ -82,6 +94,15 @@ man/echod.conf.5: man/echod.conf.5.in Makefile
 	$(fill_template)
 man/echoprobe.1: man/echoprobe.1.in Makefile
 	$(fill_template)
+
+# The manual pages as Markdown, for those who read the repository in a browser.
+reference:
+	$(srcdir)/man/to-markdown $(srcdir)/docs/reference
+
+# All that is installed, without the programs that only the tests need.
+product: $(sbin_PROGRAMS) $(bin_PROGRAMS) $(from_templates)
+
+.PHONY: product reference
 
 # Once installed, the settings file is the admin's.
 shipped_settings = $(srcdir)/conf/echod.conf

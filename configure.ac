@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([echod], [0.1.0])
+AC_INIT([echod], [0.2.0])
 AC_CONFIG_SRCDIR([src/main.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
@@ -30,12 +30,21 @@ ECHOD_REQUIRE([OPENSSL], [openssl], [3.0], [libssl-dev], [openssl-devel])
 ECHOD_REQUIRE([JANSSON], [jansson], [2.11], [libjansson-dev], [jansson-devel])
 
 dnl liburing 2.1 tells pkg-config that it is 2.0, so its header is asked for what echod uses.
-ECHOD_REQUIRE([LIBURING], [liburing], [2.0], [liburing-dev], [liburing-devel])
-given_cppflags=$CPPFLAGS
-CPPFLAGS="$CPPFLAGS $LIBURING_CFLAGS"
-AC_CHECK_DECL([IORING_FEAT_NATIVE_WORKERS], [],
-    [AC_MSG_ERROR([liburing is too old; echod needs 2.1 or later])], [[#include <liburing.h>]])
-CPPFLAGS=$given_cppflags
+AC_ARG_WITH([liburing],
+    [AS_HELP_STRING([--without-liburing], [make one system call for each read and write])])
+AS_IF([test "$with_liburing" != no], [
+    ECHOD_REQUIRE([LIBURING], [liburing], [2.0], [liburing-dev], [liburing-devel])
+    given_cppflags=$CPPFLAGS
+    CPPFLAGS="$CPPFLAGS $LIBURING_CFLAGS"
+    AC_CHECK_DECL([IORING_FEAT_NATIVE_WORKERS], [],
+        [AC_MSG_ERROR([liburing is too old; echod needs 2.1 or later, or --without-liburing])],
+        [[#include <liburing.h>]])
+    CPPFLAGS=$given_cppflags
+    AC_DEFINE([HAVE_LIBURING], [1], [Define if liburing is used.])
+])
+
+dnl Only glibc keeps freed memory until it is told to give it back.
+AC_CHECK_FUNCS([malloc_trim])
 
 AC_ARG_WITH([systemd],
     [AS_HELP_STRING([--without-systemd], [do without libsystemd even if it is installed])],
@@ -49,10 +58,8 @@ AS_CASE([$with_systemd],
 AS_IF([test "$with_systemd" = yes], [AC_DEFINE([HAVE_SYSTEMD], [1], [Define if libsystemd is used.])])
 AM_CONDITIONAL([HAVE_SYSTEMD], [test "$with_systemd" = yes])
 
-PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [
-    have_check=no
-    AC_MSG_WARN([check >= 0.15 is missing, so make check will fail; install check (Debian, Ubuntu) or check-devel (Fedora)])
-])
+dnl Only make check needs it, and says so if it is missing.
+PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
 WARNING_CFLAGS="-Wall -Wextra -Wno-unused-parameter -Wshadow -Wstrict-prototypes -Wmissing-prototypes"

@@ -6,11 +6,14 @@
 #include "settings/keys.h"
 
 #include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_CONTROL_SOCKET "/run/echod/control"
+#define SERVICE_SOCKET "/run/echod/control"
 #define PATIENCE (30 * SECOND)
 
 static bool report_refusal(struct evbuffer *answer, struct error *error)
@@ -50,7 +53,8 @@ static bool ask(const char *path, const char *request, struct error *error)
     if (fd < 0)
         return fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
                     errno == EACCES ? "run this as root or as its user"
-                                    : "check that it runs, and with this control_socket");
+                                    : "check that it runs. Outside systemd, start it with -o "
+                                      "control_socket=PATH, and add the same flag here");
     /* A failure to send shows as a missing answer. */
     char line[ERROR_LINE_SIZE];
     send(fd, line, (size_t)snprintf(line, sizeof line, "%s\n", request), MSG_NOSIGNAL);
@@ -60,6 +64,17 @@ static bool ask(const char *path, const char *request, struct error *error)
         evbuffer_free(answer);
     close(fd);
     return is_granted;
+}
+
+/* `./bootstrap run` puts its daemon's socket beside the program. The service has the other. */
+static const char *default_socket(char path[static PATH_MAX])
+{
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program))
+        return SERVICE_SOCKET;
+    snprintf(path, PATH_MAX, "%s/control", dirname(program));
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISSOCK(status.st_mode) ? path : SERVICE_SOCKET;
 }
 
 int control_ask(const struct settings_source *source, const char *request)
@@ -77,8 +92,9 @@ int control_ask(const struct settings_source *source, const char *request)
 
     /* A flag or a named file that cannot be read may have meant another daemon than the default. */
     bool is_lost = !path && problems.count > 0 && !source->may_be_missing;
+    char found[PATH_MAX];
     bool is_granted =
-        !is_lost && error.count == 0 && ask(path ? path : DEFAULT_CONTROL_SOCKET, request, &error);
+        !is_lost && error.count == 0 && ask(path ? path : default_socket(found), request, &error);
     log_problems(is_lost ? &problems : &error);
     settings_release(settings);
     return is_granted ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -52,6 +52,7 @@ static bool load(struct daemon *daemon, struct error *error)
     log_set_format(settings->log_format);
     log_set_level(settings->log_level);
     rules_log_warnings(settings);
+    rules_log_unused_keys(settings);
     daemon->listener_set = listener_set_new(settings, &daemon->keyring, error);
     settings_release(settings);
     return daemon->listener_set && handover_take_sockets(&daemon->inheritance, error) &&
@@ -189,8 +190,10 @@ int daemon_check(const struct settings_source *source)
     struct error error = { 0 };
     struct keyring keyring = { 0 };
     struct settings *settings = settings_load(source, &error);
-    if (settings)
+    if (settings) {
         rules_log_warnings(settings);
+        rules_log_unused_keys(settings);
+    }
     struct listener_set *set = settings ? listener_set_new(settings, &keyring, &error) : NULL;
     if (set)
         printf("%s: settings are valid\n", settings->path ? settings->path : "no settings file");

@@ -64,6 +64,7 @@ static void commit(struct daemon *daemon, struct listener_set *set, long capacit
     log_set_level(set->settings->log_level);
     log_set_format(set->settings->log_format);
     rules_log_warnings(set->settings);
+    rules_log_unused_keys(set->settings);
     server_configure(&daemon->server, set->settings, capacity);
     binder_commit(set, daemon->listener_set);
     bosses_follow(daemon->bosses, set);

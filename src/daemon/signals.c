@@ -55,3 +55,11 @@ void signals_set_backstop(nanos span, bool is_success)
               &(struct sigaction){ .sa_handler = is_success ? exit_cleanly : exit_failing }, NULL);
     alarm((unsigned)(span / SECOND + 1));
 }
+
+const char *signals_name(int number)
+{
+    static const char *const names[] = {
+        [0] = "none", [SIGHUP] = "HUP", [SIGINT] = "INT", [SIGTERM] = "TERM", [SIGUSR2] = "USR2",
+    };
+    return names[number];
+}

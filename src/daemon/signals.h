@@ -16,3 +16,6 @@ int signals_read(int fd);
 
 /* Ends the process after `span` even if every thread is stuck, as on a dead disk. */
 void signals_set_backstop(nanos span, bool is_success);
+
+/* For the log. The number is 0, or a signal that the daemon takes. */
+const char *signals_name(int number);

@@ -41,8 +41,7 @@ static struct plan make_plan(const struct daemon *daemon)
 
 static void announce(const struct daemon *daemon, const struct plan *plan)
 {
-    log_info("stopping",
-             field_text("signal", daemon->stop_signal ? sigabbrev_np(daemon->stop_signal) : "none"),
+    log_info("stopping", field_text("signal", signals_name(daemon->stop_signal)),
              field_number("connections", daemon->server.admission.open));
     status_notify(daemon, "STOPPING=1");
     systemd_notify("EXTEND_TIMEOUT_USEC=%lld",

@@ -11,6 +11,8 @@ void trim_if_idle(struct daemon *daemon)
     if (work == daemon->work_at_last_trim || server->admission.open > 0)
         return;
     daemon->work_at_last_trim = work;
+#ifdef HAVE_MALLOC_TRIM
     malloc_trim(0);
+#endif
     log_debug("memory trimmed");
 }

@@ -1,7 +1,7 @@
 #include "datagram/rate_table.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
+#include <unistd.h>
 
 enum { SET_BITS = 10, WAYS = 4, WORDS = 4 };
 

@@ -1,8 +1,11 @@
 #include "loop/ring.h"
 
 #include <errno.h>
-#include <liburing.h>
 #include <stdlib.h>
+
+#ifdef HAVE_LIBURING
+
+#include <liburing.h>
 
 struct ring {
     struct io_uring queues;
@@ -76,3 +79,27 @@ bool ring_send(struct ring *ring, struct transfer *transfers, unsigned count)
 {
     return carry_out(ring, IORING_OP_SEND, MSG_NOSIGNAL, transfers, count);
 }
+
+#else
+
+struct ring *ring_open(void)
+{
+    errno = ENOSYS;
+    return NULL;
+}
+
+void ring_close(struct ring *ring)
+{
+}
+
+bool ring_receive(struct ring *ring, struct transfer *transfers, unsigned count)
+{
+    abort();
+}
+
+bool ring_send(struct ring *ring, struct transfer *transfers, unsigned count)
+{
+    abort();
+}
+
+#endif

@@ -16,7 +16,8 @@ struct transfer {
 
 struct ring;
 
-/* NULL, with errno set, also where the kernel is too old or a sandbox forbids io_uring. */
+/* NULL, with errno set, also without liburing, on an old kernel, or in a sandbox that forbids it.
+ */
 struct ring *ring_open(void);
 void ring_close(struct ring *);
 

@@ -131,7 +131,7 @@ static void print_text(const struct run *run, void (*print_summary)(const json_t
 int report_finish(struct run *run, void (*print_summary)(const json_t *))
 {
     struct problem *problem = &run->problem;
-    if (problem->hint && !run->target->has_echoed)
+    if (problem->hint && problem->offset == 0 && !run->target->has_echoed)
         problem_append(problem, "; %s", problem->hint);
     report_set(run, "ok", json_boolean(problem->kind == PROBLEM_NONE));
     report_set(run, "error", describe(problem));

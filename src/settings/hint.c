@@ -49,18 +49,23 @@ static bool matches(const char *pattern, const char *text, regmatch_t groups[sta
     return found;
 }
 
+static int length_of(regmatch_t group)
+{
+    return (int)(group.rm_eo - group.rm_so);
+}
+
 /* The first two groups are a key and its value. True if the value lacked its quotes. */
 static bool rewrite(char hint[static HINT_SIZE], const char *text,
                     const regmatch_t groups[static 3])
 {
     char copy[HINT_LINE_SIZE];
-    snprintf(copy, sizeof copy, "%.*s", groups[2].rm_eo - groups[2].rm_so, text + groups[2].rm_so);
+    snprintf(copy, sizeof copy, "%.*s", length_of(groups[2]), text + groups[2].rm_so);
     const char *value = text_trim(copy);
     bool is_bare =
         !matches("^(\".*|true|false|[+-]?[0-9]*\\.?[0-9]+)$", value, (regmatch_t[3]){ 0 });
     const char *quote = is_bare ? "\"" : "";
     snprintf(hint, HINT_SIZE, "%swrite %.*s = %s%s%s;", is_bare ? "text needs double quotes: " : "",
-             groups[1].rm_eo - groups[1].rm_so, text + groups[1].rm_so, quote, value, quote);
+             length_of(groups[1]), text + groups[1].rm_so, quote, value, quote);
     return is_bare;
 }
 

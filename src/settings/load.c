@@ -99,9 +99,14 @@ static void read_node(const struct reading *reading, const config_setting_t *nod
 static const struct key *find_key(const char *name, const char *place, struct error *error)
 {
     const struct key *key = key_find(name);
-    if (!key)
-        fail(error, "%s: unknown key %.80s; did you mean %s?", place, name, suggest_key(name));
-    return key;
+    if (key)
+        return key;
+    const char *meant = suggest_key(name);
+    if (meant)
+        fail(error, "%s: unknown key %.80s; did you mean %s?", place, name, meant);
+    else
+        fail(error, "%s: unknown key %.80s; man echod.conf lists the keys", place, name);
+    return NULL;
 }
 
 static void read_member(struct layer *layer, const config_setting_t *node,

@@ -65,31 +65,41 @@ static void check_needs(const struct listener_settings *listener, bool for_liste
     }
 }
 
-static void check_override_has_effect(const struct settings *settings, const struct key *key,
-                                      struct error *error)
+/* A listener that takes the key from the top level, if possible one where it applies. Or NULL. */
+static const struct listener_settings *find_heir(const struct settings *settings,
+                                                 const struct key *key)
 {
-    const struct listener_settings *taker = NULL;
+    const struct listener_settings *heir = NULL;
     for (size_t i = 0; i < settings->listener_count; i++) {
         const struct listener_settings *listener = &settings->listeners[i];
         if (listener != &settings->top && is_written(key, listener))
             continue;
-        if (key_applies(key, listener))
-            return;
-        taker = listener;
+        heir = listener;
+        if (key_applies(key, heir))
+            break;
     }
-    if (!taker)
+    return heir;
+}
+
+static void check_override_has_effect(const struct settings *settings, const struct key *key,
+                                      struct error *error)
+{
+    const struct listener_settings *heir = find_heir(settings, key);
+    if (heir && key_applies(key, heir))
+        return;
+    if (!heir)
         fail(error,
              "command line: %s has no effect, since every listener sets its own; change it in "
              "listeners",
              key->name);
-    else if (!key_fits_protocol(key, taker))
+    else if (!key_fits_protocol(key, heir))
         fail(
             error,
             "command line: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
-            key->name, protocol_names[taker->protocol], hint_at_dtls(key));
+            key->name, protocol_names[heir->protocol], hint_at_dtls(key));
     else
         fail(error, "command line: %s has no effect without %s; add that, or remove %s", key->name,
-             key_unmet_condition(key, taker)->remedy, key->name);
+             key_unmet_condition(key, heir)->remedy, key->name);
 }
 
 static void contradict(const struct listener_settings *listener, const char *key_name,
@@ -217,6 +227,24 @@ void rules_log_warnings(const struct settings *settings)
     if (unused)
         log_warning("ssl_certificate is unused, since no listener serves TLS",
                     field_text("file", unused));
+}
+
+void rules_log_unused_keys(const struct settings *settings)
+{
+    const struct listener_settings *top = &settings->top;
+    for (const struct key *key = keys; settings->listeners != top && key < keys + key_count;
+         key++) {
+        if (!key->is_for_listener || !is_written(key, top) ||
+            key_values_equal(key, top, &settings->defaults))
+            continue;
+        const struct listener_settings *heir = find_heir(settings, key);
+        /* rules_log_warnings has a warning of its own for an unused certificate. */
+        if (!heir || (!key_applies(key, heir) && !text_equal(key->name, "ssl_certificate")))
+            log_warning(
+                "no listener uses this top-level key", field_text("key", key->name),
+                field_text("place", PLACE_OF(top, key->name)),
+                field_text("cause", heir ? "it applies to none of them" : "each sets its own"));
+    }
 }
 
 void rules_apply(struct settings *settings, struct error *error)

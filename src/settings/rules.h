@@ -7,3 +7,6 @@ void rules_apply(struct settings *, struct error *);
 
 /* Logs what is valid but probably a slip. Call it once the log has its level and format. */
 void rules_log_warnings(const struct settings *);
+
+/* Warns of each top-level key that is set in vain beside `listeners`. */
+void rules_log_unused_keys(const struct settings *);

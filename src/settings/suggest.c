@@ -38,13 +38,21 @@ static int distance(const char *typed, const char *known)
     return (strcasestr(typed, known) ? 2 : 3) * row[length];
 }
 
+/* One slip in three letters, or a name that was cut short or added to. */
+static bool is_near(const char *typed, const char *known)
+{
+    size_t length = strlen(typed);
+    return (size_t)distance(typed, known) <= MAX(length, 3) ||
+           (length >= 3 && strcasestr(known, typed));
+}
+
 const char *suggest_key(const char *name)
 {
     /* What other daemons call the same thing. */
     static const char *const synonyms[][2] = {
-        { "bind", "address" },           { "host", "address" }, { "ip", "address" },
-        { "threads", "worker_threads" }, { "tls", "ssl" },      { "cert", "ssl_certificate" },
-        { "debug", "log_level" },
+        { "bind", "address" },           { "host", "address" },  { "ip", "address" },
+        { "threads", "worker_threads" }, { "tls", "ssl" },       { "cert", "ssl_certificate" },
+        { "debug", "log_level" },        { "log", "log_level" },
     };
     for (size_t i = 0; i < COUNT_OF(synonyms); i++)
         if (text_names_match(synonyms[i][0], name))
@@ -54,5 +62,5 @@ const char *suggest_key(const char *name)
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (distance(name, key->name) < distance(name, nearest))
             nearest = key->name;
-    return nearest;
+    return is_near(name, nearest) ? nearest : NULL;
 }

@@ -4,15 +4,17 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import stat
+import subprocess
 import time
 
 import pytest
 
 from harness.daemon import RELOAD_FAILED
-from harness.launcher import EXIT_FAILURE, EXIT_USAGE
+from harness.launcher import EXIT_FAILURE, EXIT_USAGE, binary
 from harness.log import FIELD
 from harness.machine import require_descriptors
 from harness.waiting import PATIENCE, wait_until
@@ -291,3 +293,11 @@ def test_a_stuck_worker_holds_up_the_list_of_clients_but_not_the_status(echod, c
 def test_json_needs_status_or_clients(echod, flags):
     assert "--status or --clients" in echod.refusal("-c", echod.config(), "--json", *flags,
                                                     status=EXIT_USAGE)
+
+
+def test_status_finds_a_socket_beside_the_program(echod, socket_directory):
+    program = shutil.copy(binary(), socket_directory)
+    daemon = echod.start(control_socket=socket_directory / "control")
+    result = subprocess.run([program, "--status", "-c", "/dev/null"], capture_output=True,
+                            text=True, timeout=PATIENCE)
+    assert result.returncode == 0 and str(daemon.port) in result.stdout

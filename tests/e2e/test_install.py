@@ -38,6 +38,11 @@ def check_layout(root, sbindir, sysconfdir, unitdir):
     assert len(list(root.rglob("man1/echoprobe.1"))) == 1
     assert {path.name for path in root.rglob("bash-completion/completions/*")} == {"echod",
                                                                                    "echoprobe"}
+    [readme] = root.rglob("doc/echod/README.md")
+    for name in "docs/recipes.md", "docs/reference/echod.conf.md", "examples/udp.conf":
+        assert (readme.parent / name).is_file()
+    for example in (readme.parent / "examples").iterdir():
+        assert "[Service]" not in example.read_text()
     if unitdir != "no":
         unit = (root / unitdir.lstrip("/") / "echod.service").read_text()
         assert re.search(rf"^ExecStart={re.escape(sbindir)}/echod\b", unit, re.M)
@@ -82,6 +87,7 @@ def test_install_fills_destdir_as_configured_and_uninstall_empties_it(build, tmp
     check_layout(tmp_path, *directories(build))
     run(build, "make", "uninstall", f"DESTDIR={tmp_path}")
     assert files_under(tmp_path) == set()
+    assert list(tmp_path.rglob("doc/*")) == []
 
 
 def test_edited_settings_outlive_install_and_uninstall(build, tmp_path):

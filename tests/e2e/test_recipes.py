@@ -70,8 +70,7 @@ def probe_as_on_the_page(arguments, port):
 
 def test_page_links_each_example():
     assert re.findall(r"\(\.\./conf/examples/([\w-]+)\.conf\)", PAGE) == RECIPES
-    # certbot.conf is a drop-in for systemd.
-    assert {path.stem for path in EXAMPLES.iterdir()} == {*RECIPES, "certbot"}
+    assert {path.stem for path in EXAMPLES.iterdir()} == set(RECIPES)
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -199,6 +199,27 @@ def test_slip_is_reported_on_its_own_line_with_a_remedy_that_works(echod, conten
     assert said.startswith(f"{path}:{line}: ") and cause in said
 
 
+@pytest.mark.parametrize("key", ["user", "daemon", "pidfile", "x", "verbose"])
+def test_key_that_is_near_no_other_draws_no_guess(echod, key):
+    said = echod.refusal("--check", "-c", echod.write(f"{key} = 1;"))
+    assert f"unknown key {key}; man echod.conf lists the keys" in said
+
+
+@pytest.mark.parametrize("top, entry, cause", [
+    ("port = 9000;", "port = 9001;", "each sets its own"),
+    ("udp_rate = 5;", "port = 9001;", "it applies to none of them"),
+    ("delay_ms = 5;", "port = 9001;", None),
+    ("port = 8007;", "port = 9001;", None)])
+def test_top_level_key_that_no_listener_uses_draws_a_warning(echod, top, entry, cause):
+    path = echod.write(f"{top}\nlisteners = ( {{ {entry} }} );")
+    result = echod.run("--check", "-c", path)
+    assert result.returncode == 0
+    if cause:
+        assert f'key={top.split()[0]} place={path}:1 cause="{cause}"' in result.stderr
+    else:
+        assert result.stderr == ""
+
+
 def test_certificate_that_no_listener_uses_draws_a_warning(echod, tls):
     daemon = echod.start(**tls | {"ssl": False})
     assert "ssl_certificate is unused" in daemon.log.text

@@ -11,16 +11,17 @@ from harness.machine import require_program
 
 SOURCE = Path(__file__).resolve().parents[3]
 BUILD_PATIENCE = 600
-LEFT_OUT = shutil.ignore_patterns(".git", "build", "build-debian", "autom4te.cache",
+LEFT_OUT = shutil.ignore_patterns(".git", "build", "build-ci", "build-debian", "build-releases",
+                                  "build-static", "autom4te.cache",
                                   "config.status", "Makefile", "*.o", "*.a")
 
 
-def build_package(folder):
+def build_package(folder, source=SOURCE):
     """Leaves folder/echod.deb."""
-    if not (SOURCE / "debian").is_dir():
+    if not (source / "debian").is_dir():
         pytest.skip("this source tree has no debian folder")
     require_program("dh")
-    shutil.copytree(SOURCE, folder / "source", ignore=LEFT_OUT)
+    shutil.copytree(source, folder / "source", ignore=LEFT_OUT)
     # The flags of the make that runs the tests must not reach this build.
     environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
                    "DEB_BUILD_OPTIONS": f"nocheck noautodbgsym parallel={os.cpu_count()}"}

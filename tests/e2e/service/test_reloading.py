@@ -68,7 +68,7 @@ def test_the_certbot_recipe_serves_a_renewed_root_only_key(service, authority):
 
     first, second = authority.issue("first"), authority.issue("second")
     renew(service.container, first, 1)
-    service.drop_in((SOURCE / "conf/examples/certbot.conf").read_text())
+    service.drop_in((SOURCE / "deploy/systemd/certbot.conf").read_text())
     service.start(ssl=True, ssl_certificate="/run/echod/fullchain.pem",
                   ssl_key="/run/echod/privkey.pem")
     assert is_served(first)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,11 +13,14 @@ import pytest
 
 from harness import probe
 from harness.clients import Client, open_socket, tls_context
+from harness.launcher import binary
 from harness.machine import require_descriptors
+from harness.release import unpack_release
 from harness.streams import LONGEST_RUN, Streams
 from harness.waiting import Stopwatch, wait_until
 
-from .unit import PORT
+from .package import build_package
+from .unit import PORT, Service
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +90,31 @@ def test_a_stream_lives_through_reloads_restarts_and_an_upgrade(service):
     assert service.container.output(f"readlink /proc/{service['MainPID']}/exe") == "/usr/sbin/echod"
     assert service.container.output("cat /etc/echod.conf") == f"port = {PORT};"
     assert service.systemctl("show --value -p ActiveState", "echod.socket") == "inactive"
+
+
+def test_upgrade_from_the_released_package_keeps_settings_and_connections(package, container,
+                                                                          tmp_path):
+    (tmp_path / "release").mkdir()
+    build_package(tmp_path / "built", unpack_release(tmp_path / "release"))
+    container.write("/root/old.deb", (tmp_path / "built/echod.deb").read_bytes())
+    container.write("/root/new.deb", package.read_bytes())
+    container.run("dpkg --install /root/old.deb")
+    container.run("sed -i 's/^port = 8007/port = 8008/' /etc/echod.conf")
+    edited = container.output("cat /etc/echod.conf")
+    service = Service(container)
+    service.systemctl("start")
+    assert container.output("echod --version") == "echod 0.1.0"
+
+    with Streams([service.served_client(8008) for _ in range(3)]) as streams:
+        # An empty line is the default answer when dpkg asks about the edited file.
+        container.run("dpkg --install /root/new.deb", stdin=b"\n")
+        service.wait_for_line("took over connections=3 refused=0")
+        streams.wait_for_progress()
+    running = container.output(f"/proc/{service['MainPID']}/exe --version")
+    assert running == subprocess.check_output([binary(), "--version"], text=True).strip()
+    assert running != "echod 0.1.0"
+    assert container.output("cat /etc/echod.conf") == edited
+    service.close_clients()
 
 
 def test_5000_idle_connections_outlive_a_restart(service):
