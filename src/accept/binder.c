@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
-#include <time.h>
 
 enum { FREE_PORT_TRIES = 32 };
 
@@ -35,7 +34,7 @@ static const struct listener_entry *next_overlapping(const struct listener_set *
     return each;
 }
 
-/* How many more sockets the listener needs on this address. An activated one has to do alone. */
+/* How many more sockets the listener needs on this address. None if systemd passed one. */
 static long count_missing(const struct binder *binder, const struct address *address)
 {
     long missing = binder->protocol == PROTOCOL_UDP ? binder->listener->settings->udp_sockets : 1;
@@ -72,8 +71,9 @@ static bool share_held(const struct listener_set *held, enum protocol protocol,
     return has_any;
 }
 
-/* Likewise, also for the sockets that udp_sockets has given the listener so far. The first of
- * those was bound without sharing, or a second daemon would have got the same port in silence. */
+/* Sets or clears SO_REUSEPORT on the old sockets that overlap the address, and on this listener's
+ * udp_sockets so far. The first of those was bound without it, so that the bind fails if another
+ * daemon has the port. */
 static bool share_port(const struct binder *binder, const struct address *address, bool shares)
 {
     bool has_any = share_held(binder->held, binder->protocol, address, shares);
@@ -257,7 +257,7 @@ static void retire_unused(const struct listener_set *held)
             any_retires |= socket_set(socket->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);
     }
     if (any_retires)
-        nanosleep(&(struct timespec){ .tv_nsec = RETIREMENT_PAUSE }, NULL);
+        clock_sleep(RETIREMENT_PAUSE);
 }
 
 static void commit_socket(struct listen_socket *socket, const struct listener_settings *settings,
@@ -282,7 +282,7 @@ void binder_commit(const struct listener_set *set, const struct listener_set *he
         const struct listener_entry *entry = &set->entries[i];
         const struct listener_settings *settings = entry->listener->settings;
         commit_socket(entry->socket, settings, held);
-        /* A listener's first socket speaks for the others. */
+        /* A listener's sockets share their settings, so checking the first is enough. */
         if (i == 0 || entry->listener != entry[-1].listener) {
             socket_buffer_check(entry->socket->fd, settings->socket_buffer, entry->listener->name);
             listen_socket_warn_of_address(entry->socket);

@@ -16,7 +16,7 @@ struct boss {
     struct server *server;
     const struct listener_set *set;
     struct event rest_timer;
-    struct accepted_socket held; /* found every worker's pipe full */
+    struct accepted_socket held; /* waits here because every worker's pipe was full */
     bool is_holding;
     bool is_stopping;
     struct log_limit accept_failures;
@@ -36,7 +36,8 @@ static void ignore_listeners(struct boss *boss)
             event_del(&watch_of(boss, i)->event);
 }
 
-/* The backlog stays readable and holds the other clients, so trying at once would only spin. */
+/* Pauses accepting. A listening socket stays readable while clients wait in its backlog, so trying
+ * again at once would only spin. */
 static void rest(struct boss *boss, nanos span)
 {
     ignore_listeners(boss);

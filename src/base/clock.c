@@ -20,3 +20,8 @@ struct timeval clock_timeval(nanos span)
     return (struct timeval){ .tv_sec = rounded / SECOND,
                              .tv_usec = rounded % SECOND / MICROSECOND };
 }
+
+void clock_sleep(nanos span)
+{
+    nanosleep(&(struct timespec){ (time_t)(span / SECOND), (long)(span % SECOND) }, NULL);
+}

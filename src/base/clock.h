@@ -16,5 +16,8 @@ typedef long long nanos;
 nanos clock_now(void);
 double clock_seconds(nanos span);
 
+/* A signal ends it early. */
+void clock_sleep(nanos span);
+
 /* Rounds up, so that a timer is not early. A negative span is zero. */
 struct timeval clock_timeval(nanos span);

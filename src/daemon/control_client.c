@@ -79,7 +79,7 @@ static const char *default_socket(char path[static PATH_MAX])
 
 int control_ask(const struct settings_source *source, const char *request)
 {
-    /* Whether the settings are good is the daemon's verdict; here they only lead to it. */
+    /* The settings are loaded only to find control_socket. The daemon reports their errors. */
     struct error problems = { 0 };
     struct error error = { 0 };
     struct settings *settings = settings_load(source, &problems);

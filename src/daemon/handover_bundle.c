@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The one byte of a message. The file of records comes first, so it cannot be another bundle's. */
+/* A message's one byte says what is attached. The file of records is sent first, inside the bundle,
+ * so that sockets are never paired with another bundle's records. */
 enum { TAG_RECORDS = 'R', TAG_DESCRIPTORS = 'D' };
 
 struct envelope {

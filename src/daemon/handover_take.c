@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PLACING_PATIENCE (5 * SECOND)
@@ -99,7 +98,7 @@ static void adopt(struct adoption *adoption, int fd, const struct address *clien
             adoption->refused++;
             return;
         }
-        nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND }, NULL);
+        clock_sleep(MILLISECOND);
     }
     adoption->adopted++;
 }

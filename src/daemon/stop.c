@@ -81,8 +81,8 @@ static bool cut_short(struct daemon *daemon)
            bosses_have_ended;
 }
 
-/* Clients may hold every descriptor that the limit allows. A boss's are enough for the hand-over.
- */
+/* Clients may have used up the descriptor limit. Freeing the bosses first releases enough
+ * descriptors for the hand-over. */
 static void hand_over(struct daemon *daemon)
 {
     if (group_has_ended(daemon->bosses)) {

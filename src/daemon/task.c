@@ -4,7 +4,6 @@
 #include "base/thread.h"
 
 #include <sys/eventfd.h>
-#include <time.h>
 
 #define CLOSE_PATIENCE (250 * MILLISECOND)
 
@@ -79,7 +78,7 @@ bool task_queue_close(struct task_queue *queue)
     }
     nanos deadline = clock_now() + CLOSE_PATIENCE;
     while (queue->running && !queue->has_run && clock_now() < deadline)
-        nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND }, NULL);
+        clock_sleep(MILLISECOND);
     task_queue_poll(queue);
     return !queue->running;
 }

@@ -43,8 +43,8 @@ enum drop_reason guard_judge(struct datagram_context *context, const struct list
     if (access == ACCESS_NOT_ALLOWED || (amplifies && access != ACCESS_NAMED))
         return DROPPED_ALLOW;
 
-    /* A server on such a port may answer the answer, for ever. DTLS answers only a client, and a
-     * device often sends from the server's own port number. */
+    /* A server on such a port may answer our reply, which starts an endless loop. DTLS is exempt:
+     * it answers only DTLS clients, and devices often send from the server's port number. */
     if (!listener->dtls && (amplifies || access != ACCESS_NAMED)) {
         if (client->port < IPPORT_RESERVED)
             return DROPPED_LOW_SOURCE_PORT;

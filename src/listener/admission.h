@@ -19,7 +19,7 @@ struct admission {
     struct log_limit refusals[REFUSAL_COUNT];
 };
 
-/* What a connection holds of the limits. Starts zeroed. */
+/* The slots that a connection takes in the connection limits, until it closes. Starts zeroed. */
 struct ticket {
     bool has_place;
     bool has_client_place;

@@ -9,8 +9,8 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
-/* One loop's interest in one socket. It lies in the listener set so that following one cannot run
- * out of memory half way. */
+/* One event loop's registration for one socket. It is allocated with the listener set, so that
+ * switching to a new set cannot fail for lack of memory. */
 struct watch {
     struct event event;
     void *watcher;

@@ -59,7 +59,7 @@ bool server_admit(struct server *server, struct accepted_socket *accepted, int f
     return false;
 }
 
-/* Among equals, the rotation decides. */
+/* With least-connections, a tie goes to the next worker in round-robin order. */
 static unsigned choose_worker(struct server *server)
 {
     unsigned next = chooser_next(&server->chooser);

@@ -47,7 +47,7 @@ void loop_advance(struct loop *, enum loop_phase);
 bool loop_has_ended(const struct loop *);
 bool loop_has_failed(const struct loop *);
 
-/* Asks the loop to turn. Returns how long an earlier such request has gone unanswered. */
+/* Wakes the loop, as a liveness check. Returns how long an earlier check has gone unanswered. */
 nanos loop_check_pulse(struct loop *);
 
 /* What the role's `create` made. For other threads only once the loop has ended. */

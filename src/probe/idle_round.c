@@ -83,6 +83,7 @@ static void on_result(struct session *session, const struct message_result *resu
     bool may_retry =
         round->run->options->udp && (trial->state == TRIAL_WARMING_UP || trial->is_control);
     if (may_retry && session->flights.count < (uint64_t)trial->echoes + DATAGRAM_TRIES) {
+        round->has_seen_loss = true;
         send_message(trial);
         return;
     }

@@ -23,6 +23,7 @@ struct idle_round {
     bool waits_for_all; /* Otherwise a failure makes the longer trials pointless, and ends them. */
     json_t *event; /* It is reported at the first echo, so that a dead server gets no heading. */
     nanos shortest_failure;
+    bool has_seen_loss; /* In this round or an earlier one, a datagram had to be sent again. */
 };
 
 /* The caller zeroes each trial, and sets its first two own members. A problem that is no limit on

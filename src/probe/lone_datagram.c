@@ -121,11 +121,12 @@ static enum fate take_echo(struct lone_sender *sender, size_t size, struct probl
     return got < size && problem->offset == got ? FATE_CUT : FATE_PROBLEM;
 }
 
-static enum fate await_fate(struct lone_sender *sender, size_t size, struct problem *problem)
+static enum fate await_fate(struct lone_sender *sender, size_t size, nanos span,
+                            struct problem *problem)
 {
     struct waiter *waiter = sender->waiter;
     enum fate fate = FATE_VANISHED;
-    for (nanos until = waiter_now(waiter) + sender->patience;
+    for (nanos until = waiter_now(waiter) + span;
          fate == FATE_VANISHED && waiter_now(waiter) < until;) {
         if (!waiter_poll(waiter, &(struct pollfd){ sender->link.fd, POLLIN, 0 }, 1, until, problem))
             return FATE_PROBLEM;
@@ -144,8 +145,23 @@ enum fate lone_send(struct lone_sender *sender, size_t size, int tries, struct p
         if (link_write(&sender->link, payload_of(sender, size), size, problem) == LINK_ENDED &&
             problem->cause != ENOBUFS)
             return FATE_PROBLEM;
-        fate = await_fate(sender, size, problem);
+        fate = await_fate(sender, size, sender->patience, problem);
     }
+    return fate;
+}
+
+enum fate lone_send_and_wait(struct lone_sender *sender, size_t size, int tries,
+                             struct problem *problem)
+{
+    nanos timeout = sender->waiter->run->options->timeout;
+    nanos began_at = waiter_now(sender->waiter);
+    enum fate fate = lone_send(sender, size, tries, problem);
+    if (fate != FATE_VANISHED)
+        return fate;
+    fate = await_fate(sender, size, timeout, problem);
+    /* The link is slow, and quick retries would only fill its queue. */
+    if (fate != FATE_VANISHED)
+        sender->patience = MIN(timeout, waiter_now(sender->waiter) - began_at);
     return fate;
 }
 

@@ -36,5 +36,8 @@ void lone_allow_fragments(struct lone_sender *, size_t path_mtu);
 /* The problem is set for FATE_PROBLEM and FATE_CUT. */
 enum fate lone_send(struct lone_sender *, size_t size, int tries, struct problem *);
 
+/* For a verdict: after the last try, it waits a whole --timeout before it says FATE_VANISHED. */
+enum fate lone_send_and_wait(struct lone_sender *, size_t size, int tries, struct problem *);
+
 /* Whether this is the echo of what lone_send sent at some time, which may come late or twice. */
 bool lone_is_stale(const struct lone_sender *, const char *bytes, size_t size);

@@ -57,20 +57,22 @@ void outages_take_beat(struct outages *outages, const struct beat *beat, nanos n
     }
     outages->has_hit[LANE_OPEN] |= beat->awaited[LANE_OPEN] > 0 || beat->follows_loss;
     outages->has_hit[LANE_NEW] |= beat->awaited[LANE_NEW] > 0;
-    if (!is_whole)
+    if (!is_whole) {
+        outages->last_failed_at = beat->at;
         return;
+    }
     if (outages->is_under_way)
         end_outage(outages, beat->last_echo_at, beat->greeting);
     memcpy(outages->last_greeting, beat->greeting, sizeof beat->greeting);
 }
 
-void outages_finish(struct outages *outages, nanos now)
+void outages_finish(struct outages *outages)
 {
     struct run *run = outages->run;
     nanos limit = run->options->max_outage;
     bool has_not_ended = outages->is_under_way;
     if (has_not_ended)
-        end_outage(outages, now, NULL);
+        end_outage(outages, outages->last_failed_at, NULL);
     report_count(run, "outage_count", outages->count);
     report_number(run, "outage_seconds", clock_seconds(outages->total));
     report_number(run, "longest_outage_seconds", clock_seconds(outages->longest));

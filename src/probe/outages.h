@@ -38,6 +38,7 @@ struct outages {
     /* The outage that is under way. */
     bool is_under_way;
     struct beat first_beat;
+    nanos last_failed_at; /* Nothing is known of the time after the last beat. */
     time_t started_on;
     bool has_hit[LANE_COUNT];
 };
@@ -46,4 +47,4 @@ struct outages {
 void outages_take_beat(struct outages *, const struct beat *, nanos now);
 
 /* Reports an outage that has not ended, adds the figures, and gives the verdict. */
-void outages_finish(struct outages *, nanos now);
+void outages_finish(struct outages *);

@@ -65,7 +65,15 @@ static void write_ports(const struct key *key, const void *value, FILE *file)
     fputs(quote, file);
 }
 
-const struct kind kind_ports = { .read = kind_read_joined,
+static bool ports_equal(const void *first, const void *second)
+{
+    const struct ports *a = first;
+    const struct ports *b = second;
+    return a->count == b->count && memcmp(a->ranges, b->ranges, a->count * sizeof *a->ranges) == 0;
+}
+
+const struct kind kind_ports = { .equals = ports_equal,
+                                 .read = kind_read_joined,
                                  .read_list = read_port_list,
                                  .write = write_ports,
                                  .has_number_items = true };

@@ -9,7 +9,7 @@
 /* A client that has all its bytes gets this long to answer the FIN. */
 #define ANSWER_PATIENCE (500 * MILLISECOND)
 
-/* How long delivery is taken to last where the kernel does not show its send queue. */
+/* How long a closing connection lingers if the kernel does not report its send queue. */
 #define BLIND_LINGER (5 * SECOND)
 
 /* The kernel raises no event when that queue runs empty, so it is polled: the longer it has stood

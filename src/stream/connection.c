@@ -9,14 +9,14 @@
 enum ending {
     END_AFTER_SENDING, /* through the closing state */
     END_AT_ONCE,       /* cleanly if no output is dropped, and otherwise with a reset */
-    END_UNLESS_OWED,   /* after sending if the client has all its bytes, and otherwise at once */
+    END_IF_DELIVERED,  /* after sending if the client has all its bytes, and otherwise at once */
     END_WITH_RESET,    /* Input or output may be lost, in ways that cannot be counted. */
     END_SILENTLY,      /* The peer has gone, or the socket lives on in the next process. */
 };
 
 static const enum ending endings[CLOSE_REASON_COUNT] = {
     [CLOSED_EOF] = END_AFTER_SENDING,         [CLOSED_RESET] = END_SILENTLY,
-    [CLOSED_ERROR] = END_WITH_RESET,          [CLOSED_IDLE_TIMEOUT] = END_UNLESS_OWED,
+    [CLOSED_ERROR] = END_WITH_RESET,          [CLOSED_IDLE_TIMEOUT] = END_IF_DELIVERED,
     [CLOSED_HANDSHAKE_TIMEOUT] = END_AT_ONCE, [CLOSED_TLS_ERROR] = END_AFTER_SENDING,
     [CLOSED_PROXY_ERROR] = END_AT_ONCE,       [CLOSED_REFUSED] = END_AT_ONCE,
     [CLOSED_CLOSE_AFTER] = END_AFTER_SENDING, [CLOSED_CLOSE_ON] = END_AFTER_SENDING,
@@ -30,12 +30,16 @@ void connection_start_serving(struct connection *connection)
         connection->state = STATE_SERVING;
 }
 
+bool connection_has_undelivered_bytes(const struct connection *connection)
+{
+    return connection->buffered > 0 || socket_unacknowledged(connection->accepted.fd) > 0;
+}
+
 static enum ending choose_ending(const struct connection *connection, enum close_reason reason)
 {
-    if (endings[reason] != END_UNLESS_OWED)
+    if (endings[reason] != END_IF_DELIVERED)
         return endings[reason];
-    bool is_owed = connection->buffered > 0 || socket_unacknowledged(connection->accepted.fd) > 0;
-    return is_owed ? END_AT_ONCE : END_AFTER_SENDING;
+    return connection_has_undelivered_bytes(connection) ? END_AT_ONCE : END_AFTER_SENDING;
 }
 
 /* A closing connection keeps its reason, except that "eof" would hide that it was then cut short.

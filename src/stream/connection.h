@@ -65,6 +65,9 @@ struct timing {
 /* From opening to serving. */
 void connection_start_serving(struct connection *);
 
+/* Output waits in echod, or in the kernel for its acknowledgement. */
+bool connection_has_undelivered_bytes(const struct connection *);
+
 /* The one way to end a connection. The reason decides whether it first finishes sending; if any
  * output is dropped, the client sees a reset. The connection stays valid for the caller. */
 void connection_end(struct connection *, enum close_reason);

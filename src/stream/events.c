@@ -102,7 +102,8 @@ static void set_timer(struct connection *connection)
     }
     if (due == NEVER || !connection_need_timing(connection))
         return;
-    /* A timer that is set too early stays, so that each message need not move idle_timeout's. */
+    /* A timer that would fire too early is left alone, and set again when it fires. That saves
+     * moving the timer of idle_timeout for every message. */
     struct timer *timer = &connection->timing->timer;
     if (timer->due && timer->due <= due)
         return;

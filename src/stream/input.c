@@ -66,7 +66,7 @@ static void push_bytes(struct connection *connection, const char *wire, size_t s
 {
     input_note_size(connection, size);
     size_t used = connection->state == STATE_OPENING ? opening_push(connection, wire, size) : 0;
-    /* As the kernel would, had the input that is dropped here stayed in the socket. */
+    /* The kernel, too, resets a connection that is closed with unread input. */
     if (used < size && connection->state == STATE_CLOSED)
         socket_reset_on_close(connection->accepted.fd);
     else if (used < size)

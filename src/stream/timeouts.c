@@ -88,8 +88,8 @@ static void end_if_idle(struct connection *connection, nanos now)
 
 static bool has_bytes_under_way(const struct connection *connection)
 {
-    int fd = connection->accepted.fd;
-    return connection->buffered > 0 || socket_unacknowledged(fd) > 0 || socket_unread(fd) > 0;
+    return connection_has_undelivered_bytes(connection) ||
+           socket_unread(connection->accepted.fd) > 0;
 }
 
 void timeouts_check(struct connection *connection)

@@ -10,5 +10,6 @@ nanos timeouts_next(const struct connection *);
 /* Ends the connection if one of them has run out. */
 void timeouts_check(struct connection *);
 
-/* Before an opening connection reads: takes the time that its input waited off the handshake's. */
+/* Call before an opening connection reads. Extends handshake_timeout by the time that its input
+ * waited for the worker. */
 void timeouts_credit_wait(struct connection *);

@@ -13,7 +13,8 @@ static_assert(PAYLOAD_SIZE > BULK_READ_SIZE + TLS_RECORD_SIZE, "tls_session_read
 
 struct tls_state {
     SSL *session;
-    /* A device that can send a record of this size has the buffer to take one back. */
+    /* The largest record to send follows the largest that the client has sent, since a small device
+     * may have no buffer for more. */
     size_t record_size;
 };
 

@@ -6,7 +6,8 @@ void work_queue_add(struct connection *connection, enum work_kind kind)
     list_append(&queue->waiting, &connection->queue_link);
     queue->length++;
     connection->queued_for = kind;
-    /* No time-out may strike while the wait is echod's doing. Its turn sets the timer again. */
+    /* A connection must not time out while it waits for the worker. events_settle sets the timer
+     * again. */
     if (connection->timing && kind != WORK_CHEAP)
         timer_set(connection->context->timers, &connection->timing->timer, NEVER);
 }

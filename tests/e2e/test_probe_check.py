@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import peers, probe
-from harness.faulty_servers import datagram_server, echo, stream_server
+from harness.faulty_servers import datagram_server, echo, stream_server, swallow
 from harness.probe import EXIT_BAD_ECHO
 from harness.proxy_headers import BEHIND_PROXY
 from harness.waiting import Stopwatch
@@ -44,6 +44,26 @@ def test_only_and_skip_choose_the_tests_and_text_has_a_line_for_each(echod):
 def test_greeting_that_was_not_announced_gets_a_hint_and_no_verdicts(echod):
     output, errors = probe.text("check", echod.start(greeting="hello").port, status=EXIT_BAD_ECHO)
     assert output == "" and "add --greeting" in errors
+
+
+def test_server_that_echoes_nothing_gets_no_verdicts():
+    with stream_server(swallow) as port:
+        output, errors = probe.text("check --timeout 0.5", port, status=EXIT_BAD_ECHO)
+    assert output == "" and errors
+
+
+def test_large_datagrams_that_are_slow_are_not_called_lost():
+    delayed = set()
+
+    def answer(data, _):
+        if len(data) == 1233 and not delayed:
+            delayed.add(data)
+            time.sleep(2)
+        return [data]
+
+    with datagram_server(answer) as port:
+        figures = probe.figures("check --udp --only sizes --timeout 20", port)
+    assert delayed and results(figures) == {"sizes": "ok"}
 
 
 @pytest.mark.slow

@@ -64,6 +64,11 @@ def test_mtu_does_not_take_the_servers_buffer_for_the_path():
     assert (result["payload_bytes"], result["larger"]) == (8192, "cut")
 
 
+def test_mtu_that_only_the_protocol_limits_is_a_lower_bound(echod, dtls):
+    output, _ = probe.text("mtu --dtls --insecure", echod.start(**dtls).port)
+    assert "path MTU at least " in output
+
+
 @pytest.mark.slow
 def test_ping_goes_on_when_the_mtu_falls(echod):
     with RoutedPath() as path:

@@ -1,11 +1,13 @@
 """echoprobe watch: the length of an outage, and whom it hit."""
 
+import itertools
 import signal
 import time
 
 import pytest
 
 from harness import peers, probe
+from harness.faulty_servers import datagram_server
 from harness.launcher import skip_memory_bound_if_sanitized
 from harness.probe import EXIT_BAD_ECHO
 from harness.process import Process
@@ -110,3 +112,27 @@ def test_memory_stays_flat(echod):
     assert len(summary["outages"]) == 1000 < summary["outage_count"]
     skip_memory_bound_if_sanitized()
     assert sizes[1] - sizes[0] < 512 * 1024
+
+
+def test_stall_between_max_outage_and_timeout_fails_the_run(echod):
+    daemon = echod.start()
+    with probe.running("watch --json-lines --timeout 4 --max-outage 0.3", daemon.port) as child:
+        wait_for_beats(daemon)
+        with daemon.process.stopped():
+            time.sleep(1)
+        next_outage(child)
+        assert "--max-outage 0.3" in interrupt(child, EXIT_BAD_ECHO)["error"]["message"]
+
+
+def test_loss_in_the_last_interval_is_not_lengthened_by_the_timeout():
+    numbers = itertools.count()
+    # The first beat opens two connections, and the second is on one open and one new connection.
+    with datagram_server(lambda data, _: [data] * (next(numbers) != 3)) as port:
+        result = probe.figures("watch --udp -C 1 -c 2 -i 1 --timeout 3 --max-outage 2", port,
+                               status=EXIT_BAD_ECHO)
+    assert result["longest_outage_seconds"] < 1 and "had not ended" in result["error"]["message"]
+
+
+def test_repeated_datagrams_get_a_note():
+    with datagram_server(lambda data, _: [data, data]) as port:
+        assert "repeated" in "".join(probe.text("watch --udp -c 5 --timeout 10", port))

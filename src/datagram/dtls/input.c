@@ -112,7 +112,7 @@ static void take_records(struct dtls_session *session, const struct datagram *da
         drop(&session->sender, DROPPED_DTLS_INVALID);
 }
 
-/* What a cookie is good for. */
+/* The data that a DTLS cookie signs. */
 struct applicant_bytes {
     struct session_key key;
     char client_random[DTLS_RANDOM_SIZE];

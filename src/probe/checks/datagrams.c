@@ -49,11 +49,13 @@ void test_datagram_sizes(struct checker *checker)
         /* A large one takes its time on a slow link. */
         sender.patience = MIN(checker->options->timeout,
                               MAX(sender.patience, (nanos)size * 50 * MICROSECOND / TRIES));
-        fate = lone_send(&sender, size, TRIES, &checker->problem);
+        fate = lone_send_and_wait(&sender, size, TRIES, &checker->problem);
     }
     link_close(&sender.link, false);
     if (fate == FATE_ECHOED)
         check_pass(checker, "datagrams of 1 to %zu bytes came back", size);
+    else if (size == 0)
+        check_fail(checker, "the path has stopped echoing");
     else if (fate == FATE_CUT)
         check_fail(checker, "a datagram of %zu bytes came back cut to %zu", size, sender.limit);
     else if (fate != FATE_VANISHED)

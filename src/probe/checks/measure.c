@@ -39,12 +39,13 @@ static void measure(struct checker *checker, struct transfer *transfer)
     }
 }
 
-/* The server is of another kind than the flags say, or the run cannot go on. */
+/* Nothing echoes, the server is of another kind than the flags say, or the run cannot go on. */
 static bool is_fatal(const struct checker *checker)
 {
     const struct problem *problem = &checker->problem;
+    bool has_no_echo = problem->offset == 0 && !checker->waiter.run->target->has_echoed;
     return problem_is_in_opening(problem) || problem->kind == PROBLEM_UNCLEAR ||
-           (problem->hint && problem->offset == 0 && !checker->waiter.run->target->has_echoed);
+           (has_no_echo && (problem->hint || problem->kind == PROBLEM_SILENCE));
 }
 
 bool measure_stream(struct checker *checker)

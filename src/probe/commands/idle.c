@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { CONFIRMING_TRIALS = 3, FALSE_LIMITS_MAX = 3 };
+enum { CONFIRMING_TRIALS = 3, CONFIRMING_TRIALS_WITH_LOSS = 24, FALSE_LIMITS_MAX = 3 };
 
 struct search {
     struct run *run;
@@ -96,7 +96,8 @@ static void confirm(struct search *search)
     const struct probe_options *options = search->run->options;
     struct idle_trial *trials = search->round.trials;
     bool has_control = options->connections > 1;
-    long silent = MIN(options->connections - has_control, CONFIRMING_TRIALS);
+    long wanted = search->round.has_seen_loss ? CONFIRMING_TRIALS_WITH_LOSS : CONFIRMING_TRIALS;
+    long silent = MIN(options->connections - has_control, wanted);
     nanos silence = search->failed + MIN(options->resolution, search->failed);
     for (long i = 0; i < silent + has_control; i++)
         trials[i] = (struct idle_trial){ .silence = silence, .is_control = i == silent };
@@ -112,8 +113,14 @@ static void confirm(struct search *search)
                     "cannot tell the limit: a connection that kept talking also ended within %.3f "
                     "s, so silence is not the cause",
                     clock_seconds(silence));
+    else if (passes == 0 && search->round.has_seen_loss &&
+             options->connections <= CONFIRMING_TRIALS_WITH_LOSS)
+        problem_set(&search->run->problem, PROBLEM_UNCLEAR,
+                    "cannot tell a limit from the path's loss; give more than %d --connections",
+                    CONFIRMING_TRIALS_WITH_LOSS);
     else if (passes == 0)
-        search->is_confirmed = true;
+        search->is_confirmed =
+            !search->round.has_seen_loss || wanted == CONFIRMING_TRIALS_WITH_LOSS;
     else if (passes == silent || options->udp)
         discard_limit(search, silence);
     else

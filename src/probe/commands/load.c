@@ -144,7 +144,6 @@ static void report_second(struct run *run, const struct sample *first, const str
 
 static void follow_threads(struct run *run, const struct load_thread *threads, long count)
 {
-    const struct timespec pause = { .tv_nsec = 10 * MILLISECOND };
     const struct sample first = { .at = clock_now() };
     struct sample before = first;
     long seconds = 0;
@@ -157,7 +156,7 @@ static void follow_threads(struct run *run, const struct load_thread *threads, l
         report_progress(run, "%6.1f s  %" PRIu64 " messages  %" PRIu64 " connections  %.1f MiB",
                         clock_seconds(now.at - first.at), now.bytes / (uint64_t)run->options->size,
                         now.connections, (double)now.bytes / MEBIBYTE);
-        nanosleep(&pause, NULL);
+        clock_sleep(10 * MILLISECOND);
     }
 }
 

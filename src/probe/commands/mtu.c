@@ -1,20 +1,20 @@
 /* echoprobe mtu: the largest datagram that gets there and back without fragments. */
+#include "base/text.h"
 #include "probe/command.h"
 #include "probe/lone_datagram.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 /* The size above the answer gets many tries, since one that is lost by chance would move it. */
-enum { TRIES = 2, CONFIRMING_TRIES = 8, FRAGMENT_TRIES = 4, SMALLEST = 64, SEARCHES_MAX = 4 };
+enum { QUICK_TRIES = 2, CONFIRMING_TRIES = 8, FRAGMENT_TRIES = 4, SMALLEST = 64, SEARCHES_MAX = 4 };
 
 /* What becomes of larger datagrams: its name in the result, and its words in the text. */
 static const struct {
     const char *name;
     const char *words;
 } larger_fates[] = {
-    [FATE_ECHOED] = { "none", "do not exist" },
+    [FATE_ECHOED] = { "none", "cannot be sent with this protocol" },
     [FATE_VANISHED] = { "vanish",
                         "vanish with no ICMP error: an MTU black hole, or a limit of the server" },
     [FATE_CUT] = { "cut",
@@ -35,7 +35,9 @@ struct search {
 static enum fate try_size(struct search *search, size_t size, int tries)
 {
     report_progress(search->run, "%zu bytes fit; trying %zu", search->fits, size);
-    enum fate fate = lone_send(&search->sender, size, tries, &search->problem);
+    enum fate fate = tries == QUICK_TRIES
+                         ? lone_send(&search->sender, size, tries, &search->problem)
+                         : lone_send_and_wait(&search->sender, size, tries, &search->problem);
     if (fate == FATE_PROBLEM)
         search->run->problem = search->problem;
     if (fate == FATE_ECHOED)
@@ -50,7 +52,7 @@ static void narrow(struct search *search)
     size_t size = too_large - 1;
     while (search->fits + 1 < too_large && search->run->problem.kind == PROBLEM_NONE) {
         search->sender.limit = 0;
-        if (try_size(search, size, TRIES) != FATE_ECHOED)
+        if (try_size(search, size, QUICK_TRIES) != FATE_ECHOED)
             too_large = size;
         size_t named = search->sender.limit;
         if (named > search->fits && named < too_large)
@@ -81,7 +83,7 @@ static json_t *try_fragments(struct search *search, size_t path_mtu)
         return json_null();
     lone_allow_fragments(&search->sender, path_mtu);
     enum fate fate = FATE_REFUSED;
-    for (int i = 0; i < TRIES && fate == FATE_REFUSED; i++)
+    for (int i = 0; i < QUICK_TRIES && fate == FATE_REFUSED; i++)
         fate = try_size(search, size, FRAGMENT_TRIES);
     return fate == FATE_CUT ? json_null()
                             : json_boolean(fate == FATE_ECHOED || fate == FATE_FRAGMENTED);
@@ -134,10 +136,13 @@ static void print_summary(const json_t *result)
 {
     printf("MTU %s (%s) over %s\n", text_at(result, "host"), text_at(result, "address"),
            text_at(result, "transport"));
-    printf("path MTU %.0f: a payload of %.0f bytes gets there and back unfragmented\n",
-           number_at(result, "path_mtu"), number_at(result, "payload_bytes"));
+    const char *larger = text_at(result, "larger");
+    bool is_lower_bound = text_equal(larger, "none") || text_equal(larger, "cut");
+    printf("path MTU %s%.0f: a payload of %.0f bytes gets there and back unfragmented\n",
+           is_lower_bound ? "at least " : "", number_at(result, "path_mtu"),
+           number_at(result, "payload_bytes"));
     for (size_t i = 0; i < COUNT_OF(larger_fates); i++)
-        if (larger_fates[i].name && strcmp(larger_fates[i].name, text_at(result, "larger")) == 0)
+        if (text_equal(larger_fates[i].name, larger))
             printf("larger datagrams %s\n", larger_fates[i].words);
     const json_t *fragments = json_object_get(result, "fragments_pass");
     if (json_is_boolean(fragments))

@@ -32,6 +32,7 @@ struct watch {
     struct outages outages;
     nanos started_at;
     uint64_t beat_count;
+    uint64_t repeated;
 };
 
 static bool settle(struct probe_options *options, struct error *error)
@@ -116,7 +117,11 @@ static void on_result(struct session *session, const struct message_result *resu
     struct watch *watch = session->reactor->context;
     struct connection *connection = (struct connection *)session;
     struct beat *beat = find_beat(watch, result->due);
-    if (result->outcome == OUTCOME_RETURNED && beat) {
+    nanos limit = watch->run->options->max_outage;
+    /* A stall that is shorter than --timeout may still be longer than --max-outage. */
+    bool is_in_time = limit == UNSET || limit == 0 || result->now - result->due <= limit;
+    watch->repeated += result->outcome == OUTCOME_REPEATED;
+    if (result->outcome == OUTCOME_RETURNED && is_in_time && beat) {
         beat->awaited[connection->is_kept ? LANE_OPEN : LANE_NEW]--;
         beat->last_echo_at = result->now;
         if (!connection->is_kept && (connection->may_be_kept || !*beat->greeting))
@@ -211,30 +216,52 @@ static void judge_beats(struct watch *watch, nanos now, bool is_last)
     }
 }
 
-static void keep_watch(struct watch *watch)
+static bool may_go_on(const struct watch *watch)
 {
-    struct run *run = watch->run;
-    const struct probe_options *options = run->options;
+    return watch->run->problem.kind == PROBLEM_NONE && !*watch->run->is_interrupted;
+}
+
+/* Serves the connections until something happens, or at most until then. Returns the time. */
+static nanos take_turn(struct watch *watch, nanos until)
+{
+    reactor_turn(watch->reactor, until, &watch->run->problem);
+    nanos now = reactor_now(watch->reactor);
+    judge_beats(watch, now, false);
+    report_progress(watch->run, "%6.1f s  %ld connections open  %" PRIu64 " outages%s",
+                    clock_seconds(now - watch->started_at), watch->kept, watch->outages.count,
+                    watch->outages.is_under_way ? ", and one now" : "");
+    return now;
+}
+
+static void send_beats(struct watch *watch)
+{
+    const struct probe_options *options = watch->run->options;
     nanos now = watch->started_at = reactor_now(watch->reactor);
     nanos ends_at = options->duration ? now + options->duration : NEVER;
-    for (nanos next_beat = now; run->problem.kind == PROBLEM_NONE && !*run->is_interrupted;) {
-        bool is_over =
-            now >= ends_at || (options->count && watch->beat_count >= (uint64_t)options->count);
-        if (is_over && !watch->beats.first && watch->loss.kind == PROBLEM_NONE)
-            return;
-        if (is_over ? watch->loss.kind != PROBLEM_NONE && next_beat != NEVER : now >= next_beat) {
+    uint64_t count = options->count ? (uint64_t)options->count : UINT64_MAX;
+    for (nanos next_beat = now; may_go_on(watch) && now < ends_at && watch->beat_count < count;) {
+        if (now >= next_beat) {
             send_beat(watch, now);
-            next_beat =
-                is_over ? NEVER : MAX(next_beat, now - options->interval / 2) + options->interval;
+            next_beat = MAX(next_beat, now - options->interval / 2) + options->interval;
         }
-        if (next_beat == NEVER)
-            watch->loss.kind = PROBLEM_NONE;
-        report_progress(run, "%6.1f s  %ld connections open  %" PRIu64 " outages%s",
-                        clock_seconds(now - watch->started_at), watch->kept, watch->outages.count,
-                        watch->outages.is_under_way ? ", and one now" : "");
-        reactor_turn(watch->reactor, is_over ? NEVER : MIN(next_beat, ends_at), &run->problem);
-        now = reactor_now(watch->reactor);
-        judge_beats(watch, now, false);
+        now = take_turn(watch, MIN(next_beat, ends_at));
+    }
+}
+
+static void await_beats(struct watch *watch)
+{
+    while (may_go_on(watch) && watch->beats.first)
+        take_turn(watch, NEVER);
+}
+
+static void keep_watch(struct watch *watch)
+{
+    send_beats(watch);
+    await_beats(watch);
+    /* Only a beat can report a connection that ended after the last one. */
+    if (may_go_on(watch) && watch->loss.kind != PROBLEM_NONE) {
+        send_beat(watch, reactor_now(watch->reactor));
+        await_beats(watch);
     }
 }
 
@@ -258,7 +285,10 @@ static void run_watch(struct run *run)
     report_number(run, "elapsed_seconds",
                   clock_seconds(now + watch.reactor->clock.paused - watch.started_at));
     report_pause(run, watch.reactor->clock.paused);
-    outages_finish(&watch.outages, now);
+    if (watch.repeated > 0)
+        report_note(run, "repeated", "the path repeated %" PRIu64 " datagrams, which is no outage",
+                    watch.repeated);
+    outages_finish(&watch.outages);
     run->has_summary = run->target->has_echoed;
     if (!run->has_summary && run->problem.kind == PROBLEM_NONE)
         problem_set(&run->problem, PROBLEM_SILENCE, "stopped before any echo came back");
