@@ -21,6 +21,7 @@ SPEED = [
     Workload("100 connections, 64 B", 100),
     Workload("16 streams", 16, "stream"),
     CHURN,
+    Workload("TLS, handshake, echo, close", 8, "connect", has_tls=True),
     Workload("TLS, 100 connections, 64 B", 100, has_tls=True),
     Workload("TLS, 16 streams", 16, "stream", has_tls=True),
     Workload("UDP, 100 flows, 64 B", 100, is_udp=True),

@@ -18,17 +18,15 @@ def table(heading: list[str], rows: list[list[str]]) -> str:
 
 
 def score_table(results: Results) -> str:
+    """Only the first contender has a figure, since the machine's drift would set the medians of
+    the others at odds with their ratios."""
     names = list({name: None for scores in results.values() for name in scores})
 
-    def cell(scores: dict[str, Score], name: str) -> str:
-        if name not in scores:
-            return "-"
-        is_first = name == next(iter(scores))
-        return f"{scores[name].figure:,.0f}" + ("" if is_first else f" ({scores[name].ratio:.2f})")
-
-    return table(["Workload", "Unit", *names],
-                 [[workload.title, workload.unit, *(cell(scores, name) for name in names)]
-                  for workload, scores in results.items()])
+    first, *others = names
+    return table(["Workload", "Unit", first, *(f"{first} / {name}" for name in others)], [
+        [workload.title, workload.unit, f"{scores[first].figure:,.0f}",
+         *(f"{1 / scores[name].ratio:.2f}" if name in scores else "-" for name in others)]
+        for workload, scores in results.items()])
 
 
 def chart(results: Results) -> str:

@@ -31,13 +31,13 @@ def test_smallest_run_writes_a_table_and_a_chart(tmp_path):
     assert re.search(r"CPUs .* Linux .* echod \d.*; socat \d", machine)
     latency, workers, crowds = ([line.strip("| ").split(" | ") for line in table.splitlines()]
                                 for table in tables)
-    assert latency[0] == ["Workload", "Unit", "echod", "socat", "echod, polling"]
-    assert workers[0] == ["Workload", "Unit", "1 worker", "2 workers"]
+    assert latency[0] == ["Workload", "Unit", "echod", "echod / socat", "echod / echod, polling"]
+    assert workers[0] == ["Workload", "Unit", "1 worker", "1 worker / 2 workers"]
     rows = latency[2:] + workers[2:]
     assert [row[1] for row in rows] == ["messages per second"] * 2 + ["messages per CPU second"]
     for _, _, first, *others in rows:
         assert re.fullmatch(r"[1-9][\d,]*", first)
-        assert others and all(re.fullmatch(r"[1-9][\d,]* \(\d+\.\d\d\)", each) for each in others)
+        assert others and all(re.fullmatch(r"\d+\.\d\d", each) for each in others)
 
     assert [row[0].split()[1] for row in crowds[2:]] == ["ClientHellos", "clients", "streams"]
     for _, median, percentile, longest, progress in crowds[2:]:
@@ -45,5 +45,5 @@ def test_smallest_run_writes_a_table_and_a_chart(tmp_path):
         assert progress.endswith("a second")
 
     chart = ElementTree.parse(tmp_path / "performance.svg")
-    assert set(latency[0][2:]) < {label.text for label in chart.iter(f"{SVG}text")}
+    assert {"echod", "socat", "echod, polling"} < {label.text for label in chart.iter(f"{SVG}text")}
     assert len(chart.findall(f"{SVG}rect[@x]")) == 3

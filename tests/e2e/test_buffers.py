@@ -46,7 +46,8 @@ def test_a_reload_changes_the_budget_and_0_lifts_it(echod):
     (1, 20, {"delay_ms": 5}),
     (1, 20, {"socket_buffer": 32768}),
     pytest.param(32, 1000, {"delay_ms": 200}, marks=pytest.mark.slow),
-    pytest.param(32, 200, {}, marks=pytest.mark.slow),
+    # More clients would put the kernel under TCP memory pressure, where it drops segments.
+    pytest.param(16, 100, {}, marks=pytest.mark.slow),
 ])
 def test_every_client_gets_its_bytes_within_the_budget(echod, budget, count, settings):
     require_descriptors(count + 100)

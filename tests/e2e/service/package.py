@@ -24,7 +24,7 @@ def build_package(folder, source=SOURCE):
     shutil.copytree(source, folder / "source", ignore=LEFT_OUT)
     # The flags of the make that runs the tests must not reach this build.
     environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-                   "DEB_BUILD_OPTIONS": f"nocheck noautodbgsym parallel={os.cpu_count()}"}
+                   "DEB_BUILD_OPTIONS": f"nocheck noopt noautodbgsym parallel={os.cpu_count()}"}
     subprocess.run([require_program("dpkg-buildpackage"), "--build=binary", "--no-sign"],
                    cwd=folder / "source", env=environment, check=True, timeout=BUILD_PATIENCE)
     [package] = folder.glob("echod_*.deb")
