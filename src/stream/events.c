@@ -119,6 +119,14 @@ static void send_due_faults(struct connection *connection)
         work_queue_add(connection, WORK_FAULT);
 }
 
+/* The client's first bytes have mostly come by now, so a read saves a wait for the event. */
+void events_begin(struct connection *connection)
+{
+    if (input_is_wanted(connection) && !opening_is_costly(connection))
+        work_queue_add(connection, kind_of_work(connection));
+    events_settle(connection);
+}
+
 void events_settle(struct connection *connection)
 {
     /* Output comes first, since what is left of it decides all the rest. */

@@ -54,7 +54,7 @@ void streams_add(struct stream_context *context, const struct accepted_socket *a
     turn_note_work(context->turn);
     struct connection *connection = connection_open(context, accepted);
     if (connection)
-        events_settle(connection);
+        events_begin(connection);
 }
 
 void streams_drain(struct stream_context *context)

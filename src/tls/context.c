@@ -68,6 +68,8 @@ static bool open_context(struct tls_builder *builder)
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     /* Without it, a session that had a client certificate cannot resume. */
     SSL_CTX_set_session_id_context(context, application, sizeof application);
+    /* Each ticket lets one connection resume, and OpenSSL's second costs every handshake time. */
+    SSL_CTX_set_num_tickets(context, 1);
     SSL_CTX_set_client_hello_cb(context, on_client_hello, NULL);
     SSL_CTX_set_tlsext_servername_callback(context, accept_any_name);
     if (builder->options->ssl_alpn.count > 0)
