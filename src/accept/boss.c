@@ -2,12 +2,13 @@
 
 #include "base/log.h"
 #include "listener/server.h"
+#include "loop/inbox.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 /* Bounded, so that one busy listener starves neither the others nor the inbox. */
-enum { ACCEPT_BATCH = 64 };
+enum { ACCEPT_BATCH = INBOX_BATCH_MAX };
 
 #define REST_FOR_WORKERS (2 * MILLISECOND)
 
@@ -16,8 +17,9 @@ struct boss {
     struct server *server;
     const struct listener_set *set;
     struct event rest_timer;
-    struct accepted_socket held; /* waits here because every worker's pipe was full */
-    bool is_holding;
+    /* Accepted, and not yet a worker's. They stay here only while every worker's pipe is full. */
+    struct accepted_socket held[ACCEPT_BATCH];
+    size_t held_count;
     bool is_stopping;
     struct log_limit accept_failures;
 };
@@ -63,10 +65,10 @@ static void watch_listeners(struct boss *boss)
 
 static bool place_held(struct boss *boss)
 {
-    boss->is_holding = !server_place(boss->server, &boss->held);
-    if (boss->is_holding)
+    boss->held_count = server_place(boss->server, boss->held, boss->held_count);
+    if (boss->held_count > 0)
         rest(boss, REST_FOR_WORKERS);
-    return !boss->is_holding;
+    return boss->held_count == 0;
 }
 
 /* True if the next connection can be tried at once. */
@@ -105,14 +107,18 @@ static bool accept_one(struct boss *boss, const struct listener_entry *entry)
     int fd = listen_socket_accept(entry->socket, &client);
     if (fd < 0)
         return recover_from_accept(boss, entry);
-    return !server_admit(boss->server, &boss->held, fd, &client, entry->listener, NULL) ||
-           place_held(boss);
+    boss->held_count += server_admit(boss->server, &boss->held[boss->held_count], fd, &client,
+                                     entry->listener, NULL);
+    return boss->held_count < ACCEPT_BATCH || place_held(boss);
 }
 
 static void accept_up_to(struct boss *boss, const struct listener_entry *entry, long count)
 {
-    while (count-- > 0 && !boss->is_holding && accept_one(boss, entry))
+    if (boss->held_count > 0)
+        return;
+    while (count-- > 0 && accept_one(boss, entry))
         continue;
+    place_held(boss);
 }
 
 static void on_listener(evutil_socket_t fd, short what, void *context)
@@ -154,14 +160,14 @@ void bosses_follow(struct group *bosses, struct listener_set *set)
 static void wind_down(struct boss *boss)
 {
     leave_set(boss);
-    if (!boss->is_holding)
+    if (boss->held_count == 0)
         loop_finish(boss->loop);
 }
 
 static void on_rested(evutil_socket_t fd, short what, void *context)
 {
     struct boss *boss = context;
-    if (boss->is_holding && !place_held(boss))
+    if (!place_held(boss))
         return;
     if (boss->is_stopping)
         wind_down(boss);
@@ -196,8 +202,8 @@ static void boss_end(void *state)
     struct boss *boss = state;
     ignore_listeners(boss);
     event_del(&boss->rest_timer);
-    if (boss->is_holding)
-        server_dismiss(boss->server, &boss->held);
+    for (size_t i = 0; i < boss->held_count; i++)
+        server_dismiss(boss->server, &boss->held[i]);
 }
 
 const struct loop_role boss_role = {

@@ -92,7 +92,7 @@ static void adopt(struct adoption *adoption, int fd, const struct address *clien
         adoption->refused++;
         return;
     }
-    while (!server_place(adoption->server, &accepted)) {
+    while (server_place(adoption->server, &accepted, 1) > 0) {
         if (clock_now() > adoption->deadline) {
             server_dismiss(adoption->server, &accepted);
             adoption->refused++;

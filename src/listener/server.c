@@ -74,19 +74,48 @@ static unsigned choose_worker(struct server *server)
     return least;
 }
 
-bool server_place(struct server *server, struct accepted_socket *accepted)
+static int compare_by_worker(const void *first, const void *second)
 {
-    unsigned chosen = choose_worker(server);
-    for (unsigned i = 0; i < server->worker_count; i++) {
-        unsigned worker = (chosen + i) % server->worker_count;
-        /* Counted first, since the worker may be done with it before the write returns. */
-        server_keep(server, accepted, worker);
-        if (loop_post(group_loop(server->workers, worker), accepted))
+    const struct accepted_socket *a = first;
+    const struct accepted_socket *b = second;
+    return a->worker != b->worker ? a->worker - b->worker : (a->id > b->id) - (a->id < b->id);
+}
+
+/* For a record that is counted as its chosen worker's. False: it is now nobody's. */
+static bool post_to_any(struct server *server, struct accepted_socket *accepted)
+{
+    for (unsigned tries = 1;; tries++) {
+        unsigned worker = (unsigned)accepted->worker;
+        if (loop_post(group_loop(server->workers, worker), accepted, 1))
             return true;
         atomic_fetch_sub(&server->gauges[worker].connections, 1);
+        accepted->worker = -1;
+        if (tries == server->worker_count)
+            return false;
+        server_keep(server, accepted, (worker + 1) % server->worker_count);
     }
-    accepted->worker = -1;
-    return false;
+}
+
+size_t server_place(struct server *server, struct accepted_socket *batch, size_t count)
+{
+    /* Counted first, since a worker may be done with a connection before the write returns. */
+    for (size_t i = 0; i < count; i++)
+        server_keep(server, &batch[i], choose_worker(server));
+
+    /* Each worker's share then takes one write and one wake-up. */
+    qsort(batch, count, sizeof *batch, compare_by_worker);
+    size_t unplaced = 0;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        int16_t worker = batch[first].worker;
+        while (end < count && batch[end].worker == worker)
+            end++;
+        if (loop_post(group_loop(server->workers, (unsigned)worker), batch + first, end - first))
+            continue;
+        for (size_t i = first; i < end; i++)
+            if (!post_to_any(server, &batch[i]))
+                memmove(&batch[unplaced++], &batch[i], sizeof *batch);
+    }
+    return unplaced;
 }
 
 void server_keep(struct server *server, struct accepted_socket *accepted, unsigned worker)

@@ -71,9 +71,10 @@ void server_configure(struct server *, const struct settings *, long capacity);
 bool server_admit(struct server *, struct accepted_socket *, int fd, const struct address *client,
                   struct listener *, struct handover_state *);
 
-/* Posts the record to the chosen worker or, if its pipe is full, to the next.
- * False: every pipe is full, and the caller still owns the record. */
-bool server_place(struct server *, struct accepted_socket *);
+/* Posts each of up to INBOX_BATCH_MAX records to its chosen worker or, if that one's pipe is full,
+ * to the next. Returns how many found every pipe full: the caller still owns those, which are now
+ * the first of the batch. */
+size_t server_place(struct server *, struct accepted_socket *batch, size_t count);
 
 /* Counts the record as that worker's. A DTLS session needs only this, since it begins there. */
 void server_keep(struct server *, struct accepted_socket *, unsigned worker);

@@ -2,11 +2,12 @@
 
 #include <assert.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdalign.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { BATCH_RECORDS = 64 };
+static_assert(INBOX_BATCH_MAX * INBOX_RECORD_MAX <= PIPE_BUF, "a batch is one atomic write");
 
 static const char wake_record[INBOX_RECORD_MAX];
 
@@ -29,22 +30,22 @@ void inbox_close(struct inbox *inbox)
 }
 
 /* A write of up to PIPE_BUF bytes is all or nothing, so records never tear. */
-bool inbox_post(const struct inbox *inbox, const void *record)
+bool inbox_post(const struct inbox *inbox, const void *records, size_t count)
 {
-    return write(inbox->write_end, record, inbox->record_size) > 0;
+    return write(inbox->write_end, records, count * inbox->record_size) > 0;
 }
 
 /* If the pipe is full, the reader is about to wake anyway. */
 void inbox_wake(const struct inbox *inbox)
 {
-    inbox_post(inbox, wake_record);
+    inbox_post(inbox, wake_record, 1);
 }
 
 bool inbox_read(const struct inbox *inbox, void (*receive)(void *context, const void *record),
                 void *context)
 {
-    alignas(max_align_t) char batch[BATCH_RECORDS * INBOX_RECORD_MAX];
-    size_t capacity = BATCH_RECORDS * inbox->record_size;
+    alignas(max_align_t) char batch[INBOX_BATCH_MAX * INBOX_RECORD_MAX];
+    size_t capacity = INBOX_BATCH_MAX * inbox->record_size;
     ssize_t size = read(inbox->read_end, batch, capacity);
     for (ssize_t at = 0; at < size; at += (ssize_t)inbox->record_size)
         if (memcmp(batch + at, wake_record, inbox->record_size) != 0)

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { INBOX_RECORD_MAX = 64 };
+enum { INBOX_RECORD_MAX = 64, INBOX_BATCH_MAX = 64 };
 
 struct inbox {
     int read_end;
@@ -16,8 +16,9 @@ struct inbox {
 bool inbox_open(struct inbox *, size_t record_size);
 void inbox_close(struct inbox *);
 
-/* Any thread. False: the pipe is full, and nothing was written. A record is never all zeros. */
-bool inbox_post(const struct inbox *, const void *record);
+/* Any thread. Writes up to INBOX_BATCH_MAX records, of which none is all zeros.
+ * False: the pipe has no room for them all, and nothing was written. */
+bool inbox_post(const struct inbox *, const void *records, size_t count);
 
 /* Any thread. Makes sure that the reader has something to read. */
 void inbox_wake(const struct inbox *);

@@ -153,9 +153,9 @@ void loop_free(struct loop *loop)
     free(loop);
 }
 
-bool loop_post(struct loop *loop, const void *record)
+bool loop_post(struct loop *loop, const void *records, size_t count)
 {
-    return !loop_has_ended(loop) && inbox_post(&loop->inbox, record);
+    return !loop_has_ended(loop) && inbox_post(&loop->inbox, records, count);
 }
 
 void loop_advance(struct loop *loop, enum loop_phase phase)

@@ -42,7 +42,7 @@ struct loop *loop_start(const struct loop_role *, unsigned index, void *shared, 
 void loop_free(struct loop *);
 
 /* Any thread. */
-bool loop_post(struct loop *, const void *record);
+bool loop_post(struct loop *, const void *records, size_t count);
 void loop_advance(struct loop *, enum loop_phase);
 bool loop_has_ended(const struct loop *);
 bool loop_has_failed(const struct loop *);

@@ -117,7 +117,7 @@ static struct group *start(void)
 
 static bool post(struct group *group, unsigned index, enum order order)
 {
-    return loop_post(group_loop(group, index), &order);
+    return loop_post(group_loop(group, index), &order, 1);
 }
 
 static void await_ends(unsigned count)

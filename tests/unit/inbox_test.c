@@ -35,7 +35,7 @@ static void close_inbox(void)
 
 static bool post(uint64_t writer, uint64_t number)
 {
-    return inbox_post(&inbox, &(struct record){ number, writer, ~number });
+    return inbox_post(&inbox, &(struct record){ number, writer, ~number }, 1);
 }
 
 static void receive_in_order(void *context, const void *bytes)
