@@ -95,15 +95,15 @@ struct sockaddr_un socket_unix_address(const char *path)
     return address;
 }
 
-int socket_connect_unix(const char *path, nanos patience)
+int socket_connect_unix(const char *path, nanos timeout)
 {
     const struct sockaddr_un address = socket_unix_address(path);
-    const struct timeval timeout = clock_timeval(patience);
+    const struct timeval limit = clock_timeval(timeout);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     if (connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
         return fd;
     socket_abandon(fd);

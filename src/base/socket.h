@@ -38,5 +38,5 @@ struct tcp_facts socket_tcp_facts(int fd);
 
 struct sockaddr_un socket_unix_address(const char *path);
 
-/* A blocking stream on which no call waits longer than `patience`. -1, with errno. */
-int socket_connect_unix(const char *path, nanos patience);
+/* A blocking stream on which no call waits longer than `timeout`. -1, with errno. */
+int socket_connect_unix(const char *path, nanos timeout);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CALLERS_MAX = 64, REQUEST_MAX = 64, BACKLOG = 128, PATIENCE_SECONDS = 5 };
+enum { CALLERS_MAX = 64, REQUEST_MAX = 64, BACKLOG = 128, TIMEOUT_SECONDS = 5 };
 
 struct caller {
     struct control *control;
@@ -107,8 +107,8 @@ static void await_request(struct caller *caller, int fd)
         close(fd);
         return;
     }
-    const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
-    bufferevent_set_timeouts(caller->stream, &patience, &patience);
+    const struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
+    bufferevent_set_timeouts(caller->stream, &timeout, &timeout);
     bufferevent_setcb(caller->stream, on_request, NULL, on_trouble, caller);
     if (bufferevent_enable(caller->stream, EV_READ) < 0)
         hang_up(caller->stream, caller);

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define SERVICE_SOCKET "/run/echod/control"
-#define PATIENCE (30 * SECOND)
+#define REPLY_TIMEOUT (30 * SECOND)
 
 static bool report_refusal(struct evbuffer *answer, struct error *error)
 {
@@ -49,7 +49,7 @@ static bool print_answer(int fd, struct evbuffer *answer, const char *path, stru
 
 static bool ask(const char *path, const char *request, struct error *error)
 {
-    int fd = socket_connect_unix(path, PATIENCE);
+    int fd = socket_connect_unix(path, REPLY_TIMEOUT);
     if (fd < 0)
         return fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
                     errno == EACCES ? "run this as root or as its user"

@@ -52,7 +52,6 @@ static bool load(struct daemon *daemon, struct error *error)
     log_set_format(settings->log_format);
     log_set_level(settings->log_level);
     rules_log_warnings(settings);
-    rules_log_unused_keys(settings);
     daemon->listener_set = listener_set_new(settings, &daemon->keyring, error);
     settings_release(settings);
     return daemon->listener_set && handover_take_sockets(&daemon->inheritance, error) &&
@@ -98,6 +97,7 @@ static void begin_serving(struct daemon *daemon, struct http_sockets *http)
     bosses_follow(daemon->bosses, set);
     workers_follow(&daemon->server, NULL, set);
 
+    rules_log_unused_keys(set->settings);
     status_log_listeners(daemon);
     http_listen_on(&daemon->http, http);
     log_info("ready", field_number("bosses", set->settings->boss_threads),

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PLACING_PATIENCE (5 * SECOND)
+#define PLACING_TIMEOUT (5 * SECOND)
 
 struct adoption {
     struct listener_set *set;
@@ -147,7 +147,7 @@ static void take_backlog(struct adoption *adoption, const struct listen_socket *
 void handover_take_connections(struct inheritance *inheritance, struct listener_set *set,
                                struct server *server)
 {
-    struct adoption adoption = { set, server, .deadline = clock_now() + PLACING_PATIENCE };
+    struct adoption adoption = { set, server, .deadline = clock_now() + PLACING_TIMEOUT };
     unpack_each(inheritance, STORED_CONNECTIONS, take_connection, &adoption);
     for (size_t i = 0; i < inheritance->sockets->entry_count; i++)
         if (listen_socket_is_unclaimed(inheritance->sockets->entries[i].socket))

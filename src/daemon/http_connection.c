@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 /* For the whole request, and then for each pause in reading the answer. */
-#define PATIENCE (5 * SECOND)
+#define REQUEST_TIMEOUT (5 * SECOND)
 /* While every place is taken, so that slow clients cannot keep a health probe out. */
-#define CROWDED_REQUEST_PATIENCE (250 * MILLISECOND)
-#define CROWDED_ANSWER_PATIENCE SECOND
+#define CROWDED_REQUEST_TIMEOUT (250 * MILLISECOND)
+#define CROWDED_ANSWER_TIMEOUT SECOND
 #define LIFETIME_MAX (60 * SECOND)
 
 const char *const http_refusal_names[] = { "http_too_large", "http_malformed", "http_timeout" };
@@ -181,10 +181,10 @@ static bool waits_for_server(const struct http_connection *connection)
 
 void http_connection_check_time(struct http_connection *connection, bool is_crowded)
 {
-    nanos crowded_patience =
-        connection->state == SENDING_ANSWER ? CROWDED_ANSWER_PATIENCE : CROWDED_REQUEST_PATIENCE;
+    nanos crowded_timeout =
+        connection->state == SENDING_ANSWER ? CROWDED_ANSWER_TIMEOUT : CROWDED_REQUEST_TIMEOUT;
     nanos now = clock_now();
-    if (now < connection->waiting_since + (is_crowded ? crowded_patience : PATIENCE) &&
+    if (now < connection->waiting_since + (is_crowded ? crowded_timeout : REQUEST_TIMEOUT) &&
         now < connection->opened_at + LIFETIME_MAX)
         return;
     if (waits_for_server(connection))

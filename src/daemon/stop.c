@@ -12,7 +12,7 @@
 #include <sys/param.h>
 
 /* A stuck thread must not keep the process from ending. */
-#define ABORT_PATIENCE SECOND
+#define ABORT_TIMEOUT SECOND
 #define BACKSTOP_ALLOWANCE (4 * SECOND)
 #define EXIT_ALLOWANCE (10 * SECOND)
 
@@ -75,7 +75,7 @@ static bool drain(struct daemon *daemon, const struct plan *plan)
 
 static bool cut_short(struct daemon *daemon)
 {
-    nanos deadline = clock_now() + ABORT_PATIENCE;
+    nanos deadline = clock_now() + ABORT_TIMEOUT;
     bool bosses_have_ended = await_group(daemon, daemon->bosses, PHASE_ABORTING, deadline);
     return await_group(daemon, daemon->server.workers, PHASE_ABORTING, deadline) &&
            bosses_have_ended;

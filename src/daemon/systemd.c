@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
-#define STORE_PATIENCE (5 * SECOND)
+#define STORE_TIMEOUT (5 * SECOND)
 
 enum { MESSAGE_SIZE = 1024 };
 
@@ -54,7 +54,7 @@ bool systemd_store(int fd, const char *name)
         return false;
     }
     /* systemd ignores a message whose sender has gone. If the wait fails, it may still be read. */
-    sd_notify_barrier(false, STORE_PATIENCE / MICROSECOND);
+    sd_notify_barrier(false, STORE_TIMEOUT / MICROSECOND);
     return true;
 }
 

@@ -5,7 +5,7 @@
 
 #include <sys/eventfd.h>
 
-#define CLOSE_PATIENCE (250 * MILLISECOND)
+#define CLOSE_TIMEOUT (250 * MILLISECOND)
 
 /* A waiting task holds a place on the control socket, and --status must still find one. */
 enum { WAITING_MAX = 24 };
@@ -76,7 +76,7 @@ bool task_queue_close(struct task_queue *queue)
         fail(&task->error, "echod is stopping");
         task->finish(task);
     }
-    nanos deadline = clock_now() + CLOSE_PATIENCE;
+    nanos deadline = clock_now() + CLOSE_TIMEOUT;
     while (queue->running && !queue->has_run && clock_now() < deadline)
         clock_sleep(MILLISECOND);
     task_queue_poll(queue);

@@ -145,7 +145,7 @@ enum fate lone_send(struct lone_sender *sender, size_t size, int tries, struct p
         if (link_write(&sender->link, payload_of(sender, size), size, problem) == LINK_ENDED &&
             problem->cause != ENOBUFS)
             return FATE_PROBLEM;
-        fate = await_fate(sender, size, sender->patience, problem);
+        fate = await_fate(sender, size, sender->try_timeout, problem);
     }
     return fate;
 }
@@ -161,14 +161,15 @@ enum fate lone_send_and_wait(struct lone_sender *sender, size_t size, int tries,
     fate = await_fate(sender, size, timeout, problem);
     /* The link is slow, and quick retries would only fill its queue. */
     if (fate != FATE_VANISHED)
-        sender->patience = MIN(timeout, waiter_now(sender->waiter) - began_at);
+        sender->try_timeout = MIN(timeout, waiter_now(sender->waiter) - began_at);
     return fate;
 }
 
 bool lone_open(struct lone_sender *sender, struct waiter *waiter, struct problem *problem)
 {
     const struct probe_options *options = waiter->run->options;
-    *sender = (struct lone_sender){ .waiter = waiter, .patience = options->timeout / FIRST_TRIES };
+    *sender =
+        (struct lone_sender){ .waiter = waiter, .try_timeout = options->timeout / FIRST_TRIES };
     if (!waiter_open(waiter, &sender->link, 0, problem))
         return false;
     nanos began_at = waiter_now(waiter);
@@ -181,7 +182,7 @@ bool lone_open(struct lone_sender *sender, struct waiter *waiter, struct problem
     if (fate != FATE_ECHOED)
         return false;
     waiter->run->target->has_echoed = true;
-    sender->patience =
+    sender->try_timeout =
         MIN(options->timeout, 200 * MILLISECOND + 3 * (waiter_now(waiter) - began_at));
     return true;
 }

@@ -18,11 +18,11 @@ struct lone_sender {
     struct waiter *waiter;
     struct link link;
     bool has_reports; /* The kernel reports ICMP errors and fragments. */
-    nanos patience;   /* for each try */
-    size_t limit;     /* after FATE_CUT and the last two fates: the most payload that would fit */
+    nanos try_timeout;
+    size_t limit; /* after FATE_CUT and the last two fates: the most payload that would fit */
 };
 
-/* Opens the link, and sets `patience` by a first small echo. link_close is needed either way. */
+/* Opens the link, and sets `try_timeout` by a first small echo. link_close is needed either way. */
 bool lone_open(struct lone_sender *, struct waiter *, struct problem *);
 
 /* The bytes around the payload: IP, UDP and any DTLS. */

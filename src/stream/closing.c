@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 /* A client that has all its bytes gets this long to answer the FIN. */
-#define ANSWER_PATIENCE (500 * MILLISECOND)
+#define ANSWER_TIMEOUT (500 * MILLISECOND)
 
 /* How long a closing connection lingers if the kernel does not report its send queue. */
 #define BLIND_LINGER (5 * SECOND)
@@ -69,7 +69,7 @@ static bool is_done_lingering(struct connection *connection, nanos now)
     if (fault_close_wants_reset(connection))
         return has_delivered;
     return have_both_sides_ended(connection) ||
-           (has_delivered && now >= connection->timing->lingering_since + ANSWER_PATIENCE);
+           (has_delivered && now >= connection->timing->lingering_since + ANSWER_TIMEOUT);
 }
 
 static void wait_or_give_up(struct connection *connection, nanos now)

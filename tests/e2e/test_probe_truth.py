@@ -1,5 +1,6 @@
 """echoprobe neither passes a broken path, nor blames a sound one for its own limits."""
 
+import contextlib
 import re
 import socket
 import threading
@@ -155,11 +156,16 @@ def test_rate_beyond_the_probes_own_cpu_is_called_so(echod):
 def test_idle_does_not_take_one_cut_for_a_limit():
     clients = []
 
+    def cut():
+        # A copy, since echoprobe opens new connections while these are being cut.
+        for each in list(clients):
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
     def converse(client, number):
         clients.append(client)
         if number == 0:
-            threading.Timer(0.5, lambda: [each.shutdown(socket.SHUT_RDWR) for each in clients
-                                          if each.fileno() >= 0]).start()
+            threading.Timer(0.5, cut).start()
         echo(client)
 
     with stream_server(converse) as port:

@@ -47,8 +47,8 @@ void test_datagram_sizes(struct checker *checker)
          fate == FATE_ECHOED && i < COUNT_OF(sizes) && sizes[i] <= lone_payload_max(&sender); i++) {
         size = sizes[i];
         /* A large one takes its time on a slow link. */
-        sender.patience = MIN(checker->options->timeout,
-                              MAX(sender.patience, (nanos)size * 50 * MICROSECOND / TRIES));
+        sender.try_timeout = MIN(checker->options->timeout,
+                                 MAX(sender.try_timeout, (nanos)size * 50 * MICROSECOND / TRIES));
         fate = lone_send_and_wait(&sender, size, TRIES, &checker->problem);
     }
     link_close(&sender.link, false);
