@@ -5,32 +5,50 @@
 #include <string.h>
 #include <sys/param.h>
 
-static bool read_range(const struct reading *reading, const char *item, bool is_alone,
+/* The remedy for a mistake in a list or a range, or NULL. kind_integer explains the other mistakes.
+ */
+static const char *check_range(const char *item, const struct port_range_text *text,
+                               bool may_be_zero)
+{
+    if (strchr(item, ','))
+        return "between brackets, give each port or range its own quotes";
+    if (text->is_span && (!*text->last || *text->rest))
+        return "write a range with both its ends, as \"9000-9010\"";
+
+    /* kind_integer would advise "0 to 65535", which is wrong where 0 is not allowed. */
+    long highest = MAX(strtol(text->first, NULL, 10), strtol(text->last, NULL, 10));
+    if (!may_be_zero && highest > UINT16_MAX)
+        return "use ports from 1 to 65535";
+
+    /* "7 8" and "7..9" are two ports with the wrong separator, but "7.5" is a fraction. */
+    bool has_two_numbers = *text->first && strpbrk(text->rest, "0123456789");
+    bool is_fraction = strspn(text->rest, ".") == 1;
+    if (has_two_numbers && !is_fraction)
+        return "write a range as \"9000-9010\", and a list as \"7, 8007\"";
+    return NULL;
+}
+
+static bool read_range(const struct reading *reading, const char *item, bool is_only_item,
                        struct port_range *range)
 {
     const struct port_range_text text = port_range_split(item);
+    bool may_be_zero = is_only_item && !text.is_span;
+    const char *remedy = check_range(item, &text, may_be_zero);
+    if (remedy)
+        return kind_refuse(reading, item, "%s", remedy);
+
+    /* An item that did not split cleanly is passed whole, so that an error quotes all of it. */
+    bool is_split = *text.first && !*text.rest;
     long first;
-    long last;
-    if (strchr(item, ','))
-        return kind_refuse(reading, item,
-                           "between brackets, give each port or range its own quotes");
-    if (text.is_span && (!*text.last || *text.rest))
-        return kind_refuse(reading, item, "write a range with both its ends, as \"9000-9010\"");
-    if ((text.is_span || !is_alone) &&
-        MAX(strtol(text.first, NULL, 10), strtol(text.last, NULL, 10)) > UINT16_MAX)
-        return kind_refuse(reading, item, "use ports from 1 to 65535");
-    if (*text.first && strpbrk(text.rest, "0123456789") && strspn(text.rest, ".") != 1)
-        return kind_refuse(reading, item,
-                           "write a range as \"9000-9010\", and a list as \"7, 8007\"");
-    if (!kind_integer.read(reading, *text.first && !*text.rest ? text.first : item, &first))
+    if (!kind_integer.read(reading, is_split ? text.first : item, &first))
         return false;
-    last = first;
+    long last = first;
     if (text.is_span && !kind_integer.read(reading, text.last, &last))
         return false;
 
     if (first > last)
         return kind_refuse(reading, item, "put the lower port first: \"%ld-%ld\"", last, first);
-    if (first == 0 && (text.is_span || !is_alone))
+    if (first == 0 && !may_be_zero)
         return kind_refuse(
             reading, item,
             "0 asks for any free port, and must stand alone; in a list or a range, use 1 to 65535");
