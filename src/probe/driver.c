@@ -117,7 +117,8 @@ static void on_open(struct session *session)
         send_message(driver, session, due, due);
 }
 
-long driver_initial_window(const struct probe_options *options)
+/* How many messages a connection keeps in flight at first. */
+static long initial_window(const struct probe_options *options)
 {
     if (options->mode != MODE_STREAM)
         return 1;
@@ -235,7 +236,7 @@ static void open_slot(struct driver *driver, nanos due)
     static const struct session_handlers handlers = { on_open, on_result, on_failure };
     struct slot *slot = driver->free_slots;
     driver->free_slots = slot->next_free;
-    *slot = (struct slot){ .due = due, .window = driver_initial_window(driver->options) };
+    *slot = (struct slot){ .due = due, .window = initial_window(driver->options) };
     driver->opening++;
     driver->alive++;
     session_open(&slot->session, driver->reactor, &handlers, driver->share->target->port);
@@ -261,7 +262,7 @@ static void start_sending(struct driver *driver)
         driver->ends_at = driver->started_at + driver->options->duration;
     if (reconnects(driver) || share->rate > 0)
         return;
-    long messages = driver_initial_window(driver->options) * share->connections;
+    long messages = initial_window(driver->options) * share->connections;
     for (long i = 0; i < messages && driver->phase == SENDING; i++)
         send_next(driver, next_open_session(driver), reactor_now(driver->reactor));
 }

@@ -6,8 +6,5 @@
 /* Returns when the share is done. */
 void driver_run(struct share *);
 
-/* How many messages a stream keeps in flight at first. */
-long driver_initial_window(const struct probe_options *);
-
 /* Whether this latency shows a long path without a queue on it, which more in flight would fill. */
 bool driver_path_has_room(const struct histogram *latencies, nanos latency);

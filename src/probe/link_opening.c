@@ -5,7 +5,6 @@
 #include "proto/proxy_header.h"
 #include "tls/dtls.h"
 #include "tls/error.h"
-#include "tls/options.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -6,7 +6,6 @@
 #include <regex.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
 
 #define KEY "([a-z][a-z0-9_-]*)"
 #define BLANKS "[ \t]*"

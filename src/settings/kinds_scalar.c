@@ -1,6 +1,5 @@
 #include "settings/kinds.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>

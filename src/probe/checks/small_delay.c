@@ -6,7 +6,6 @@
 
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #define DELAY_MIN (30 * MILLISECOND)
 #define DELAY_MAX (50 * MILLISECOND)

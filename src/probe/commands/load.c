@@ -11,7 +11,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
 
 #define DEFAULT_DURATION (10 * SECOND)
 enum { MESSAGE_SIZE = 64, STREAM_MESSAGE_SIZE = 65536 };
