@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 
-/* The clock's thread must read it this often. A gap ten times as long is taken for a pause. */
+/* The clock's thread must read it this often. */
 #define AWAKE_TICK (20 * MILLISECOND)
+/* A longer gap between two readings is taken for a pause. */
+#define AWAKE_GAP_MAX (10 * AWAKE_TICK)
 
 /* Starts zeroed. For one thread. */
 struct awake_clock {
@@ -16,7 +18,7 @@ struct awake_clock {
 static inline nanos awake_now(struct awake_clock *clock)
 {
     nanos now = clock_now();
-    if (clock->read_at && now - clock->read_at > 10 * AWAKE_TICK)
+    if (clock->read_at && now - clock->read_at > AWAKE_GAP_MAX)
         clock->paused += now - clock->read_at;
     clock->read_at = now;
     return now - clock->paused;

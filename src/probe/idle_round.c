@@ -100,7 +100,7 @@ static nanos end_of_silence(const struct idle_trial *trial)
 static void break_silence(const struct idle_round *round, struct idle_trial *trial, nanos now)
 {
     /* After a pause of echoprobe, the silence that is tried is longer than was planned. */
-    if (!trial->is_control && now - end_of_silence(trial) > 10 * AWAKE_TICK)
+    if (!trial->is_control && now - end_of_silence(trial) > AWAKE_GAP_MAX)
         trial->silence = now - trial->quiet_since;
     trial->state = TRIAL_ASKING;
     if (asks_who(round->run->options) && !trial->is_control)

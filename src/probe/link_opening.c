@@ -199,6 +199,12 @@ static const char *suggest_flag(const struct probe_options *options, int reason)
     }
 }
 
+static void note_refused_psk(const struct link *link, struct problem *problem)
+{
+    problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file",
+                ADDRESS_TEXT(&link->peer));
+}
+
 static void explain_handshake(const struct link *link, int error, int cause,
                               struct problem *problem)
 {
@@ -207,7 +213,7 @@ static void explain_handshake(const struct link *link, int error, int cause,
     long verdict = options->insecure ? X509_V_OK : SSL_get_verify_result(link->tls);
     const char *hint = suggest_flag(options, ERR_GET_REASON(ERR_peek_error()));
     if (verdict != X509_V_OK && options->psk_file)
-        problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file", peer);
+        note_refused_psk(link, problem);
     else if (verdict != X509_V_OK)
         problem_set(problem, PROBLEM_HANDSHAKE,
                     "the certificate of %s does not verify: %s; see --ca, --sni and --insecure",
@@ -231,8 +237,7 @@ static enum link_need shake_hands(struct link *link, struct problem *problem)
     int cause = errno;
     /* In TLS 1.3, a server that does not know the key may go on with its certificate. */
     if (result == 1 && options_of(link)->psk_file && SSL_get0_peer_certificate(link->tls)) {
-        problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file",
-                    ADDRESS_TEXT(&link->peer));
+        note_refused_psk(link, problem);
         return LINK_FAILED;
     }
     if (result == 1) {

@@ -61,3 +61,10 @@ struct probe_options {
     double min_rate;
     nanos max_outage;
 };
+
+/* Messages a second over all connections, from --interval or --rate. 0: each follows an echo. */
+static inline double options_message_rate(const struct probe_options *options)
+{
+    return options->interval ? (double)options->connections / clock_seconds(options->interval)
+                             : options->rate;
+}

@@ -48,8 +48,8 @@ static void end_outage(struct outages *outages, nanos ended_at, const char *gree
 
 void outages_take_beat(struct outages *outages, const struct beat *beat, nanos now)
 {
-    bool is_whole = beat->awaited[LANE_OPEN] + beat->awaited[LANE_NEW] == 0;
-    if (!outages->is_under_way && (!is_whole || beat->follows_loss)) {
+    bool has_all_echoes = beat_has_all_echoes(beat);
+    if (!outages->is_under_way && (!has_all_echoes || beat->follows_loss)) {
         outages->is_under_way = true;
         outages->first_beat = *beat;
         outages->started_on = time(NULL) - (time_t)((now - beat->at) / SECOND);
@@ -57,7 +57,7 @@ void outages_take_beat(struct outages *outages, const struct beat *beat, nanos n
     }
     outages->has_hit[LANE_OPEN] |= beat->awaited[LANE_OPEN] > 0 || beat->follows_loss;
     outages->has_hit[LANE_NEW] |= beat->awaited[LANE_NEW] > 0;
-    if (!is_whole) {
+    if (!has_all_echoes) {
         outages->last_failed_at = beat->at;
         return;
     }

@@ -27,6 +27,11 @@ struct beat {
     struct list_link link;
 };
 
+static inline bool beat_has_all_echoes(const struct beat *beat)
+{
+    return beat->awaited[LANE_OPEN] + beat->awaited[LANE_NEW] == 0;
+}
+
 /* Starts zeroed but for `run`. */
 struct outages {
     struct run *run;
@@ -43,7 +48,7 @@ struct outages {
     bool has_hit[LANE_COUNT];
 };
 
-/* For each beat in turn, once it is whole or its time is up. */
+/* For each beat in turn, once it has all its echoes or its time is up. */
 void outages_take_beat(struct outages *, const struct beat *, nanos now);
 
 /* Reports an outage that has not ended, adds the figures, and gives the verdict. */

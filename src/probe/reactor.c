@@ -40,7 +40,7 @@ bool reactor_turn(struct reactor *reactor, nanos wake_at, struct problem *proble
 {
     nanos now = reactor_now(reactor);
     if (reactor->turn.began_at)
-        reactor->busy += MIN(reactor->clock.read_at - reactor->turn.began_at, 10 * AWAKE_TICK);
+        reactor->busy += MIN(reactor->clock.read_at - reactor->turn.began_at, AWAKE_GAP_MAX);
     reactor->turn.began_at = 0;
 
     wake_at = MIN(wake_at, now + AWAKE_TICK);

@@ -209,6 +209,12 @@ const struct origin *key_origin(const struct key *key, const struct listener_set
     return &listener->origins[key - keys];
 }
 
+bool key_is_written(const struct key *key, const struct listener_settings *listener)
+{
+    const struct origin *origin = key_origin(key, listener);
+    return origin->source != FROM_DEFAULT && !origin->is_inherited;
+}
+
 bool key_has_value(const struct key *key, const struct listener_settings *listener)
 {
     return !key->kind->is_none || !key->kind->is_none(key_value(key, listener));

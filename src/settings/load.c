@@ -126,16 +126,15 @@ static void read_member(struct layer *layer, const config_setting_t *node,
     if (!key)
         return;
 
-    struct origin *origin = &listener->origins[key - keys];
+    bool is_override = is_top && !layer->path; /* -o may replace an earlier value. */
     if (!is_top && !key->is_for_listener) {
         fail(layer->error, "%s: %s is for the whole process; move it out of listeners", place,
              key->name);
-    } else if (origin->source != FROM_DEFAULT && !origin->is_inherited &&
-               (layer->path || !is_top)) {
+    } else if (key_is_written(key, listener) && !is_override) {
         fail(layer->error, "%s: %s is a duplicate: the key is set twice, so keep one", place,
              key->name);
     } else {
-        *origin = origin_of(layer, node);
+        listener->origins[key - keys] = origin_of(layer, node);
         const struct reading reading = { key, place, layer->folder, &layer->settings->arena,
                                          layer->error };
         read_node(&reading, node, key_value(key, listener));

@@ -7,15 +7,9 @@
 
 #include <string.h>
 
-static bool is_written(const struct key *key, const struct listener_settings *listener)
-{
-    const struct origin *origin = key_origin(key, listener);
-    return origin->source != FROM_DEFAULT && !origin->is_inherited;
-}
-
 static bool are_both_written(const struct listener_settings *listener, const char *a, const char *b)
 {
-    return is_written(key_find(a), listener) && is_written(key_find(b), listener);
+    return key_is_written(key_find(a), listener) && key_is_written(key_find(b), listener);
 }
 
 static const char *hint_at_dtls(const struct key *key)
@@ -23,6 +17,20 @@ static const char *hint_at_dtls(const struct key *key)
     if (text_equal(key->name, "ssl"))
         return ". TLS over UDP is dtls = true";
     return key->fits_dtls ? ". UDP takes it only with dtls = true" : "";
+}
+
+static void refuse_for_protocol(const char *place, const struct key *key,
+                                const struct listener_settings *listener, struct error *error)
+{
+    fail(error, "%s: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
+         place, key->name, protocol_names[listener->protocol], hint_at_dtls(key));
+}
+
+static void refuse_for_condition(const char *place, const struct key *key,
+                                 const struct condition *unmet, struct error *error)
+{
+    fail(error, "%s: %s has no effect without %s; add that, or remove %s", place, key->name,
+         unmet->remedy, key->name);
 }
 
 /* A key for the other protocol is not inherited. The top level may spell out its default. */
@@ -34,11 +42,8 @@ static void apply_protocol(struct listener_settings *listener,
             continue;
         void *value = key_value(key, listener);
         bool is_default = memcmp(value, key_value(key, defaults), key->size) == 0;
-        if (is_written(key, listener) && (listener != &listener->owner->top || !is_default))
-            fail(error,
-                 "%s: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
-                 PLACE_OF(listener, key->name), key->name, protocol_names[listener->protocol],
-                 hint_at_dtls(key));
+        if (key_is_written(key, listener) && (listener != &listener->owner->top || !is_default))
+            refuse_for_protocol(PLACE_OF(listener, key->name), key, listener, error);
         memcpy(value, key_value(key, defaults), key->size);
     }
 }
@@ -55,13 +60,12 @@ static void check_needs(const struct listener_settings *listener, bool for_liste
                         struct error *error)
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        if (key->is_for_listener != for_listener || !is_written(key, listener) ||
+        if (key->is_for_listener != for_listener || !key_is_written(key, listener) ||
             !key_has_value(key, listener))
             continue;
         const struct condition *unmet = key_unmet_condition(key, listener);
         if (unmet && key_origin(key_find(unmet->key_name), listener)->source == FROM_DEFAULT)
-            fail(error, "%s: %s has no effect without %s; add that, or remove %s",
-                 PLACE_OF(listener, key->name), key->name, unmet->remedy, key->name);
+            refuse_for_condition(PLACE_OF(listener, key->name), key, unmet, error);
     }
 }
 
@@ -72,7 +76,7 @@ static const struct listener_settings *find_heir(const struct settings *settings
     const struct listener_settings *heir = NULL;
     for (size_t i = 0; i < settings->listener_count; i++) {
         const struct listener_settings *listener = &settings->listeners[i];
-        if (listener != &settings->top && is_written(key, listener))
+        if (listener != &settings->top && key_is_written(key, listener))
             continue;
         heir = listener;
         if (key_applies(key, heir))
@@ -93,13 +97,9 @@ static void check_override_has_effect(const struct settings *settings, const str
              "listeners",
              key->name);
     else if (!key_fits_protocol(key, heir))
-        fail(
-            error,
-            "command line: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
-            key->name, protocol_names[heir->protocol], hint_at_dtls(key));
+        refuse_for_protocol("command line", key, heir, error);
     else
-        fail(error, "command line: %s has no effect without %s; add that, or remove %s", key->name,
-             key_unmet_condition(key, heir)->remedy, key->name);
+        refuse_for_condition("command line", key, key_unmet_condition(key, heir), error);
 }
 
 static void contradict(const struct listener_settings *listener, const char *key_name,
@@ -151,7 +151,7 @@ static void check_generated_certificate(const struct listener_settings *listener
     static const char *const names[] = { "ssl_authority", "ssl_names" };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct key *key = key_find(names[i]);
-        if (key_has_value(key, listener) && is_written(key, listener) &&
+        if (key_has_value(key, listener) && key_is_written(key, listener) &&
             !key_applies(key, listener))
             contradict(listener, key->name, is_unused, error);
     }
@@ -234,7 +234,7 @@ void rules_log_unused_keys(const struct settings *settings)
     const struct listener_settings *top = &settings->top;
     for (const struct key *key = keys; settings->listeners != top && key < keys + key_count;
          key++) {
-        if (!key->is_for_listener || !is_written(key, top) ||
+        if (!key->is_for_listener || !key_is_written(key, top) ||
             key_values_equal(key, top, &settings->defaults))
             continue;
         const struct listener_settings *heir = find_heir(settings, key);

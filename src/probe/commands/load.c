@@ -79,13 +79,6 @@ static long part_of(long total, long threads, long index)
     return total / threads + (index < total % threads);
 }
 
-/* 0 for a run in which each message follows an echo. */
-static double pace_of(const struct probe_options *options)
-{
-    return options->interval ? (double)options->connections / clock_seconds(options->interval)
-                             : options->rate;
-}
-
 /* Returns how many have started. */
 static long start_threads(const struct run *run, struct load_thread *threads)
 {
@@ -95,7 +88,7 @@ static long start_threads(const struct run *run, struct load_thread *threads)
         share->target = run->target;
         share->connections = part_of(options->connections, options->threads, i);
         share->count = options->count ? part_of(options->count, options->threads, i) : -1;
-        share->rate = pace_of(options) / (double)options->threads;
+        share->rate = options_message_rate(options) / (double)options->threads;
         share->ramp = options->ramp / (double)options->threads;
         share->is_load = true;
         share->is_interrupted = run->is_interrupted;
@@ -164,8 +157,8 @@ static void report_rates(struct run *run, const struct totals *totals)
     const struct probe_options *options = run->options;
     double seconds = clock_seconds(totals->elapsed);
     /* At a fixed pace, the last message has its share of the time too. */
-    if (pace_of(options) > 0)
-        seconds = MAX(seconds, (double)totals->sent / pace_of(options));
+    if (options_message_rate(options) > 0)
+        seconds = MAX(seconds, (double)totals->sent / options_message_rate(options));
     double per_second = seconds > 0 ? 1 / seconds : 0;
     double bytes = (double)(totals->returned + totals->late) * (double)options->size +
                    (double)totals->bytes_one_way;

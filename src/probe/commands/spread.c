@@ -86,13 +86,11 @@ static void run_spread(struct run *run)
     if (!target_check_descriptors(1, options->connections, &run->problem))
         return;
     struct tally tally = { .run = run, .by_name = json_object() };
-    double rate =
-        options->interval ? (double)options->connections / clock_seconds(options->interval) : 0;
     struct share share = { .target = run->target,
                            .observer = { NULL, on_result, on_failure, &tally },
                            .connections = options->connections,
                            .count = options->count ? options->count : -1,
-                           .rate = rate,
+                           .rate = options_message_rate(options),
                            .tries_on = true,
                            .is_interrupted = run->is_interrupted };
     driver_run(&share);

@@ -197,10 +197,9 @@ static void judge_beats(struct watch *watch, nanos now, bool is_last)
 {
     struct run *run = watch->run;
     for (struct beat *beat; (beat = list_first(&watch->beats, beat));) {
-        bool is_whole = beat->awaited[LANE_OPEN] + beat->awaited[LANE_NEW] == 0;
         bool has_failed = beat->symptom.kind != PROBLEM_NONE && watch->attempts + watch->kept == 0;
-        bool is_decided =
-            is_whole || has_failed || now > beat->at + run->options->timeout + AWAKE_TICK;
+        bool is_decided = beat_has_all_echoes(beat) || has_failed ||
+                          now > beat->at + run->options->timeout + AWAKE_TICK;
         if (!is_decided && !is_last)
             return;
         if (is_decided && !run->target->has_echoed && run->problem.kind == PROBLEM_NONE) {
