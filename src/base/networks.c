@@ -86,7 +86,7 @@ void networks_index(struct networks *networks)
     networks->count = (size_t)(kept - networks->blocks) + 1;
 }
 
-static int locate(const void *key, const void *block)
+static int compare_key_to_block(const void *key, const void *block)
 {
     const struct network *network = block;
     if (memcmp(key, network->first, NETWORK_KEY_SIZE) < 0)
@@ -100,7 +100,8 @@ bool networks_single_out(const struct networks *networks, const struct address *
         return false;
     unsigned char key[NETWORK_KEY_SIZE];
     make_key(key, address);
-    return bsearch(key, networks->blocks, networks->count, sizeof *networks->blocks, locate);
+    return bsearch(key, networks->blocks, networks->count, sizeof *networks->blocks,
+                   compare_key_to_block);
 }
 
 bool networks_contain(const struct networks *networks, const struct address *address)

@@ -24,7 +24,7 @@ void ports_normalise(struct ports *ports)
     ports->count = (size_t)(kept - ports->ranges) + 1;
 }
 
-static int locate(const void *key, const void *element)
+static int compare_port_to_range(const void *key, const void *element)
 {
     uint16_t port = *(const uint16_t *)key;
     const struct port_range *range = element;
@@ -33,7 +33,8 @@ static int locate(const void *key, const void *element)
 
 const struct port_range *ports_find(const struct ports *ports, uint16_t port)
 {
-    return bsearch(&port, ports->ranges, ports->count, sizeof *ports->ranges, locate);
+    return bsearch(&port, ports->ranges, ports->count, sizeof *ports->ranges,
+                   compare_port_to_range);
 }
 
 uint16_t ports_first_shared(const struct ports *a, const struct ports *b)

@@ -195,7 +195,7 @@ static bool is_hopeless(const struct driver *driver, const struct problem *probl
 {
     if (driver->totals->returned > 0 || !problem_is_in_opening(problem))
         return false;
-    return !driver->share->tries_on || driver->totals->failed >= HOPELESS_FAILURES ||
+    return !driver->share->continues_after_failure || driver->totals->failed >= HOPELESS_FAILURES ||
            now - driver->started_at >= HOPELESS_TIMEOUTS * driver->options->timeout;
 }
 

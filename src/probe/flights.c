@@ -41,7 +41,7 @@ const struct flight *flights_oldest(const struct flights *flights)
     return flights->awaited > 0 ? place_of(flights, flights->oldest_awaited) : NULL;
 }
 
-static void pass_returned(struct flights *flights)
+static void skip_returned(struct flights *flights)
 {
     while (flights->oldest_awaited < flights->count &&
            place_of(flights, flights->oldest_awaited)->has_returned)
@@ -75,7 +75,7 @@ void flights_expire_oldest(struct flights *flights)
         flights->forgotten_below = flights->oldest_awaited + 1;
     flights->oldest_awaited++;
     flights->awaited--;
-    pass_returned(flights);
+    skip_returned(flights);
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -106,7 +106,7 @@ enum arrival flights_note_arrival(struct flights *flights, uint64_t number, stru
     if (!is_in_ring)
         return ARRIVAL_LATE;
     flights->awaited--;
-    pass_returned(flights);
+    skip_returned(flights);
     return ARRIVAL_AWAITED;
 }
 

@@ -27,7 +27,7 @@ struct link {
     bool was_reset; /* The kernel reports a reset once. After that, a read looks like a FIN. */
     nanos began_at;
     nanos connected_at;
-    nanos shook_hands_at;
+    nanos handshake_done_at;
     nanos asked_at; /* when WHO? was last sent */
     char *greeting; /* its start, as printable text */
     size_t greeting_size;

@@ -230,7 +230,7 @@ static void explain_handshake(const struct link *link, int error, int cause,
     ERR_clear_error();
 }
 
-static enum link_need shake_hands(struct link *link, struct problem *problem)
+static enum link_need continue_handshake(struct link *link, struct problem *problem)
 {
     errno = 0;
     int result = SSL_do_handshake(link->tls);
@@ -241,7 +241,7 @@ static enum link_need shake_hands(struct link *link, struct problem *problem)
         return LINK_FAILED;
     }
     if (result == 1) {
-        link->shook_hands_at = awake_now(link->clock);
+        link->handshake_done_at = awake_now(link->clock);
         return await_greeting(link, problem);
     }
     int error = SSL_get_error(link->tls, result);
@@ -286,7 +286,7 @@ static enum link_need finish_connecting(struct link *link, struct problem *probl
         return LINK_FAILED;
     }
     link->step = STEP_HANDSHAKE;
-    return shake_hands(link, problem);
+    return continue_handshake(link, problem);
 }
 
 enum link_need link_continue(struct link *link, struct problem *problem)
@@ -294,7 +294,7 @@ enum link_need link_continue(struct link *link, struct problem *problem)
     if (link->step == STEP_CONNECT)
         return finish_connecting(link, problem);
     if (link->step == STEP_HANDSHAKE)
-        return shake_hands(link, problem);
+        return continue_handshake(link, problem);
     return link->asked_at ? read_answer_to_who(link, problem) : read_greeting_line(link, problem);
 }
 

@@ -47,7 +47,7 @@ static int probe(const struct command *command, struct target *target)
     return report_finish(&run, command->print_summary);
 }
 
-static int act(const struct command_line *line, struct error *error)
+static int run_command_line(const struct command_line *line, struct error *error)
 {
     if (line->options.help) {
         help_print(line->command);
@@ -68,7 +68,8 @@ int main(int argc, char **argv)
     descriptors_fill_standard();
     struct command_line line;
     struct error error = { 0 };
-    int status = command_line_parse(&line, argc, argv, &error) ? act(&line, &error) : EX_USAGE;
+    int status =
+        command_line_parse(&line, argc, argv, &error) ? run_command_line(&line, &error) : EX_USAGE;
     command_line_clear(&line);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
         fail(&error, "cannot write to standard output");

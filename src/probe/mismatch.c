@@ -39,7 +39,7 @@ static bool describe(const struct comparison *comparison, size_t good, struct pr
                        (unsigned char)comparison->got[good]);
     else
         problem_append(problem, "more came back than was sent");
-    return problem_place(problem, offset);
+    return problem_set_offset(problem, offset);
 }
 
 bool mismatch_check_stream(const struct comparison *comparison, struct problem *problem)
@@ -61,5 +61,5 @@ bool mismatch_check_datagram(const struct comparison *comparison, struct problem
     if (comparison->got_size == comparison->expected_size)
         return true;
     problem_set(problem, PROBLEM_WRONG_BYTE, "wrong size at offset %zu", good);
-    return problem_place(problem, good);
+    return problem_set_offset(problem, good);
 }

@@ -45,7 +45,7 @@ static bool refuse_input(struct session *session, const char *bytes, size_t size
 {
     problem_set(problem, PROBLEM_WRONG_BYTE,
                 "the server sent bytes; --direction up needs the discard service");
-    return problem_place(problem, 0);
+    return problem_set_offset(problem, 0);
 }
 
 static bool compare_chargen(struct session *session, const char *bytes, size_t size,
@@ -116,7 +116,7 @@ static void count_progress(struct one_way *run, struct stream *stream, nanos now
                     moved, clock_seconds(run->options->timeout));
         if (moved == 0)
             problem_append(&problem, "; --direction down needs the chargen service");
-        problem_place(&problem, moved);
+        problem_set_offset(&problem, moved);
         fail_stream(run, stream, &problem);
     }
 }

@@ -24,7 +24,7 @@ bool problem_append(struct problem *problem, const char *format, ...)
     return false;
 }
 
-bool problem_place(struct problem *problem, uint64_t offset)
+bool problem_set_offset(struct problem *problem, uint64_t offset)
 {
     problem->has_offset = true;
     problem->offset = offset;

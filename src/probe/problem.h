@@ -36,7 +36,7 @@ struct problem {
 /* These return false, so that a caller can fail in one statement. */
 bool problem_set(struct problem *, enum problem_kind, const char *format, ...) PRINTF_LIKE(3, 4);
 bool problem_append(struct problem *, const char *format, ...) PRINTF_LIKE(2, 3);
-bool problem_place(struct problem *, uint64_t offset);
+bool problem_set_offset(struct problem *, uint64_t offset);
 /* For a call of echoprobe's own that failed with errno. */
 bool problem_set_own(struct problem *);
 

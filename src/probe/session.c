@@ -25,7 +25,7 @@ static void fail_session(struct session *session, struct problem *problem)
     if (!problem_is_in_opening(problem) && !problem->has_offset && !options_of(session)->udp) {
         problem_append(problem, " at offset %" PRIu64 ", of %" PRIu64 " bytes sent",
                        session->received, session->sent);
-        problem_place(problem, session->received);
+        problem_set_offset(problem, session->received);
     }
     session->handlers->on_failure(session, problem);
     session_close(session, true);

@@ -15,12 +15,13 @@ struct share {
     struct target *target;
     struct observer observer;
     long connections;
-    long count;    /* negative: no limit */
-    double rate;   /* messages a second; 0: each follows the echo of the last */
-    double ramp;   /* connections a second; 0: no limit */
-    bool is_load;  /* It polls, counts latency from when a message was due, and leaves no TIME_WAIT.
-                    */
-    bool tries_on; /* A connection that fails to open does not end it, since the next may work. */
+    long count;   /* negative: no limit */
+    double rate;  /* messages a second; 0: each follows the echo of the last */
+    double ramp;  /* connections a second; 0: no limit */
+    bool is_load; /* It polls, counts latency from when a message was due, and leaves no TIME_WAIT.
+                   */
+    bool continues_after_failure; /* A connection that fails to open does not end it, since the next
+                                     may work. */
     const atomic_bool *is_interrupted;
 
     /* Any thread may read these while it runs. */

@@ -11,7 +11,7 @@ void totals_count_opening(struct totals *totals, const struct link *link)
     if (!link->target->options->udp)
         histogram_add(&totals->connect_time, link->connected_at - link->began_at);
     if (link->tls)
-        histogram_add(&totals->handshake_time, link->shook_hands_at - link->connected_at);
+        histogram_add(&totals->handshake_time, link->handshake_done_at - link->connected_at);
 }
 
 static void count_timeout(struct totals *totals, const struct session *session,

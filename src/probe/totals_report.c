@@ -40,7 +40,7 @@ static void explain_stream_loss(struct problem *problem, const struct first_time
                        first->offset);
     else
         problem_append(problem, "; the echo stalled at offset %" PRIu64, first->offset);
-    problem_place(problem, first->offset);
+    problem_set_offset(problem, first->offset);
 }
 
 static void explain_loss(struct problem *problem, const struct totals *totals,

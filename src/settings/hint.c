@@ -15,7 +15,7 @@
 static const struct {
     const char *pattern;
     const char *hint;
-} habits[] = {
+} common_mistakes[] = {
     { "\xe2\x80[\x98-\x9e]", "replace the curly quotes with straight double quotes (\")" },
     { "^\\[[^]\"]*]$", "there are no sections, so remove this line; several listeners go in "
                        "listeners = ( { port = 7; }, { port = 8; } );" },
@@ -71,9 +71,9 @@ static bool rewrite(char hint[static HINT_SIZE], const char *text,
 const char *hint_for_line(char hint[static HINT_SIZE], const char *line)
 {
     regmatch_t groups[3];
-    for (size_t i = 0; i < COUNT_OF(habits); i++)
-        if (matches(habits[i].pattern, line, groups))
-            return habits[i].hint;
+    for (size_t i = 0; i < COUNT_OF(common_mistakes); i++)
+        if (matches(common_mistakes[i].pattern, line, groups))
+            return common_mistakes[i].hint;
 
     if (matches("^" KEY "[ \t]+([^=: \t][^=;#]*)" END, line, groups)) {
         rewrite(hint, line, groups);

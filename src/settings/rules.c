@@ -70,39 +70,39 @@ static void check_needs(const struct listener_settings *listener, bool for_liste
 }
 
 /* A listener that takes the key from the top level, if possible one where it applies. Or NULL. */
-static const struct listener_settings *find_heir(const struct settings *settings,
-                                                 const struct key *key)
+static const struct listener_settings *find_inheritor(const struct settings *settings,
+                                                      const struct key *key)
 {
-    const struct listener_settings *heir = NULL;
+    const struct listener_settings *inheritor = NULL;
     for (size_t i = 0; i < settings->listener_count; i++) {
         const struct listener_settings *listener = &settings->listeners[i];
         if (listener != &settings->top && key_is_written(key, listener))
             continue;
-        heir = listener;
-        if (key_applies(key, heir))
+        inheritor = listener;
+        if (key_applies(key, inheritor))
             break;
     }
-    return heir;
+    return inheritor;
 }
 
 static void check_override_has_effect(const struct settings *settings, const struct key *key,
                                       struct error *error)
 {
-    const struct listener_settings *heir = find_heir(settings, key);
-    if (heir && key_applies(key, heir))
+    const struct listener_settings *inheritor = find_inheritor(settings, key);
+    if (inheritor && key_applies(key, inheritor))
         return;
-    if (!heir)
+    if (!inheritor)
         fail(error,
              "command line: %s has no effect, since every listener sets its own; change it in "
              "listeners",
              key->name);
-    else if (!key_fits_protocol(key, heir))
-        refuse_for_protocol("command line", key, heir, error);
+    else if (!key_fits_protocol(key, inheritor))
+        refuse_for_protocol("command line", key, inheritor, error);
     else
-        refuse_for_condition("command line", key, key_unmet_condition(key, heir), error);
+        refuse_for_condition("command line", key, key_unmet_condition(key, inheritor), error);
 }
 
-static void contradict(const struct listener_settings *listener, const char *key_name,
+static void refuse_key(const struct listener_settings *listener, const char *key_name,
                        const char *problem, struct error *error)
 {
     fail(error, "%s: %s %s", PLACE_OF(listener, key_name), key_name, problem);
@@ -112,30 +112,30 @@ static void check_tls(const struct listener_settings *listener, struct error *er
 {
     enum client_auth auth = listener->tls.ssl_client_auth;
     if (listener->tls.ssl_key && !listener->tls.ssl_certificate)
-        contradict(listener, "ssl_key", "needs ssl_certificate; name the certificate's file too",
+        refuse_key(listener, "ssl_key", "needs ssl_certificate; name the certificate's file too",
                    error);
     if ((auth == CLIENT_AUTH_REQUIRE || auth == CLIENT_AUTH_OPTIONAL) &&
         !listener->tls.ssl_client_ca && !listener->tls.ssl_authority &&
         !(auth == CLIENT_AUTH_REQUIRE && listener->tls.ssl_psk_file))
-        contradict(
+        refuse_key(
             listener, "ssl_client_auth",
             "needs ssl_client_ca; name the authority's file, set ssl_authority, or use \"any\"",
             error);
     if (auth == CLIENT_AUTH_NONE && listener->tls.ssl_client_ca &&
         are_both_written(listener, "ssl_client_ca", "ssl_client_auth"))
-        contradict(listener, "ssl_client_ca",
+        refuse_key(listener, "ssl_client_ca",
                    "has no effect with ssl_client_auth = \"none\"; remove one of them", error);
     if (listener->tls.ssl_min_version > listener->tls.ssl_max_version)
-        contradict(listener, "ssl_max_version", "is below ssl_min_version; change one of them",
+        refuse_key(listener, "ssl_max_version", "is below ssl_min_version; change one of them",
                    error);
     if (listener->tls.ssl_ciphers && listener->tls.ssl_min_version == TLS_1_3 &&
         *listener->tls.ssl_ciphers != '@' &&
         are_both_written(listener, "ssl_ciphers", "ssl_min_version"))
-        contradict(listener, "ssl_ciphers",
+        refuse_key(listener, "ssl_ciphers",
                    "has no effect with ssl_min_version = \"1.3\"; use ssl_ciphersuites", error);
     if (listener->tls.ssl_ciphersuites && listener->tls.ssl_max_version < TLS_1_3 &&
         are_both_written(listener, "ssl_ciphersuites", "ssl_max_version"))
-        contradict(listener, "ssl_ciphersuites",
+        refuse_key(listener, "ssl_ciphersuites",
                    "has no effect with ssl_max_version below \"1.3\"; use ssl_ciphers", error);
 }
 
@@ -145,15 +145,15 @@ static void check_generated_certificate(const struct listener_settings *listener
     static const char is_unused[] = "has no effect beside ssl_certificate; remove one of them";
     const struct tls_options *tls = &listener->tls;
     if (tls->ssl_fault && !tls->ssl_authority)
-        contradict(listener, "ssl_fault", "needs ssl_authority; name a directory for it", error);
+        refuse_key(listener, "ssl_fault", "needs ssl_authority; name a directory for it", error);
     if (tls->ssl_fault && tls->ssl_certificate)
-        contradict(listener, "ssl_fault", is_unused, error);
+        refuse_key(listener, "ssl_fault", is_unused, error);
     static const char *const names[] = { "ssl_authority", "ssl_names" };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct key *key = key_find(names[i]);
         if (key_has_value(key, listener) && key_is_written(key, listener) &&
             !key_applies(key, listener))
-            contradict(listener, key->name, is_unused, error);
+            refuse_key(listener, key->name, is_unused, error);
     }
     for (size_t i = 0; i < tls->ssl_names.count; i++)
         if (!names_is_valid(tls->ssl_names.items[i]))
@@ -167,9 +167,9 @@ static void check_dtls(const struct listener_settings *listener, struct error *e
 {
     static const char problem[] = "leaves out 1.2, the only version for dtls; change it";
     if (listener->tls.ssl_min_version > TLS_1_2)
-        contradict(listener, "ssl_min_version", problem, error);
+        refuse_key(listener, "ssl_min_version", problem, error);
     if (listener->tls.ssl_max_version < TLS_1_2)
-        contradict(listener, "ssl_max_version", problem, error);
+        refuse_key(listener, "ssl_max_version", problem, error);
 }
 
 static bool hosts_overlap(const struct hosts *a, const struct hosts *b)
@@ -192,13 +192,13 @@ static void check_listener(const struct listener_settings *listener, struct erro
     if (listener->dtls)
         check_dtls(listener, error);
     if (listener->proxy_protocol && listener->proxy_trusted.texts.count == 0)
-        contradict(listener, "proxy_protocol",
+        refuse_key(listener, "proxy_protocol",
                    "needs proxy_trusted; list the proxies that may send the header", error);
     if (settings->metrics_port > 0 &&
         ports_find(&listener->port, (uint16_t)settings->metrics_port) &&
         protocols_meet(listener->protocol, PROTOCOL_TCP) &&
         hosts_overlap(&listener->address, &settings->metrics_address))
-        contradict(&settings->top, "metrics_port", "is also a listener's port; change one of them",
+        refuse_key(&settings->top, "metrics_port", "is also a listener's port; change one of them",
                    error);
 }
 
@@ -237,13 +237,14 @@ void rules_log_unused_keys(const struct settings *settings)
         if (!key->is_for_listener || !key_is_written(key, top) ||
             key_values_equal(key, top, &settings->defaults))
             continue;
-        const struct listener_settings *heir = find_heir(settings, key);
+        const struct listener_settings *inheritor = find_inheritor(settings, key);
         /* rules_log_warnings has a warning of its own for an unused certificate. */
-        if (!heir || (!key_applies(key, heir) && !text_equal(key->name, "ssl_certificate")))
-            log_warning(
-                "no listener uses this top-level key", field_text("key", key->name),
-                field_text("place", PLACE_OF(top, key->name)),
-                field_text("cause", heir ? "it applies to none of them" : "each sets its own"));
+        if (!inheritor ||
+            (!key_applies(key, inheritor) && !text_equal(key->name, "ssl_certificate")))
+            log_warning("no listener uses this top-level key", field_text("key", key->name),
+                        field_text("place", PLACE_OF(top, key->name)),
+                        field_text("cause",
+                                   inheritor ? "it applies to none of them" : "each sets its own"));
     }
 }
 

@@ -47,7 +47,7 @@ static bool talk_at_once(struct checker *checker)
 static bool talk_in_turn(struct checker *checker, uint64_t origin)
 {
     uint64_t size = check_bytes_for(checker, 0.05, 64, SLICE_SIZE);
-    struct transfer leaver = { .origin = origin, .end = size, .holds_reading = true };
+    struct transfer leaver = { .origin = origin, .end = size, .is_reading_paused = true };
     struct transfer next = { .origin = origin + SLICE_SIZE };
     bool is_good = transfer_open(checker, &leaver) && transfer_send_all(checker, &leaver);
     transfer_close(&leaver);

@@ -77,14 +77,14 @@ void test_back_pressure(struct checker *checker)
     /* More than the socket buffers of a few hops hold. */
     const uint64_t most = (uint64_t)128 * MEBIBYTE;
     struct transfer transfer = { .end = check_bytes_for(checker, 10, 16384, most),
-                                 .holds_reading = true };
+                                 .is_reading_paused = true };
     bool is_good = transfer_open(checker, &transfer) && fill(checker, &transfer);
     uint64_t taken = transfer.sent;
     bool was_blocked = taken < transfer.end;
     /* A write that TLS has begun must be finished. */
     transfer.end = MIN(transfer.end, taken + PATTERN_SPAN);
     is_good = is_good && transfer_continue(checker, &transfer, SECOND);
-    transfer.holds_reading = false;
+    transfer.is_reading_paused = false;
     if (!is_good || !transfer_finish(checker, &transfer, 1))
         check_fail(checker, "the path drops bytes or the connection when the client does not read");
     else if (was_blocked)

@@ -29,12 +29,12 @@ static const char *stream_at(const struct transfer *transfer, uint64_t offset)
                            : pattern_at(&transfer->link.target->pattern, transfer->origin + offset);
 }
 
-static bool add_place(struct problem *problem, const struct transfer *transfer)
+static bool add_offset(struct problem *problem, const struct transfer *transfer)
 {
     if (!problem_is_in_opening(problem))
         problem_append(problem, ", after %" PRIu64 " of %" PRIu64 " bytes had come back",
                        transfer->received, transfer->sent);
-    return problem_place(problem, transfer->received);
+    return problem_set_offset(problem, transfer->received);
 }
 
 static bool write_some(struct checker *checker, struct transfer *transfer)
@@ -44,7 +44,7 @@ static bool write_some(struct checker *checker, struct transfer *transfer)
     ssize_t size = link_write(&transfer->link, stream_at(transfer, transfer->sent),
                               MIN(transfer->end - transfer->sent, PATTERN_SPAN), &checker->problem);
     transfer->sent += size > 0 ? (size_t)size : 0;
-    return size != LINK_ENDED || add_place(&checker->problem, transfer);
+    return size != LINK_ENDED || add_offset(&checker->problem, transfer);
 }
 
 /* Says how the stream goes on after the first wrong byte, where that tells the kind of damage. */
@@ -76,7 +76,7 @@ static bool read_some(struct checker *checker, struct transfer *transfer)
     do {
         ssize_t size = link_read(&transfer->link, buffer, PATTERN_SPAN, &checker->problem);
         if (size < 0)
-            return size == LINK_AGAIN || add_place(&checker->problem, transfer);
+            return size == LINK_AGAIN || add_offset(&checker->problem, transfer);
         const struct comparison comparison = {
             transfer->received, stream_at(transfer, transfer->received),
             MIN(transfer->sent - MIN(transfer->received, transfer->sent), PATTERN_SPAN), buffer,
@@ -96,15 +96,15 @@ bool transfer_step(struct checker *checker, struct transfer *transfers, size_t c
     struct pollfd wanted[TRANSFERS_MAX];
     for (size_t i = 0; i < count; i++) {
         const struct transfer *each = &transfers[i];
-        short events =
-            (short)((each->holds_reading ? 0 : POLLIN) | (each->sent < each->end ? POLLOUT : 0));
+        short events = (short)((each->is_reading_paused ? 0 : POLLIN) |
+                               (each->sent < each->end ? POLLOUT : 0));
         wanted[i] = (struct pollfd){ events ? each->link.fd : -1, events, 0 };
     }
     if (!waiter_poll(&checker->waiter, wanted, count, until, &checker->problem))
         return false;
     /* Reading comes first, since what a server sent before it hung up may say why. */
     for (size_t i = 0; i < count; i++)
-        if ((wanted[i].revents & ~POLLOUT && !transfers[i].holds_reading &&
+        if ((wanted[i].revents & ~POLLOUT && !transfers[i].is_reading_paused &&
              !read_some(checker, &transfers[i])) ||
             (wanted[i].revents && !write_some(checker, &transfers[i])))
             return false;
@@ -141,7 +141,7 @@ static bool drive(struct checker *checker, struct transfer *transfers, size_t co
         } else if (now >= deadline) {
             problem_set(&checker->problem, PROBLEM_SILENCE, "nothing moved for %g s",
                         clock_seconds(timeout));
-            return add_place(&checker->problem, unfinished);
+            return add_offset(&checker->problem, unfinished);
         }
         if (!transfer_step(checker, transfers, count, deadline))
             return false;

@@ -11,7 +11,7 @@ struct transfer {
     const char *bytes; /* the whole stream; NULL: the pattern, from `origin` */
     uint64_t origin;
     uint64_t end; /* how much of the stream may be sent by now */
-    bool holds_reading;
+    bool is_reading_paused;
     bool ignores_content;
 
     struct link link;

@@ -39,7 +39,7 @@ static void on_open(void *context, const struct link *link)
     if (link->tls)
         json_object_update_new(
             event, json_pack("{sfssss}", "handshake_ms",
-                             milliseconds((double)(link->shook_hands_at - link->connected_at)),
+                             milliseconds((double)(link->handshake_done_at - link->connected_at)),
                              "tls_version", SSL_get_version(link->tls), "tls_cipher",
                              SSL_get_cipher_name(link->tls)));
     if (run->options->alpn)

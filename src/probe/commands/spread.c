@@ -91,7 +91,7 @@ static void run_spread(struct run *run)
                            .connections = options->connections,
                            .count = options->count ? options->count : -1,
                            .rate = options_message_rate(options),
-                           .tries_on = true,
+                           .continues_after_failure = true,
                            .is_interrupted = run->is_interrupted };
     driver_run(&share);
     report_instances(run, tally.by_name, share.totals.served);
