@@ -36,7 +36,7 @@ static bool parse_ipv6(union socket_address *parsed, const char *text)
 
 bool address_parse(struct address *address, const char *text)
 {
-    /* getaddrinfo can run out of memory, and reads 127.1 and 010.0.0.1 as nobody meant them. */
+    /* Not getaddrinfo: it can run out of memory, and accepts 127.1 and the octal 010.0.0.1. */
     union socket_address parsed = { .ipv4 = { .sin_family = AF_INET } };
     if (inet_pton(AF_INET, text, &parsed.ipv4.sin_addr) != 1 && !parse_ipv6(&parsed, text))
         return false;

@@ -37,7 +37,7 @@ bool address_is_wildcard(const struct address *);
 /* A multicast address, or 255.255.255.255. */
 bool address_is_group(const struct address *);
 
-/* Whether this machine has the address. If that cannot be found out, it is taken to. */
+/* Whether this machine has the address. True also if that cannot be found out. */
 bool address_is_local(const struct address *);
 
 bool address_same_ip(const struct address *, const struct address *);

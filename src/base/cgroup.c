@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Zero where the file or the word is missing, or is no number, as in "max". */
+/* Word 0 or 1 of the file's first line. Zero if that is missing or is no number, such as "max". */
 static long long read_number(const char *directory, const char *name, int word)
 {
     char path[2 * PATH_MAX];

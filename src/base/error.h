@@ -17,7 +17,8 @@ struct error {
     char text[16 * ERROR_LINE_SIZE];
 };
 
-/* Memory or descriptors have run out, so no advice about the input applies. */
+/* Whether this errno means that memory or descriptors have run out, so the input is not at fault.
+ */
 bool error_is_shortage(int cause);
 
 /* All of these return false, so that a caller can fail in one statement. */

@@ -21,7 +21,7 @@ enum field_kind {
     VALUE_BOOLEAN,
 };
 
-/* It points at its text or address, and copies neither. */
+/* A field points at its text or address, and copies neither. */
 struct field {
     const char *key;
     enum field_kind kind;
@@ -47,7 +47,7 @@ struct fields {
 /* Longer text is cut, and ends in three dots. */
 enum { FIELD_TEXT_MAX = 1024, FIELD_LONG_TEXT_MAX = 3072 };
 
-/* NULL text leaves the field out. Text is quoted only where it has to be, unless it says so. */
+/* NULL text leaves the field out. field_quoted_text always quotes; the others only if they must. */
 struct field field_text(const char *key, const char *text);
 struct field field_quoted_text(const char *key, const char *text);
 struct field field_long_text(const char *key, const char *text);
@@ -56,9 +56,9 @@ struct field field_address(const char *key, const struct address *);
 struct field field_number(const char *key, uint64_t);
 struct field field_decimal(const char *key, double, int places);
 
-/* As text it is key=true, or left out. In JSON it is true or false. */
+/* As text, a flag is key=true or is left out. In JSON it is true or false. */
 struct field field_flag(const char *key, bool);
-/* It is true or false as text too. */
+/* A boolean is true or false in both formats. */
 struct field field_boolean(const char *key, bool);
 
 /* The field if the condition holds, and otherwise none. */

@@ -29,7 +29,7 @@ static struct {
     _Atomic uint64_t dropped_unreported;
 } logger = { .level = LEVEL_INFO };
 
-/* The variable is inherited, so it counts only if it names our standard error. */
+/* JOURNAL_STREAM is inherited, so it counts only if it names our standard error. */
 static bool stderr_is_journal(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");
@@ -42,7 +42,7 @@ static bool stderr_is_journal(void)
     return strcmp(stream, identity) == 0;
 }
 
-/* echod reports each failure of libevent itself, with more to go on. */
+/* libevent's warnings are only debug lines, since echod reports each failed call in more detail. */
 static void log_libevent(int severity, const char *message)
 {
     /* In JSON, the key "message" is taken by the line's own. */
@@ -126,7 +126,8 @@ static void add_heading(struct line *line, const struct log_record *record, bool
     }
 }
 
-/* `reported` is the count of lost lines that this one tells of, which is lost with it. */
+/* `reported` is the line's dropped= count. If the line is lost too, the next one reports them all.
+ */
 static void queue_line(const struct line *line, uint64_t reported)
 {
     if (log_queue_add(line->bytes, line->size))

@@ -12,7 +12,7 @@
 enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };
 enum log_format { LOG_AS_TEXT, LOG_AS_JSON };
 
-/* Indexed by those, and ended by NULL. */
+/* Indexed by the two enums above, and ended by NULL. */
 extern const char *const log_level_names[];
 extern const char *const log_format_names[];
 

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* It holds the lines of a start with 4,096 listeners. */
+/* One buffer holds the lines that echod logs as it starts with 4,096 listeners. */
 enum { BUFFER_SIZE = 1024 * 1024 };
 
 /* Callers fill one buffer while the writer empties the other. */
@@ -43,7 +43,7 @@ static void write_all(const char *bytes, size_t size)
     }
 }
 
-/* Up to PIPE_BUF at a time, a pipe keeps whole lines apart from those of other processes. */
+/* Writes whole lines, up to PIPE_BUF at a time, so that a pipe never mixes in another process's. */
 static void write_lines(const char *lines, size_t size)
 {
     while (size > 0) {

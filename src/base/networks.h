@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-/* The family, then the address, so that no IPv6 block holds an IPv4 address. */
+/* A key is the family, then the address, so that no IPv6 block holds an IPv4 address. */
 enum { NETWORK_KEY_SIZE = 1 + sizeof(struct in6_addr) };
 
 struct network {
@@ -16,7 +16,8 @@ struct network {
 struct networks {
     struct network *blocks;
     size_t count;
-    /* A /0 block stands apart, or it would swallow the blocks that name single clients. */
+    /* A /0 block is kept as a flag. Merged with the others, it would hide them from
+     * networks_single_out. */
     bool has_all_ipv4;
     bool has_all_ipv6;
 };

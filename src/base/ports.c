@@ -76,7 +76,7 @@ const char *ports_format(char text[static PORTS_TEXT_SIZE], const struct ports *
     return text;
 }
 
-/* Also what a word processor or a web page puts in their place. */
+/* With the Unicode spaces and dashes that come with text pasted from a document or a web page. */
 static const char *const spaces[] = { " ", "\t", "\xc2\xa0", NULL };
 static const char *const dashes[] = {
     "-", "\xe2\x80\x91", "\xe2\x80\x93", "\xe2\x80\x94", "\xe2\x88\x92", NULL

@@ -7,7 +7,7 @@ struct random {
     unsigned short state[3];
 };
 
-/* One seed gives each member of a group a sequence of its own. A negative one never repeats. */
+/* One seed gives each member of a group a sequence of its own. A negative seed uses the clock. */
 struct random random_start(long seed, uint32_t member);
 
 /* From 0 up to, but not including, 1. */

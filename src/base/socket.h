@@ -10,7 +10,7 @@ bool socket_set(int fd, int level, int option, int value);
 int socket_get(int fd, int level, int option); /* -1 on failure */
 void socket_keep_alive(int fd, nanos idle);
 
-/* Closes it after a failure, and leaves errno as it was. */
+/* Closes the socket after a failure, and leaves errno as it was. */
 void socket_abandon(int fd);
 
 /* Makes the coming close a reset. */
@@ -23,7 +23,8 @@ int socket_unacknowledged(int fd);
 int socket_unsent(int fd);
 int socket_unread(int fd);
 
-/* How many datagrams the kernel has dropped on this socket, mostly for want of room. It wraps. */
+/* How many datagrams the kernel has dropped on this socket, mostly for lack of room. The count
+ * wraps. */
 uint32_t socket_dropped_datagrams(int fd);
 
 /* What TCP knows of a connection. All is 0 where the kernel does not say. */

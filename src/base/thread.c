@@ -10,7 +10,7 @@ enum { STACK_SIZE = 1024 * 1024 };
 bool thread_start(pthread_t *thread, const char *name, const char *count_key, void *(*run)(void *),
                   void *argument, struct error *error)
 {
-    /* A new thread inherits the mask. The signals of a crash stay open, for a debugger's sake. */
+    /* A new thread inherits the mask. SIGSEGV and SIGBUS stay unblocked, for debuggers. */
     sigset_t blocked;
     sigset_t before;
     sigfillset(&blocked);

@@ -18,12 +18,11 @@ static inline nanos waiter_now(struct waiter *waiter)
     return awake_now(&waiter->clock);
 }
 
-/* Returns at an event, at `until`, or sooner. False, with the problem, once the run is interrupted.
- */
+/* Returns by `until`, or sooner. False, with the problem, once the run is interrupted. */
 bool waiter_poll(struct waiter *, struct pollfd *, size_t count, nanos until, struct problem *);
 
 /* link_close is needed either way. */
 bool waiter_open(struct waiter *, struct link *, int buffer_size, struct problem *);
 
-/* As link_read, into the waiter's buffer. LINK_AGAIN: nothing came until then. */
+/* As link_read, into the waiter's buffer. LINK_AGAIN: nothing came by `until`. */
 ssize_t waiter_read(struct waiter *, struct link *, nanos until, struct problem *);

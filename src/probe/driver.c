@@ -8,7 +8,8 @@
 enum { STREAM_WINDOW = 4, WINDOW_BYTES_MAX = 32 * MEBIBYTE, WINDOW_MESSAGES_MAX = 4096 };
 enum { SENDS_PER_TURN = 1024, HOPELESS_FAILURES = 100, HOPELESS_TIMEOUTS = 3 };
 
-/* A client that sleeps makes the server pay for waking it, and would measure that too. */
+/* How long load polls before it sleeps. Waking a client costs the server time, which would be
+ * measured too. */
 #define LOAD_POLLING (200 * MICROSECOND)
 /* How long to listen after the last echo, for bytes that should not come. */
 #define LINGER_TIME (20 * MILLISECOND)
@@ -130,7 +131,8 @@ bool driver_path_has_room(const struct histogram *latencies, nanos latency)
     return latencies->min > MILLISECOND && latency < latencies->min + latencies->min / 4;
 }
 
-/* As in TCP's slow start, each echo that met no queue adds a message. Datagrams would be lost. */
+/* As in TCP's slow start, each echo that met no queue adds a message to the window.
+ * Over UDP the window stays fixed, since more datagrams would only be lost. */
 static void grow_window(struct driver *driver, struct slot *slot,
                         const struct message_result *result)
 {
@@ -190,7 +192,7 @@ static void on_result(struct session *session, const struct message_result *resu
     }
 }
 
-/* Where nothing has ever answered, trying on would only flood it, or take minutes. */
+/* If the server has never answered, more attempts would only flood it, or take minutes. */
 static bool is_hopeless(const struct driver *driver, const struct problem *problem, nanos now)
 {
     if (driver->totals->returned > 0 || !problem_is_in_opening(problem))
@@ -242,7 +244,7 @@ static void open_slot(struct driver *driver, nanos due)
     session_open(&slot->session, driver->reactor, &handlers, driver->share->target->port);
 }
 
-/* There is one while the phase is SENDING. */
+/* The loop ends, since at least one session is open while the phase is SENDING. */
 static struct session *next_open_session(struct driver *driver)
 {
     struct session *session;
@@ -267,7 +269,7 @@ static void start_sending(struct driver *driver)
         send_next(driver, next_open_session(driver), reactor_now(driver->reactor));
 }
 
-/* This and the next return when there is more to do. */
+/* Opens the connections that are due. Returns when to call it again. */
 static nanos open_connections(struct driver *driver)
 {
     while (!reconnects(driver) && driver->phase == OPENING && driver->free_slots) {
@@ -281,6 +283,7 @@ static nanos open_connections(struct driver *driver)
     return NEVER;
 }
 
+/* Sends the messages that are due. Returns when to call it again. */
 static nanos issue_due_messages(struct driver *driver)
 {
     double rate = driver->share->rate;
@@ -362,7 +365,7 @@ static void run(struct driver *driver)
          driver->phase != DONE && reactor_turn(driver->reactor, next, &totals->problem);)
         next = advance(driver);
 
-    /* Those that an interruption caught on their way were neither lost nor returned. */
+    /* Messages that were in flight at an interruption count as neither lost nor returned. */
     totals->sent -= driver->awaited;
     totals->busy_time = driver->reactor->busy;
     totals->paused = driver->reactor->clock.paused;

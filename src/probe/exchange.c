@@ -49,7 +49,8 @@ static bool compare_stream(struct session *session, const char *bytes, size_t si
     for (; number < complete; number++)
         if (!session_note_return(session, number, session->last_heard_at))
             return false;
-    /* Last, so that a message which proves late is placed where the wait was. */
+    /* `received` moves last, so that a late message is reported at the offset where the echo
+     * stalled. */
     session->received += size;
     return true;
 }
@@ -64,7 +65,7 @@ static void make_datagram(const struct session *session, uint64_t number, char *
     memcpy(datagram, &label, MIN(size, NUMBER_SIZE));
 }
 
-/* The buffer is twice the largest datagram. Its first half may hold one that came in. */
+/* The second half of the reactor's buffer, since the first may hold a datagram that came in. */
 static char *outgoing_buffer(const struct session *session)
 {
     return session->reactor->buffer + PATTERN_SPAN / 2;
@@ -85,7 +86,7 @@ static bool write_datagrams(struct session *session, struct problem *problem)
     return true;
 }
 
-/* The latest that was sent with this label; or, if none was, the oldest that is awaited. */
+/* The number of the latest datagram sent with this echo's label, or else of the oldest awaited. */
 static uint64_t identify(const struct session *session, const char *bytes, size_t size)
 {
     size_t width = MIN(message_size(session), NUMBER_SIZE);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Both are powers of two. The second keeps memory flat on a path that loses messages for days. */
+/* Both are powers of two. OVERDUE_MAX bounds memory on a path that loses messages for days. */
 enum { CAPACITY_MIN = 4, OVERDUE_MAX = 4096 };
 
 static struct flight *place_of(const struct flights *flights, uint64_t number)

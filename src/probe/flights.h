@@ -37,7 +37,7 @@ void flights_expire_oldest(struct flights *);
 
 enum arrival { ARRIVAL_AWAITED, ARRIVAL_LATE, ARRIVAL_REPEATED, ARRIVAL_FORGOTTEN };
 
-/* For a number that was sent. It fills the copy for the first two results. */
+/* For a number that was sent. Fills `copy` for ARRIVAL_AWAITED and ARRIVAL_LATE. */
 enum arrival flights_note_arrival(struct flights *, uint64_t number, struct flight *copy);
 
 void flights_clear(struct flights *);

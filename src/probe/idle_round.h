@@ -26,6 +26,6 @@ struct idle_round {
     bool has_seen_loss; /* In this round or an earlier one, a datagram had to be sent again. */
 };
 
-/* The caller zeroes each trial, and sets its first two own members. A problem that is no limit on
- * silence goes to the run, and ends the round. */
+/* The caller zeroes each trial, and sets its `silence` and `is_control`. A problem that is no limit
+ * on silence goes to the run, and ends the round. */
 void idle_round_run(struct idle_round *);

@@ -33,7 +33,7 @@ static bool bind_source(const struct link *link)
 
 static void set_options(const struct link *link)
 {
-    /* Only root may go beyond net.core.rmem_max. */
+    /* SO_RCVBUFFORCE goes beyond net.core.rmem_max, but only root may use it. */
     if (!options_of(link)->udp)
         socket_set(link->fd, IPPROTO_TCP, TCP_NODELAY, 1);
     else if (!socket_set(link->fd, SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_BUFFER_SIZE))
@@ -96,7 +96,7 @@ enum link_need link_begin(struct link *link, struct problem *problem)
     link->fd = -1;
     link->address_index = link->target->preferred;
     enum link_need need = dial(link, problem);
-    /* A server on this machine has answered by now, and asking is cheaper than watching. */
+    /* A connect to this machine is complete by now, and getpeername is cheaper than polling. */
     struct address peer;
     bool is_connected = need == LINK_NEEDS_WRITE && address_of_peer(&peer, link->fd);
     return is_connected ? link_continue(link, problem) : need;

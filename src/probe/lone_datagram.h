@@ -8,7 +8,7 @@ enum fate {
     FATE_VANISHED,
     FATE_CUT,     /* Only its start came back. */
     FATE_PROBLEM, /* It came back altered, or the link failed. */
-    /* These need lone_forbid_fragments. */
+    /* The next three occur only after lone_forbid_fragments. */
     FATE_FRAGMENTED, /* Its echo came in fragments. */
     FATE_REFUSED,    /* A router sent an ICMP error. */
     FATE_TOO_LARGE_HERE,
@@ -19,7 +19,8 @@ struct lone_sender {
     struct link link;
     bool has_reports; /* The kernel reports ICMP errors and fragments. */
     nanos try_timeout;
-    size_t limit; /* after FATE_CUT and the last two fates: the most payload that would fit */
+    /* The largest payload that would fit, after FATE_CUT, FATE_REFUSED or FATE_TOO_LARGE_HERE. */
+    size_t limit;
 };
 
 /* Opens the link, and sets `try_timeout` by a first small echo. link_close is needed either way. */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A few bytes of a greeting may match by chance. A later difference is no greeting. */
+/* Only a difference this early suggests a greeting, whose first bytes may match by chance. */
 enum { HINTING_BYTES = 4 };
 
 static size_t count_equal(const struct comparison *comparison)

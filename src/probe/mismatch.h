@@ -8,7 +8,7 @@
 struct comparison {
     uint64_t offset; /* of `got` in the stream; 0 for a datagram */
     const char *expected;
-    size_t expected_size; /* what is still owed, which may be more or less than has come */
+    size_t expected_size; /* sent and not yet echoed, which may be more or less than has come */
     const char *got;
     size_t got_size;
 };

@@ -89,7 +89,7 @@ static void on_failure(struct session *session, const struct problem *problem)
         fail_stream(run, (struct stream *)session, problem);
 }
 
-/* What only lies in our own socket has not travelled. */
+/* Bytes that the peer has not acknowledged do not count: they may still be in our own socket. */
 static uint64_t count_moved(const struct one_way *run, const struct session *session)
 {
     if (run->options->direction == DIRECTION_DOWN)

@@ -21,9 +21,9 @@ struct beat {
     nanos real_at; /* since the start of the run */
     long awaited[LANE_COUNT];
     nanos last_echo_at;
-    bool follows_loss; /* An open connection had ended since the last beat, with nothing owed. */
+    bool follows_loss; /* An open connection had ended since the last beat, with no echo awaited. */
     struct symptom symptom;
-    char greeting[GREETING_KEPT]; /* of a new connection, or rather of one that replaced another */
+    char greeting[GREETING_KEPT]; /* of a new connection, preferably one that replaces a lost one */
     struct list_link link;
 };
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A prime, so that no loss of a round number of bytes lines up again. */
+/* The period is prime, so that a stream which loses a round number of bytes no longer matches. */
 enum { PATTERN_PERIOD = 65521, PATTERN_SPAN = 256 * 1024 };
 
 struct pattern {

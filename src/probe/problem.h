@@ -25,7 +25,7 @@ enum problem_kind {
 
 struct problem {
     enum problem_kind kind;
-    int cause;   /* the errno of a failed connect, or 0 */
+    int cause;   /* the errno of a failed connect, read or write, or 0 */
     bool is_own; /* echoprobe or its machine ran out of something, so the path is not to blame. */
     bool has_offset;
     uint64_t offset;  /* of the first byte that was wrong, or did not come */
@@ -42,7 +42,7 @@ bool problem_set_own(struct problem *);
 
 bool problem_is_in_opening(const struct problem *);
 
-/* Keeps the first, unless a wrong byte comes later: that is the gravest. */
+/* Keeps the first problem, unless a wrong byte comes later: that is the gravest. */
 void problem_keep(struct problem *kept, const struct problem *);
 
 const char *problem_name(enum problem_kind);

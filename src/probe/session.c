@@ -65,7 +65,8 @@ static void follow_opening(struct session *session, enum link_need need, struct 
     } else {
         event_del(&session->timer);
         session->state = SESSION_OPEN;
-        /* Reading comes before watching, which a connection for one quick echo then never needs. */
+        /* Try a read before adding the socket to epoll: a connection for one quick echo never needs
+         * that. */
         event_active(&session->event, EV_READ, 0);
         session->handlers->on_open(session);
     }
@@ -79,7 +80,7 @@ void session_write(struct session *session)
         if (session->is_blocked != was_blocked)
             watch(session, EV_READ | EV_PERSIST | (session->is_blocked ? EV_WRITE : 0));
     } else if (problem.kind == PROBLEM_RESET) {
-        /* What the server sent before it hung up may say why, and reading will end too. */
+        /* Let the read report the reset, since what the server sent before it may say why. */
         event_active(&session->event, EV_READ, 0);
     } else {
         fail_session(session, &problem);

@@ -33,7 +33,8 @@ struct share {
     struct totals totals;
 };
 
-/* More than this at once would overflow a server's backlog, and measure its SYN retries. */
+/* Opening more connections at once would overflow a server's backlog, and measure its SYN retries.
+ */
 enum { OPENING_MAX = 100 };
 
 /* When --ramp lets the share open its connection of this number. */

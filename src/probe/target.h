@@ -17,7 +17,7 @@ struct target {
     uint16_t port;
     atomic_size_t preferred; /* the index of the address that answered last */
     atomic_uint_fast64_t connections_made;
-    atomic_bool has_echoed;     /* so no flag for the transport can be missing */
+    atomic_bool has_echoed;     /* After an echo, no hint such as "add --tls" is shown. */
     atomic_bool has_wrong_byte; /* This ends the run in every thread. */
     struct address source;
     struct client_tls tls;

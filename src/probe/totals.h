@@ -10,7 +10,7 @@ struct first_timeout {
     nanos silent_for;
 };
 
-/* A limit on the rate answers all at first, and then nothing for the rest of that second. */
+/* The first second's messages, to spot a rate limit: it answers all at first, and then none. */
 struct first_second {
     uint64_t returned;
     uint64_t lost;
@@ -31,7 +31,7 @@ struct totals {
 
     uint64_t connected;
     uint64_t served; /* the connections that have echoed */
-    uint64_t failed; /* all that went wrong, with the next two */
+    uint64_t failed; /* includes never_served and ended_early */
     uint64_t never_served;
     uint64_t ended_early;
 

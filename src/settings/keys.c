@@ -44,6 +44,7 @@ static bool has_client_auth(const struct listener_settings *listener)
     return listener->tls.ssl_client_auth != CLIENT_AUTH_NONE;
 }
 
+/* A list that starts with @, as in @SECLEVEL=0, affects TLS 1.3 too. */
 static bool has_old_tls(const struct listener_settings *listener)
 {
     const char *ciphers = listener->tls.ssl_ciphers;

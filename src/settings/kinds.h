@@ -19,11 +19,11 @@ struct kind {
     bool (*is_none)(const void *value);
     /* NULL: two values are equal if their bytes are. */
     bool (*equals)(const void *, const void *);
-    /* A number in its place would not keep its spelling. */
+    /* The value must be a string, since libconfig would respell a number: 1.10 as 1.1. */
     bool needs_quotes;
     /* Only for lists, whose items lie in the arena. */
     bool (*read_list)(const struct reading *, struct text_list, void *value);
-    bool has_number_items; /* They may stand in the list without quotes. */
+    bool has_number_items; /* Numbers may stand in the list without quotes. */
 };
 
 /* Each kind, with the type that a field of that kind must have. */

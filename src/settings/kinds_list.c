@@ -1,3 +1,4 @@
+/* The kinds that are lists: of words, and of address blocks. */
 #include "settings/kinds.h"
 
 #include "base/text.h"
@@ -20,7 +21,7 @@ bool kind_read_joined(const struct reading *reading, const char *text, void *val
     return reading->key->kind->read_list(reading, list, value);
 }
 
-/* The value of each kind of list starts with its texts. */
+/* Both kinds of value start with a struct text_list, so these three functions serve both. */
 static void write_list(const struct key *key, const void *value, FILE *file)
 {
     const struct text_list *list = value;
@@ -83,6 +84,7 @@ static bool add_item(const struct reading *reading, const char *text, struct net
 
 static bool read_networks(const struct reading *reading, struct text_list list, void *value)
 {
+    /* "*" and "localhost" each stand for two blocks. */
     struct networks networks = {
         .blocks = arena_alloc(reading->arena, HOSTS_MAX * list.count * sizeof(struct network))
     };

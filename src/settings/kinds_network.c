@@ -1,3 +1,4 @@
+/* The kind of the keys `address` and `metrics_address`: where to listen. */
 #include "settings/kinds.h"
 
 #include <string.h>

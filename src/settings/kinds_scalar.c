@@ -1,3 +1,4 @@
+/* The kinds that are numbers, times, booleans and choices. */
 #include "settings/kinds.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* The kinds that are one string: text, labels, paths and greetings. */
 #include "settings/kinds.h"
 
 #include "base/text.h"

@@ -46,7 +46,8 @@ static const char *scalar_text(char number[static NUMBER_SIZE], const config_set
     case CONFIG_TYPE_BOOL:
         return config_setting_get_bool(node) ? "true" : "false";
     case CONFIG_TYPE_FLOAT:
-        /* The point stays, since 1.000 may be a thousand and must not pass as the integer 1. */
+        /* The point stays, since 1.000 may be a thousand and must not pass as the integer 1.
+         * The letters are those of an exponent, inf and nan. */
         snprintf(number, NUMBER_SIZE, "%.15g", config_setting_get_float(node));
         if (!strpbrk(number, ".ein"))
             snprintf(number, NUMBER_SIZE, "%.1f", config_setting_get_float(node));
@@ -247,6 +248,7 @@ static void read_file(struct layer *layer, const struct settings_source *source)
     free(text);
 }
 
+/* Whether an -o value needs libconfig: a list or a quoted string. "[::1]" is a bare address. */
 static bool is_in_file_syntax(const char *name, const char *value)
 {
     size_t length = strlen(value);
@@ -358,7 +360,7 @@ struct settings *settings_read(const struct settings_source *source, struct erro
     return NULL;
 }
 
-/* A rule over a value that was refused would only report a problem that is not there. */
+/* The rules run only if every value was read, since a refused one would cause false reports. */
 struct settings *settings_load(const struct settings_source *source, struct error *error)
 {
     unsigned earlier_problems = error->count;

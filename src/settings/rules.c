@@ -33,7 +33,8 @@ static void refuse_for_condition(const char *place, const struct key *key,
          unmet->remedy, key->name);
 }
 
-/* A key for the other protocol is not inherited. The top level may spell out its default. */
+/* Resets each key of the other protocol to its default, so that it is not inherited. Writing such
+ * a key is an error, except at the top level with its default value. */
 static void apply_protocol(struct listener_settings *listener,
                            const struct listener_settings *defaults, struct error *error)
 {
@@ -55,7 +56,8 @@ static void apply_client_auth(struct listener_settings *listener)
         listener->tls.ssl_client_auth = CLIENT_AUTH_REQUIRE;
 }
 
-/* A certificate without `ssl` is a slip. Beside `ssl = false`, it is kept for another day. */
+/* Refuses a key that depends on an unset one, such as a certificate without `ssl`. An explicit
+ * `ssl = false` is accepted: the user has turned TLS off and kept its settings. */
 static void check_needs(const struct listener_settings *listener, bool for_listener,
                         struct error *error)
 {

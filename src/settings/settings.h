@@ -122,7 +122,7 @@ struct settings {
     long metrics_port;
     struct hosts metrics_address;
 
-    /* The top level's listener keys, and the origin of each of its keys. */
+    /* The listener keys at the top level. Its `origins` cover the process keys too. */
     struct listener_settings top;
     struct listener_settings *listeners; /* without a `listeners` list, this is &top */
     size_t listener_count;

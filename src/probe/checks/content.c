@@ -1,11 +1,11 @@
-/* The tests that ask whether a path minds what a stream holds. */
+/* The tests that ask whether a path treats a stream differently by its content. */
 #include "probe/checks/tests.h"
 #include "probe/checks/transfer.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* As the first bytes of a connection of their own. Bytes that follow the echo count as wrong. */
+/* Sends the bytes on a new connection. Bytes that follow the echo count as wrong. */
 static bool echoes_alone(struct checker *checker, const char *bytes, size_t size)
 {
     struct transfer transfer = { .bytes = bytes };

@@ -9,7 +9,7 @@
 
 enum { TRIES = 5, SERIES_LENGTH = 100, SERIES_SIZE = 64, SERIES_ORIGIN = 1000 };
 
-/* Above this, a loss is common on sound paths: many fragments, of which one is enough to lose. */
+/* Even sound paths often lose a larger datagram, since one lost fragment loses all of it. */
 enum { USUAL_SIZE_MAX = 8192 };
 
 bool measure_datagrams(struct checker *checker)

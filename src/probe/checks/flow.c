@@ -1,4 +1,4 @@
-/* The tests that ask whether a path minds how a stream is sent and read. */
+/* The tests that ask whether a path depends on the pace at which a stream is sent and read. */
 #include "probe/checks/tests.h"
 #include "probe/checks/transfer.h"
 

@@ -1,4 +1,4 @@
-/* The test of a client that ends its sending while the echo is still owed. */
+/* The test of a client that ends its sending before all of the echo is back. */
 #include "base/socket.h"
 #include "probe/checks/tests.h"
 #include "probe/checks/transfer.h"

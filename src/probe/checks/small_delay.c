@@ -12,7 +12,7 @@
 enum { TRIES_MAX = 9 };
 
 /* A message, in one or two writes. The large ones are just beyond a common size of a read, so that
- * the path makes the two writes itself. One byte cannot be split, and so is the measure. */
+ * the path makes the two writes itself. One byte cannot be split, and so is the baseline. */
 static const struct shape {
     uint64_t first;
     uint64_t second;
@@ -57,8 +57,8 @@ static bool look_for_delay(struct checker *checker, struct transfer *transfer)
                    milliseconds((double)beyond_tcp));
         return true;
     }
-    /* Jitter and a busy machine move the single bytes too, so most tries must exceed most of them.
-     */
+    /* Jitter and a busy machine delay single bytes too. So a shape counts as delayed only if most
+     * of its times exceed the single byte's upper quartile, plus its spread, plus DELAY_MIN. */
     nanos bound = usual[tries * 3 / 4] + (usual[tries * 3 / 4] - usual[0]) + DELAY_MIN;
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         uint64_t size = shapes[i].first + shapes[i].second;

@@ -111,7 +111,7 @@ bool transfer_step(struct checker *checker, struct transfer *transfers, size_t c
     return true;
 }
 
-/* The first whose count is below its end, or NULL. `progress` is the sum of all the counts. */
+/* The first transfer that is not finished, or NULL. `progress` sums all bytes sent and received. */
 static const struct transfer *find_unfinished(const struct transfer *transfers, size_t count,
                                               bool needs_echo, uint64_t *progress)
 {

@@ -25,7 +25,7 @@ struct transfer {
 bool transfer_open(struct checker *, struct transfer *);
 void transfer_close(struct transfer *);
 
-/* Writes and reads what it can, and waits until then at the latest if it can do neither. */
+/* Writes and reads what it can, and otherwise waits, at most until `until`. */
 bool transfer_step(struct checker *, struct transfer *, size_t count, nanos until);
 
 /* Until all is sent, or all is back. Each fails once nothing has moved for --timeout. */

@@ -45,7 +45,7 @@ static enum fate try_size(struct search *search, size_t size, int tries)
     return fate;
 }
 
-/* It halves the range, unless an error names the size to try next. */
+/* A binary search, except that an ICMP error or a cut echo names the size to try next. */
 static void narrow(struct search *search)
 {
     size_t too_large = lone_payload_max(&search->sender) + 1;

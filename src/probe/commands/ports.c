@@ -98,7 +98,7 @@ static bool tend_attempts(struct scan *scan, nanos *next_port_at)
     nanos now = reactor_now(scan->reactor);
     nanos gap = (nanos)(SECOND / scan->run->options->rate);
     bool is_under_way = false;
-    /* Time in which every attempt was taken is not made up for by a burst. */
+    /* After a wait for a free attempt, the scan does not catch up in a burst. */
     *next_port_at = MAX(*next_port_at, now - AWAKE_TICK);
     for (struct attempt *each = scan->attempts; each < scan->attempts + scan->attempt_count;
          each++) {
@@ -209,6 +209,7 @@ static void print_summary(const json_t *result)
 {
     printf("PORTS %s (%s) over %s\n", text_at(result, "host"), text_at(result, "address"),
            text_at(result, "transport"));
+    /* UNTRIED is 0, and is printed last. */
     for (int i = 1; i <= VERDICT_COUNT; i++) {
         const char *name = verdict_names[i % VERDICT_COUNT];
         const json_t *ranges = json_object_get(json_object_get(result, "ports"), name);
