@@ -17,8 +17,7 @@ struct error {
     char text[16 * ERROR_LINE_SIZE];
 };
 
-/* Whether this errno means that memory or descriptors have run out, so the input is not at fault.
- */
+/* Whether this errno means a lack of memory or descriptors, so the input is not at fault. */
 bool error_is_shortage(int cause);
 
 /* All of these return false, so that a caller can fail in one statement. */

@@ -126,8 +126,7 @@ static void add_heading(struct line *line, const struct log_record *record, bool
     }
 }
 
-/* `reported` is the line's dropped= count. If the line is lost too, the next one reports them all.
- */
+/* `reported` is the line's dropped= count. If the line is lost, the next one reports it. */
 static void queue_line(const struct line *line, uint64_t reported)
 {
     if (log_queue_add(line->bytes, line->size))

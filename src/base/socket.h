@@ -23,8 +23,7 @@ int socket_unacknowledged(int fd);
 int socket_unsent(int fd);
 int socket_unread(int fd);
 
-/* How many datagrams the kernel has dropped on this socket, mostly for lack of room. The count
- * wraps. */
+/* The kernel's count of datagrams dropped on this socket, mostly for lack of room. It wraps. */
 uint32_t socket_dropped_datagrams(int fd);
 
 /* What TCP knows of a connection. All is 0 where the kernel does not say. */

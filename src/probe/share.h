@@ -15,13 +15,13 @@ struct share {
     struct target *target;
     struct observer observer;
     long connections;
-    long count;   /* negative: no limit */
-    double rate;  /* messages a second; 0: each follows the echo of the last */
-    double ramp;  /* connections a second; 0: no limit */
-    bool is_load; /* It polls, counts latency from when a message was due, and leaves no TIME_WAIT.
-                   */
-    bool continues_after_failure; /* A connection that fails to open does not end it, since the next
-                                     may work. */
+    long count;  /* negative: no limit */
+    double rate; /* messages a second; 0: each follows the echo of the last */
+    double ramp; /* connections a second; 0: no limit */
+    /* load polls, counts latency from when a message was due, and leaves no TIME_WAIT. */
+    bool is_load;
+    /* A connection that fails to open does not end the run, since the next may work. */
+    bool continues_after_failure;
     const atomic_bool *is_interrupted;
 
     /* Any thread may read these while it runs. */
@@ -33,8 +33,7 @@ struct share {
     struct totals totals;
 };
 
-/* Opening more connections at once would overflow a server's backlog, and measure its SYN retries.
- */
+/* Opening more at once would overflow a server's backlog, and measure SYN retries. */
 enum { OPENING_MAX = 100 };
 
 /* When --ramp lets the share open its connection of this number. */

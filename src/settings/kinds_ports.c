@@ -5,8 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The remedy for a mistake in a list or a range, or NULL. kind_integer explains the other mistakes.
- */
+/* The remedy for a mistake in a list or a range, or NULL. kind_integer explains the rest. */
 static const char *check_range(const char *item, const struct port_range_text *text,
                                bool may_be_zero)
 {
