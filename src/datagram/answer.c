@@ -8,7 +8,7 @@
 struct draft {
     char *bytes;
     size_t size;
-    bool has_begun;
+    bool has_reply; /* The service has sent something, which may be an empty datagram. */
 };
 
 static void add_to_draft(void *target, const char *bytes, size_t size)
@@ -17,10 +17,10 @@ static void add_to_draft(void *target, const char *bytes, size_t size)
     size = MIN(size, DATAGRAM_SIZE_MAX - draft->size);
     memcpy(draft->bytes + draft->size, bytes, size);
     draft->size += size;
-    draft->has_begun = true;
+    draft->has_reply = true;
 }
 
-static bool asks_who(const struct listener *listener, const struct datagram *datagram)
+static bool asks_for_greeting(const struct listener *listener, const struct datagram *datagram)
 {
     static const char question[] = "WHO?";
     return listener->settings->udp_greeting.template && datagram->size >= strlen(question) &&
@@ -44,25 +44,28 @@ size_t answer_render_greeting(struct datagram_context *context, const struct lis
 
 bool answer_is_due(const struct listener *listener, const struct datagram *datagram)
 {
-    return listener->service->on_datagram || asks_who(listener, datagram);
+    return listener->service->on_datagram || asks_for_greeting(listener, datagram);
 }
 
 ssize_t answer_make(struct datagram_context *context, const struct listener_entry *entry,
                     const struct datagram *datagram, const SSL *session, char *reply)
 {
     const struct listener *listener = entry->listener;
-    struct draft draft = { 0 };
-    draft.bytes = reply;
-    if (asks_who(listener, datagram)) {
+    if (asks_for_greeting(listener, datagram)) {
         size_t size = answer_render_greeting(context, entry, &listener->settings->udp_greeting,
                                              &datagram->flow, session);
-        /* It is cut to the size of the request, so that it cannot amplify a flood. */
-        add_to_draft(&draft, context->buffers->greeting, MIN(size, datagram->size));
-    } else if (listener->service->on_datagram) {
-        struct service_io io = { .settings = listener->settings,
-                                 .send = add_to_draft,
-                                 .target = &draft };
-        listener->service->on_datagram(&io, datagram->bytes, datagram->size);
+        /* The greeting is cut to the size of the request, so that it cannot amplify a flood. */
+        size = MIN(size, datagram->size);
+        memcpy(reply, context->buffers->greeting, size);
+        return (ssize_t)size;
     }
-    return draft.has_begun ? (ssize_t)draft.size : -1;
+    if (!listener->service->on_datagram)
+        return -1;
+
+    struct draft draft = { .bytes = reply };
+    struct service_io io = { .settings = listener->settings,
+                             .send = add_to_draft,
+                             .target = &draft };
+    listener->service->on_datagram(&io, datagram->bytes, datagram->size);
+    return draft.has_reply ? (ssize_t)draft.size : -1;
 }
