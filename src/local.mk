@@ -31,6 +31,7 @@ libechod_a_SOURCES = \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
 	src/tls/algorithms.c src/tls/algorithms.h \
 	src/tls/builder.h \
+	src/tls/bytes.h \
 	src/tls/client_auth.c src/tls/client_auth.h \
 	src/tls/context.c src/tls/context.h \
 	src/tls/diagnosis.c src/tls/diagnosis.h \

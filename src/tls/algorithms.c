@@ -117,16 +117,20 @@ static bool use_suites(struct tls_builder *builder)
                     suites);
 }
 
-/* Commas are taken too, since the log lists a client's names with them. */
+void algorithms_format_list(struct line *list, const char *names)
+{
+    line_printf(list, "%s", names);
+    for (char *comma = list->bytes; (comma = strchr(comma, ','));)
+        *comma = ':';
+}
+
 static bool use_list(struct tls_builder *builder, const char *setting, const char *names,
                      int command, const char *example)
 {
     if (!names)
         return true;
     struct line list = { 0 };
-    line_printf(&list, "%s", names);
-    for (char *comma = list.bytes; (comma = strchr(comma, ','));)
-        *comma = ':';
+    algorithms_format_list(&list, names);
     if (SSL_CTX_ctrl(builder->context, command, 0, list.bytes))
         return true;
     const char *bad = NULL;

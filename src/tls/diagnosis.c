@@ -1,6 +1,7 @@
 #include "tls/diagnosis.h"
 
 #include "base/text.h"
+#include "tls/bytes.h"
 #include "tls/error.h"
 
 #include <openssl/err.h>
@@ -34,7 +35,7 @@ static bool lacks_curve(SSL *session, const EVP_PKEY *key, const struct code_lis
         return false;
     const char *wanted = SSL_group_to_name(session, OBJ_sn2nid(curve));
     for (size_t at = 0; at + 1 < groups->size; at += 2) {
-        int code = groups->bytes[at] << 8 | groups->bytes[at + 1];
+        int code = read_uint16(groups->bytes + at);
         if (text_equal(SSL_group_to_name(session, TLSEXT_nid_unknown | code), wanted))
             return false;
     }

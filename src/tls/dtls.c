@@ -1,5 +1,7 @@
 #include "tls/dtls.h"
 
+#include "tls/bytes.h"
+
 #include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/ssl.h>
@@ -18,16 +20,11 @@ struct cookie {
     unsigned char mac[16];
 };
 
-static size_t read_two(const char *bytes)
-{
-    return (size_t)(unsigned char)bytes[0] << 8 | (unsigned char)bytes[1];
-}
-
 size_t dtls_record_size(const char *bytes, size_t size)
 {
     if (size < AT_MESSAGE || (unsigned char)bytes[AT_VERSION] != DTLS1_VERSION_MAJOR)
         return 0;
-    size_t length = read_two(bytes + AT_LENGTH);
+    size_t length = read_uint16(bytes + AT_LENGTH);
     bool fits =
         length <= size - AT_MESSAGE && length <= TLS_RECORD_SIZE + SSL3_RT_MAX_ENCRYPTED_OVERHEAD;
     return fits ? AT_MESSAGE + length : 0;
@@ -36,7 +33,8 @@ size_t dtls_record_size(const char *bytes, size_t size)
 const char *dtls_hello_random(const char *datagram, size_t size)
 {
     bool is_hello = dtls_record_size(datagram, size) >= AT_RANDOM + DTLS_RANDOM_SIZE &&
-                    datagram[AT_TYPE] == SSL3_RT_HANDSHAKE && read_two(datagram + AT_EPOCH) == 0 &&
+                    datagram[AT_TYPE] == SSL3_RT_HANDSHAKE &&
+                    read_uint16(datagram + AT_EPOCH) == 0 &&
                     datagram[AT_MESSAGE] == SSL3_MT_CLIENT_HELLO &&
                     memcmp(datagram + AT_FRAGMENT_OFFSET, "\0\0", 3) == 0;
     return is_hello ? datagram + AT_RANDOM : NULL;
@@ -111,7 +109,7 @@ enum tls_result dtls_check_cookie(SSL *session, struct tls_wire *wire,
 
 bool dtls_is_plausible(const SSL *session, const char *record, size_t size)
 {
-    size_t epoch = read_two(record + AT_EPOCH);
+    size_t epoch = read_uint16(record + AT_EPOCH);
     if (record[AT_TYPE] < SSL3_RT_CHANGE_CIPHER_SPEC || record[AT_TYPE] > SSL3_RT_APPLICATION_DATA)
         return false;
     if (!SSL_is_init_finished(session))

@@ -1,6 +1,7 @@
 #include "tls/psk.h"
 
 #include "base/fields.h"
+#include "tls/bytes.h"
 #include "tls/evidence.h"
 
 #include <openssl/ssl.h>
@@ -59,11 +60,6 @@ static int give_session(SSL *session, const unsigned char *identity, size_t size
     return *found != NULL;
 }
 
-static size_t read_length(const unsigned char *bytes)
-{
-    return (size_t)bytes[0] << 8 | bytes[1];
-}
-
 /* A key is tied to SHA-256 unless it says otherwise, and the suite must have the same hash. */
 static void put_sha256_first(SSL *session)
 {
@@ -89,13 +85,13 @@ bool psk_check_hello(SSL *session)
     if (!psk_table_of(SSL_get_SSL_CTX(session)) ||
         SSL_get_max_proto_version(session) != TLS1_3_VERSION ||
         !SSL_client_hello_get0_ext(session, TLSEXT_TYPE_psk, &list, &size) || size < 2 ||
-        read_length(list) > size - 2)
+        read_uint16(list) > size - 2)
         return true;
-    const unsigned char *end = list + 2 + read_length(list);
+    const unsigned char *end = list + 2 + read_uint16(list);
     const unsigned char *unknown = NULL;
     for (const unsigned char *at = list + 2; end - at >= 2;) {
         const unsigned char *identity = at + 2;
-        size_t length = read_length(at);
+        size_t length = read_uint16(at);
         if (length + sizeof no_age > (size_t)(end - identity))
             return true;
         if (find(session, identity, length)) {
@@ -107,7 +103,7 @@ bool psk_check_hello(SSL *session)
         at = identity + length + sizeof no_age;
     }
     if (unknown)
-        tls_evidence_note_psk(session, unknown + 2, read_length(unknown), false);
+        tls_evidence_note_psk(session, unknown + 2, read_uint16(unknown), false);
     return !unknown;
 }
 

@@ -1,5 +1,7 @@
 #include "tls/report.h"
 
+#include "tls/bytes.h"
+
 #include <openssl/ssl.h>
 #include <stdio.h>
 #include <string.h>
@@ -85,7 +87,7 @@ static const char *list_codes(char *text, size_t capacity, const struct code_lis
 {
     *text = '\0';
     for (size_t at = 0; at + 1 < codes->size; at += 2) {
-        uint16_t code = (uint16_t)(codes->bytes[at] << 8 | codes->bytes[at + 1]);
+        uint16_t code = read_uint16(codes->bytes + at);
         char number[sizeof "0xffff"];
         snprintf(number, sizeof number, "0x%04hx", code);
         const char *name = name_of(session, code);

@@ -97,9 +97,7 @@ static void offer_groups(const struct trial *trial, SSL *client)
 {
     const char *groups = trial->builder->options->ssl_groups;
     struct line list = { 0 };
-    line_printf(&list, "%s", groups ? groups : "X25519:P-256:P-384:P-521");
-    for (char *comma = list.bytes; (comma = strchr(comma, ','));)
-        *comma = ':';
+    algorithms_format_list(&list, groups ? groups : "X25519:P-256:P-384:P-521");
     SSL_set1_groups_list(client, list.bytes);
     /* This fails, and changes nothing, if the curve is in the list already. */
     line_printf(&list, ":%s", trial->curve);

@@ -77,6 +77,7 @@ static bool refuse(const struct reader *reader, const char *problem)
     return fail(reader->error, "%s %s %s", reader->file.setting, reader->file.path, problem);
 }
 
+static const char is_encrypted[] = "is encrypted; remove the passphrase with openssl pkey";
 static const char is_pkcs7[] = "is in PKCS#7 format; convert it with openssl pkcs7 -print_certs";
 
 static unsigned item_of(const char *label)
@@ -120,7 +121,7 @@ static bool read_block(struct reader *reader, char *block, unsigned number)
         return true;
     }
     if (strstr(label, "ENCRYPTED") || strstr(block, "4,ENCRYPTED"))
-        return refuse(reader, "is encrypted; remove the passphrase with openssl pkey");
+        return refuse(reader, is_encrypted);
     if (strstr(label, "OPENSSH"))
         return refuse(reader, "is a key for SSH; make one for TLS with openssl genpkey");
     struct decoding result = decode(reader, block, tidy_lines(block));
@@ -191,7 +192,7 @@ static const char *diagnose(const struct tls_file *file)
     else if (message)
         problem = is_pkcs7;
     else if (locked_key)
-        problem = "is encrypted; remove the passphrase with openssl pkey";
+        problem = is_encrypted;
     else if (strncmp(file->bytes, "\xfe\xed\xfe\xed", 4) == 0)
         problem = "is a Java key store; convert it to PKCS#12 with keytool -importkeystore";
     PKCS12_free(archive);
