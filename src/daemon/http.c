@@ -1,5 +1,6 @@
 #include "daemon/http.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 
 #include <assert.h>

@@ -1,5 +1,6 @@
 #include "daemon/http_connection.h"
 
+#include "base/clock.h"
 #include "base/socket.h"
 #include "proto/proxy_header.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/address.h"
-#include "base/clock.h"
 #include "proto/http_request.h"
 
 #include <event2/buffer.h>

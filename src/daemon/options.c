@@ -1,7 +1,6 @@
 #include "daemon/options.h"
 
 #include "daemon/issue.h"
-#include "settings/keys.h"
 #include "settings/load.h"
 
 #include <getopt.h>

@@ -8,7 +8,6 @@
 #include "daemon/systemd.h"
 
 #include <signal.h>
-#include <string.h>
 #include <sys/param.h>
 
 /* A stuck thread must not keep the process from ending. */

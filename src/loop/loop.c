@@ -5,7 +5,6 @@
 #include "loop/inbox.h"
 #include "loop/polling.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>

@@ -1,7 +1,5 @@
 #include "proto/proxy_header.h"
 
-#include "base/macros.h"
-
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,6 @@
 
 #include "settings/place.h"
 
-#include <string.h>
-
 /* Each is defined in the file of its name. */
 extern const struct service echo_service, discard_service, chargen_service, daytime_service;
 

@@ -19,8 +19,7 @@ void handover_update(struct connection *connection)
 {
     struct stream_context *context = connection->context;
     context->kept_count -= connection->will_hand_over;
-    connection->will_hand_over =
-        context->drain_began_at && context->server->is_handing_over && can_be_kept(connection);
+    connection->will_hand_over = context->server->is_handing_over && can_be_kept(connection);
     context->kept_count += connection->will_hand_over;
 }
 

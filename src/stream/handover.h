@@ -3,8 +3,8 @@
 
 #include "stream/connection.h"
 
-/* During a restart, decides whether the connection is kept. A kept one goes on serving, and the
- * drain does not wait for it. */
+/* Only during a drain. Decides whether a restart keeps the connection. A kept one goes on serving,
+ * and the drain does not wait for it. */
 void handover_update(struct connection *);
 
 /* Its arguments last only for the call. False: the connection could not be handed over. */

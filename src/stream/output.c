@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 static ssize_t send_some(const struct connection *connection, const char *bytes, size_t size)
 {

@@ -1,6 +1,7 @@
 #include "tls/report.h"
 
 #include "tls/bytes.h"
+#include "tls/facts.h"
 
 #include <openssl/ssl.h>
 #include <stdio.h>

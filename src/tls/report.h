@@ -3,7 +3,6 @@
 
 #include "base/fields.h"
 #include "tls/evidence.h"
-#include "tls/facts.h"
 
 /* The fields, and the text that they point at. */
 struct tls_report {

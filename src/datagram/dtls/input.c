@@ -10,7 +10,6 @@
 #include <assert.h>
 #include <openssl/ssl.h>
 #include <string.h>
-#include <sys/param.h>
 
 static void drop(const struct sender *sender, enum drop_reason reason)
 {

@@ -10,7 +10,6 @@
 #include <openssl/ui.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define BEGIN "-----BEGIN "
