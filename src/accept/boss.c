@@ -10,13 +10,13 @@
 /* Bounded, so that one busy listener starves neither the others nor the inbox. */
 enum { ACCEPT_BATCH = INBOX_BATCH_MAX };
 
-#define REST_FOR_WORKERS (2 * MILLISECOND)
+#define FULL_PIPES_BACKOFF (2 * MILLISECOND)
 
 struct boss {
     struct loop *loop;
     struct server *server;
     const struct listener_set *set;
-    struct event rest_timer;
+    struct event resume_timer;
     /* Accepted, and not yet a worker's. They stay here only while every worker's pipe is full. */
     struct accepted_socket held[ACCEPT_BATCH];
     size_t held_count;
@@ -38,26 +38,26 @@ static void ignore_listeners(struct boss *boss)
             event_del(&watch_of(boss, i)->event);
 }
 
-/* Pauses accepting. A listening socket stays readable while clients wait in its backlog, so trying
+/* A listening socket stays readable while clients wait in its backlog, so trying
  * again at once would only spin. */
-static void rest(struct boss *boss, nanos span)
+static void pause_accepting(struct boss *boss, nanos span)
 {
     ignore_listeners(boss);
-    loop_set_timer(boss->loop, &boss->rest_timer, span);
+    loop_set_timer(boss->loop, &boss->resume_timer, span);
 }
 
-static void rest_for_resources(struct boss *boss, const struct listener_entry *entry)
+static void pause_for_shortage(struct boss *boss, const struct listener_entry *entry)
 {
     log_limited(&boss->accept_failures, "cannot accept",
                 field_text("listener", entry->listener->name), field_errno());
-    rest(boss, REST_FOR_RESOURCES);
+    pause_accepting(boss, SHORTAGE_BACKOFF);
 }
 
 static void watch_listeners(struct boss *boss)
 {
     for (size_t i = 0; boss->set && i < boss->set->entry_count; i++) {
         if (watch_of(boss, i) && event_add(&watch_of(boss, i)->event, NULL) < 0) {
-            rest_for_resources(boss, &boss->set->entries[i]);
+            pause_for_shortage(boss, &boss->set->entries[i]);
             return;
         }
     }
@@ -67,7 +67,7 @@ static bool place_held(struct boss *boss)
 {
     boss->held_count = server_place(boss->server, boss->held, boss->held_count);
     if (boss->held_count > 0)
-        rest(boss, REST_FOR_WORKERS);
+        pause_accepting(boss, FULL_PIPES_BACKOFF);
     return boss->held_count == 0;
 }
 
@@ -96,7 +96,7 @@ static bool recover_from_accept(struct boss *boss, const struct listener_entry *
     case EPROTO:
         return true;
     default:
-        rest_for_resources(boss, entry);
+        pause_for_shortage(boss, entry);
         return false;
     }
 }
@@ -148,7 +148,7 @@ static void follow(void *state, void *set)
         if (watch_of(boss, i))
             watch_assign(watch_of(boss, i), &boss->set->entries[i], loop_base(boss->loop),
                          on_listener, boss);
-    if (!evtimer_pending(&boss->rest_timer, NULL))
+    if (!evtimer_pending(&boss->resume_timer, NULL))
         watch_listeners(boss);
 }
 
@@ -164,7 +164,7 @@ static void wind_down(struct boss *boss)
         loop_finish(boss->loop);
 }
 
-static void on_rested(evutil_socket_t fd, short what, void *context)
+static void on_resume(evutil_socket_t fd, short what, void *context)
 {
     struct boss *boss = context;
     if (!place_held(boss))
@@ -193,7 +193,7 @@ static void *boss_create(struct loop *loop, void *server, struct error *error)
         return NULL;
     }
     *boss = (struct boss){ .loop = loop, .server = server };
-    evtimer_assign(&boss->rest_timer, loop_base(loop), on_rested, boss);
+    evtimer_assign(&boss->resume_timer, loop_base(loop), on_resume, boss);
     return boss;
 }
 
@@ -201,7 +201,7 @@ static void boss_end(void *state)
 {
     struct boss *boss = state;
     ignore_listeners(boss);
-    event_del(&boss->rest_timer);
+    event_del(&boss->resume_timer);
     for (size_t i = 0; i < boss->held_count; i++)
         server_dismiss(boss->server, &boss->held[i]);
 }

@@ -23,11 +23,11 @@ struct control {
     char *path;
     int fd;
     struct event *accept_event;
-    struct event *rest_timer;
+    struct event *resume_timer;
     struct caller callers[CALLERS_MAX];
     control_handler *handler;
     void *context;
-    struct log_limit strangers;
+    struct log_limit refusals;
 };
 
 static void hang_up(struct bufferevent *stream, void *context)
@@ -39,7 +39,7 @@ static void hang_up(struct bufferevent *stream, void *context)
     *caller = (struct caller){ 0 };
 }
 
-static void on_trouble(struct bufferevent *stream, short what, void *caller)
+static void on_error_or_timeout(struct bufferevent *stream, short what, void *caller)
 {
     /* A request that waits in the socket came in time, and it is the daemon that was late. */
     bool is_own_delay = what == (BEV_EVENT_TIMEOUT | BEV_EVENT_READING) &&
@@ -56,7 +56,7 @@ struct evbuffer *control_text(struct caller *caller)
 void control_answer(struct caller *caller, const struct error *error)
 {
     const char *verdict = error->count ? CONTROL_REFUSED "\n" : CONTROL_OK "\n";
-    bufferevent_setcb(caller->stream, NULL, hang_up, on_trouble, caller);
+    bufferevent_setcb(caller->stream, NULL, hang_up, on_error_or_timeout, caller);
     if (bufferevent_write(caller->stream, verdict, strlen(verdict)) < 0 ||
         (error->count ? bufferevent_write(caller->stream, error->text, error->length)
                       : bufferevent_write_buffer(caller->stream, caller->text)) < 0)
@@ -93,7 +93,7 @@ static bool is_trusted(struct control *control, int fd)
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     if (peer.uid == 0 || peer.uid == geteuid())
         return true;
-    log_limited(&control->strangers, "control request refused", field_number("uid", peer.uid));
+    log_limited(&control->refusals, "control request refused", field_number("uid", peer.uid));
     return false;
 }
 
@@ -109,23 +109,23 @@ static void await_request(struct caller *caller, int fd)
     }
     const struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
     bufferevent_set_timeouts(caller->stream, &timeout, &timeout);
-    bufferevent_setcb(caller->stream, on_request, NULL, on_trouble, caller);
+    bufferevent_setcb(caller->stream, on_request, NULL, on_error_or_timeout, caller);
     if (bufferevent_enable(caller->stream, EV_READ) < 0)
         hang_up(caller->stream, caller);
 }
 
-static void rest(const struct control *control)
+static void pause_accepting(const struct control *control)
 {
     const struct timeval span = clock_timeval(50 * MILLISECOND);
-    if (evtimer_add(control->rest_timer, &span) == 0)
+    if (evtimer_add(control->resume_timer, &span) == 0)
         event_del(control->accept_event);
 }
 
-static void on_rested(evutil_socket_t fd, short what, void *context)
+static void on_resume(evutil_socket_t fd, short what, void *context)
 {
     const struct control *control = context;
     if (event_add(control->accept_event, NULL) < 0)
-        rest(control);
+        pause_accepting(control);
 }
 
 static void on_listener(evutil_socket_t listening, short what, void *context)
@@ -143,7 +143,7 @@ static void on_listener(evutil_socket_t listening, short what, void *context)
         return;
     }
     /* With no place or no descriptor for it, the caller waits in the backlog. */
-    rest(control);
+    pause_accepting(control);
 }
 
 /* A daemon that was killed leaves its socket file behind. */
@@ -186,8 +186,8 @@ struct control *control_open(struct event_base *base, const char *path, control_
     if (bind_path(control, path)) {
         control->accept_event =
             event_new(base, control->fd, EV_READ | EV_PERSIST, on_listener, control);
-        control->rest_timer = evtimer_new(base, on_rested, control);
-        if (control->accept_event && control->rest_timer &&
+        control->resume_timer = evtimer_new(base, on_resume, control);
+        if (control->accept_event && control->resume_timer &&
             event_add(control->accept_event, NULL) == 0)
             return control;
     }
@@ -209,8 +209,8 @@ void control_close(struct control *control)
             hang_up(caller->stream, caller);
     if (control->accept_event)
         event_free(control->accept_event);
-    if (control->rest_timer)
-        event_free(control->rest_timer);
+    if (control->resume_timer)
+        event_free(control->resume_timer);
     if (control->path)
         unlink(control->path);
     if (control->fd >= 0)

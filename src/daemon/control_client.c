@@ -91,11 +91,11 @@ int control_ask(const struct settings_source *source, const char *request)
         fail(&error, "echod: -o control_socket is empty; give the path of the daemon's socket");
 
     /* A flag or a named file that cannot be read may have meant another daemon than the default. */
-    bool is_lost = !path && problems.count > 0 && !source->may_be_missing;
+    bool is_daemon_unknown = !path && problems.count > 0 && !source->may_be_missing;
     char found[PATH_MAX];
-    bool is_granted =
-        !is_lost && error.count == 0 && ask(path ? path : default_socket(found), request, &error);
-    log_problems(is_lost ? &problems : &error);
+    bool is_granted = !is_daemon_unknown && error.count == 0 &&
+                      ask(path ? path : default_socket(found), request, &error);
+    log_problems(is_daemon_unknown ? &problems : &error);
     settings_release(settings);
     return is_granted ? EXIT_SUCCESS : EXIT_FAILURE;
 }

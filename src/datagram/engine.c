@@ -63,7 +63,7 @@ static void watch_sockets(evutil_socket_t fd, short what, void *argument)
             continue;
         log_limited(&context->shortages, "cannot receive",
                     field_text("listener", entry->listener->name), field_errno());
-        loop_set_timer(context->loop, &context->retry, REST_FOR_RESOURCES);
+        loop_set_timer(context->loop, &context->retry, SHORTAGE_BACKOFF);
     }
 }
 

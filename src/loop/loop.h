@@ -11,7 +11,7 @@
 enum { LOOP_DESCRIPTORS = 5 };
 
 /* How long to wait before asking the kernel again for memory or a descriptor. */
-#define REST_FOR_RESOURCES (100 * MILLISECOND)
+#define SHORTAGE_BACKOFF (100 * MILLISECOND)
 
 /* Only ever moves forward. */
 enum loop_phase { PHASE_RUNNING, PHASE_DRAINING, PHASE_ABORTING };

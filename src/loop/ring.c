@@ -36,8 +36,8 @@ void ring_close(struct ring *ring)
     free(ring);
 }
 
-static bool carry_out(struct ring *ring, int operation, unsigned flags, struct transfer *transfers,
-                      unsigned count)
+static bool submit_and_wait(struct ring *ring, int operation, unsigned flags,
+                            struct transfer *transfers, unsigned count)
 {
     for (struct transfer *each = transfers; each < transfers + count; each++) {
         struct io_uring_sqe *request = io_uring_get_sqe(&ring->queues);
@@ -72,12 +72,12 @@ static bool carry_out(struct ring *ring, int operation, unsigned flags, struct t
 
 bool ring_receive(struct ring *ring, struct transfer *transfers, unsigned count)
 {
-    return carry_out(ring, IORING_OP_RECV, 0, transfers, count);
+    return submit_and_wait(ring, IORING_OP_RECV, 0, transfers, count);
 }
 
 bool ring_send(struct ring *ring, struct transfer *transfers, unsigned count)
 {
-    return carry_out(ring, IORING_OP_SEND, MSG_NOSIGNAL, transfers, count);
+    return submit_and_wait(ring, IORING_OP_SEND, MSG_NOSIGNAL, transfers, count);
 }
 
 #else

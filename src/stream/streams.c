@@ -35,7 +35,7 @@ static void end_unless_kept(struct connection *connection)
         connection_end(connection, CLOSED_SHUTDOWN_TIMEOUT);
 }
 
-static void end_for_good(struct connection *connection)
+static void end_at_exit(struct connection *connection)
 {
     connection_end(connection,
                    connection->will_hand_over ? CLOSED_HANDED_OVER : CLOSED_SHUTDOWN_TIMEOUT);
@@ -43,7 +43,7 @@ static void end_for_good(struct connection *connection)
 
 void streams_close(struct stream_context *context)
 {
-    settle_each(context, end_for_good);
+    settle_each(context, end_at_exit);
     ring_close(context->ring);
     splice_pipe_close(&context->pipe);
     free(context->buffers);

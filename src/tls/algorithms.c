@@ -22,24 +22,25 @@
 enum { CCM8_KEY_BITS = 128 };
 
 /* It is set once, before any context uses it. */
-static int (*standard_judge)(const SSL *, const SSL_CTX *, int, int, int, void *, void *);
+static int (*default_security_callback)(const SSL *, const SSL_CTX *, int, int, int, void *,
+                                        void *);
 
 /* From 3.2 on, OpenSSL rates CCM8 by its short tag, below every security level. Lowering the level
  * for it would also let weak certificates in. */
-static int judge_strength(const SSL *session, const SSL_CTX *context, int operation, int bits,
-                          int nid, void *other, void *argument)
+static int security_callback(const SSL *session, const SSL_CTX *context, int operation, int bits,
+                             int nid, void *other, void *argument)
 {
     if ((operation & SSL_SECOP_OTHER_TYPE) == SSL_SECOP_OTHER_CIPHER && bits < CCM8_KEY_BITS &&
         strstr(SSL_CIPHER_get_name(other), "CCM"))
         bits = CCM8_KEY_BITS;
-    return standard_judge(session, context, operation, bits, nid, other, argument);
+    return default_security_callback(session, context, operation, bits, nid, other, argument);
 }
 
 void algorithms_allow_ccm8(SSL_CTX *context)
 {
-    if (!standard_judge)
-        standard_judge = SSL_CTX_get_security_callback(context);
-    SSL_CTX_set_security_callback(context, judge_strength);
+    if (!default_security_callback)
+        default_security_callback = SSL_CTX_get_security_callback(context);
+    SSL_CTX_set_security_callback(context, security_callback);
 }
 
 static void use_versions(const struct tls_builder *builder)

@@ -40,7 +40,8 @@ const char *dtls_hello_random(const char *datagram, size_t size)
     return is_hello ? datagram + AT_RANDOM : NULL;
 }
 
-static bool bake(struct cookie *cookie, const struct dtls_challenge *challenge, nanos issued_at)
+static bool sign_cookie(struct cookie *cookie, const struct dtls_challenge *challenge,
+                        nanos issued_at)
 {
     unsigned char signed_bytes[sizeof issued_at + DTLS_CLIENT_SIZE_MAX];
     memcpy(mempcpy(signed_bytes, &issued_at, sizeof issued_at), challenge->client,
@@ -58,7 +59,7 @@ static int generate_cookie(SSL *session, unsigned char *bytes, unsigned *size)
 {
     const struct dtls_challenge *challenge = SSL_get_app_data(session);
     struct cookie cookie;
-    if (!bake(&cookie, challenge, challenge->now))
+    if (!sign_cookie(&cookie, challenge, challenge->now))
         return 0;
     memcpy(bytes, &cookie, sizeof cookie);
     *size = sizeof cookie;
@@ -69,14 +70,14 @@ static int verify_cookie(SSL *session, const unsigned char *bytes, unsigned size
 {
     const struct dtls_challenge *challenge = SSL_get_app_data(session);
     struct cookie given;
-    struct cookie due;
+    struct cookie expected;
     if (size != sizeof given)
         return 0;
     memcpy(&given, bytes, size);
     return given.issued_at > challenge->issued_after &&
            given.issued_at > challenge->now - COOKIE_LIFE &&
-           bake(&due, challenge, given.issued_at) &&
-           CRYPTO_memcmp(due.mac, given.mac, sizeof due.mac) == 0;
+           sign_cookie(&expected, challenge, given.issued_at) &&
+           CRYPTO_memcmp(expected.mac, given.mac, sizeof expected.mac) == 0;
 }
 
 void dtls_configure(SSL_CTX *context)

@@ -95,7 +95,7 @@ static bool survives(struct dtls_session *session, enum tls_result result)
 
 static void take_records(struct dtls_session *session, const struct datagram *datagram)
 {
-    bool was_of_use = false;
+    bool has_valid_record = false;
     for (size_t at = 0, size; (size = dtls_record_size(datagram->bytes + at, datagram->size - at));
          at += size) {
         const char *record = datagram->bytes + at;
@@ -105,9 +105,9 @@ static void take_records(struct dtls_session *session, const struct datagram *da
         if (!survives(session, take_record(session, record, size)))
             return;
         /* OpenSSL discards a replay or a forgery without a word. */
-        was_of_use |= !dtls_is_payload(record) || session->received > received;
+        has_valid_record |= !dtls_is_payload(record) || session->received > received;
     }
-    if (!was_of_use)
+    if (!has_valid_record)
         drop(&session->sender, DROPPED_DTLS_INVALID);
 }
 

@@ -15,14 +15,14 @@ const char *const certificate_fault_names[] = {
     NULL,
 };
 
-static bool issue_by_accomplice(struct order *order, const char *role,
-                                const struct identity *its_issuer, struct error *error)
+static bool issue_by_other_authority(struct order *order, const char *role,
+                                     const struct identity *its_issuer, struct error *error)
 {
-    order->plan.issuer = &order->accomplice;
-    return authority_make(&order->accomplice, role, its_issuer, error);
+    order->plan.issuer = &order->other_authority;
+    return authority_make(&order->other_authority, role, its_issuer, error);
 }
 
-bool fault_spoil_order(enum certificate_fault fault, struct order *order, struct error *error)
+bool certificate_fault_apply(enum certificate_fault fault, struct order *order, struct error *error)
 {
     static const char *wrong_name = "wrong-name.invalid";
     struct certificate_plan *plan = &order->plan;
@@ -41,18 +41,18 @@ bool fault_spoil_order(enum certificate_fault fault, struct order *order, struct
         break;
     case CERTIFICATE_UNKNOWN_AUTHORITY:
         /* The root is sent too, which catches a client that trusts whatever chain is whole. */
-        is_ready = issue_by_accomplice(order, "unknown authority", NULL, error);
-        order->next_in_chain = order->accomplice.certificate;
+        is_ready = issue_by_other_authority(order, "unknown authority", NULL, error);
+        order->next_in_chain = order->other_authority.certificate;
         break;
     case CERTIFICATE_SELF_SIGNED:
         plan->issuer = NULL;
         break;
     case CERTIFICATE_MISSING_INTERMEDIATE:
-        is_ready = issue_by_accomplice(order, "missing intermediate", plan->issuer, error);
+        is_ready = issue_by_other_authority(order, "missing intermediate", plan->issuer, error);
         break;
     case CERTIFICATE_BAD_SIGNATURE:
-        is_ready = authority_make(&order->accomplice, "forger", NULL, error);
-        plan->forger = order->accomplice.key;
+        is_ready = authority_make(&order->other_authority, "forger", NULL, error);
+        plan->forger = order->other_authority.key;
         break;
     case CERTIFICATE_WRONG_PURPOSE:
         plan->purpose = "clientAuth";

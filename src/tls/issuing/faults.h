@@ -11,9 +11,9 @@ extern const char *const certificate_fault_names[];
 struct order {
     struct certificate_plan plan;
     struct text_list names;
-    struct identity accomplice; /* another authority that a fault needs; the caller clears it */
-    X509 *next_in_chain;        /* NULL, or the accomplice's certificate */
+    struct identity other_authority; /* made by the faults that need one; the caller clears it */
+    X509 *next_in_chain;             /* NULL, or the certificate of other_authority */
 };
 
-/* Changes the order for a good certificate from the test authority. */
-bool fault_spoil_order(enum certificate_fault, struct order *, struct error *);
+/* Takes an order for a good certificate from the test authority, and puts the fault into it. */
+bool certificate_fault_apply(enum certificate_fault, struct order *, struct error *);

@@ -135,11 +135,11 @@ static bool use_issued(struct tls_builder *builder)
         .names = builder->options->ssl_names,
     };
     bool is_used = keyring_open_authority(builder, &authority) &&
-                   fault_spoil_order(builder->options->ssl_fault, &order, builder->error) &&
+                   certificate_fault_apply(builder->options->ssl_fault, &order, builder->error) &&
                    make_identities(identities, builder, order.plan, &order.names) &&
                    use_identities(builder, identities, order.next_in_chain);
     clear_identities(identities);
-    identity_clear(&order.accomplice);
+    identity_clear(&order.other_authority);
     identity_clear(&authority);
     return is_used;
 }
