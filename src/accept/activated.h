@@ -3,5 +3,5 @@
 
 #include "listener/listener_set.h"
 
-/* Comes before binder_bind. Fails where an activated socket would get round the settings. */
+/* Comes before binder_bind. Fails where an activated socket would bypass the settings. */
 bool activated_claim(struct listener_set *, const struct listener_set *held, struct error *);

@@ -55,8 +55,8 @@ static struct listen_socket *find_held(const struct binder *binder, const struct
     return NULL;
 }
 
-/* Opens or closes the port to sharing on the held sockets that are about to go, and says whether
- * there are any. */
+/* Sets or clears SO_REUSEPORT on the old sockets that overlap the address and are about to close.
+ * Returns whether there are any. */
 static bool share_held(const struct listener_set *held, enum protocol protocol,
                        const struct address *address, bool shares)
 {
@@ -87,7 +87,8 @@ static bool share_port(const struct binder *binder, const struct address *addres
     return has_any;
 }
 
-/* From "*" to "127.0.0.1", the new socket is bound beside the old, so that none is refused. */
+/* When a reload changes the address, as from "*" to "127.0.0.1", the new socket is bound beside the
+ * old one, so that no client is refused. */
 static struct listen_socket *open_socket(const struct binder *binder, const struct address *address)
 {
     const struct listener_settings *settings = binder->listener->settings;
@@ -249,7 +250,7 @@ static void retire_unused(const struct listener_set *held)
     for (size_t i = 0; i < held->entry_count; i++) {
         const struct listen_socket *socket = held->entries[i].socket;
         const struct listener *listener = held->entries[i].listener;
-        /* A hidden socket could not send close_notify to its DTLS sessions. */
+        /* A DTLS socket is left alone, since it must still send close_notify to its sessions. */
         if (socket->protocol == PROTOCOL_UDP && listener && listener->dtls)
             continue;
         /* No device has this index, so new clients go to an overlapping socket or are refused. */

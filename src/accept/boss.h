@@ -7,5 +7,5 @@
 /* Its shared state is a struct server. */
 extern const struct loop_role boss_role;
 
-/* Returns once every boss has let go of the listener set before. */
+/* Returns once every boss has switched from the previous listener set to this one. */
 void bosses_follow(struct group *, struct listener_set *);

@@ -85,7 +85,7 @@ static void on_request(struct bufferevent *stream, void *caller)
     free(request);
 }
 
-/* The file's mode says the same, but an admin or a mount could widen that. */
+/* The socket file's mode keeps other users out too, but an admin or a mount could widen it. */
 static bool is_trusted(struct control *control, int fd)
 {
     struct ucred peer = { .uid = (uid_t)-1 };

@@ -66,7 +66,8 @@ static bool ask(const char *path, const char *request, struct error *error)
     return is_granted;
 }
 
-/* `./bootstrap run` puts its daemon's socket beside the program. The service has the other. */
+/* `./bootstrap run` puts its daemon's socket beside the program. The systemd service uses
+ * SERVICE_SOCKET. */
 static const char *default_socket(char path[static PATH_MAX])
 {
     char program[PATH_MAX];

@@ -41,7 +41,7 @@ static void salvage_log_format(const struct settings_source *source)
     settings_release(settings);
 }
 
-/* Everything that can show the settings to be bad. */
+/* Runs every step of the start whose failure means bad settings, and so exit status 78. */
 static bool load(struct daemon *daemon, struct error *error)
 {
     struct settings *settings = settings_load(&daemon->source, error);

@@ -124,7 +124,7 @@ bool events_wait(struct daemon *daemon, nanos deadline)
         nanos left = deadline - clock_now();
         if (left <= 0)
             return false;
-        /* Without an alarm, only the caller's next try keeps the deadline. */
+        /* If the timer cannot be set, waiting could miss the deadline, so the caller polls. */
         const struct timeval timeout = clock_timeval(left);
         if (evtimer_add(daemon->alarm, &timeout) < 0)
             flags |= EVLOOP_NONBLOCK;

@@ -159,7 +159,8 @@ size_t handover_bundle_unpack(int bundle_fd,
                 closed++;
             }
         }
-        /* Only the last message is not full, so this finds the next message's first record. */
+        /* Skips the records of the descriptors that were cut off. Every message but the last holds
+         * BUNDLE_BATCH of them. */
         for (size_t i = delivery.count; delivery.is_cut && i < BUNDLE_BATCH && reader.left; i++) {
             handover_record_read(&reader, &record);
             closed++;

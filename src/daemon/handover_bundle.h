@@ -1,4 +1,4 @@
-/* Any number of descriptors with a record each, packed into one: a socket in which they wait.
+/* A bundle packs many descriptors, each with a record, into the queue of one Unix socket.
  * systemd's store takes quadratic time to fill, so it cannot hold thousands itself. */
 #pragma once
 

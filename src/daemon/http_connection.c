@@ -171,7 +171,7 @@ void http_connection_open(struct http_connection **place, struct http_server *se
         http_connection_close(connection);
 }
 
-/* The client has done its part, and it is the daemon that was late. */
+/* Whether the delay is the daemon's own, for which the client must not be timed out. */
 static bool waits_for_server(const struct http_connection *connection)
 {
     int fd = event_get_fd(&connection->event);

@@ -59,7 +59,7 @@ static bool read_authority(struct identity *authority, const struct settings_sou
     return is_read;
 }
 
-/* From an earlier --issue, for another device. */
+/* Whether an earlier --issue has left this authority's ca.pem in the working directory. */
 static bool has_copy(const struct identity *authority)
 {
     struct bundle copy = { 0 };
@@ -70,7 +70,7 @@ static bool has_copy(const struct identity *authority)
     return is_same;
 }
 
-/* Or the person who typed sudo could not read the key. */
+/* Under sudo, gives the file to the user who ran it, who could not read the key otherwise. */
 static bool give_to_caller(const char *path)
 {
     const char *user = getenv("SUDO_UID");

@@ -254,7 +254,7 @@ static bool has_too_many_series(const struct daemon *daemon)
     size_t pairs = 0;
     LIST_FOR_EACH (counters, counters, &daemon->server.registry.all)
         pairs += daemon->server.worker_count;
-    /* Each pair of a listener and a worker has series, so this spares a long count. */
+    /* Each pair of a listener and a worker has at least one series, so counting is needless. */
     if (pairs > SERIES_MAX)
         return true;
     struct page count = { .daemon = daemon };

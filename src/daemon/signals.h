@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* For start-up, when nothing is owed to anybody: TERM and INT exit with 0, the others wait. */
+/* For start-up, before there are clients: TERM and INT exit with 0, and HUP and USR2 are blocked.
+ */
 void signals_hold(void);
 
 /* Before any thread starts. -1, with errno. */

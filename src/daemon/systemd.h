@@ -1,4 +1,4 @@
-/* The talk with systemd. Without systemd, or built without libsystemd, each call does nothing. */
+/* The calls to systemd. Without systemd, or built without libsystemd, each call does nothing. */
 #pragma once
 
 #include "base/clock.h"

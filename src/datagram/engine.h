@@ -3,7 +3,7 @@
 
 #include "datagram/context.h"
 
-/* Lets go of the sockets of the set before, and serves this one's. The set may be NULL. */
+/* Stops watching the previous set's sockets, and serves this one's. The set may be NULL. */
 void engine_follow(struct datagram_context *, const struct listener_set *);
 
 /* For a stop: closes the worker's sockets, so that clients are refused and not ignored. */

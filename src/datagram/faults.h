@@ -9,7 +9,8 @@ static inline bool faults_are_wanted(const struct listener_settings *settings)
            settings->udp_delay_ms || settings->udp_jitter_ms;
 }
 
-/* Drops the reply, sends it or holds a copy of it, once or twice, as the socket's dice fall. */
+/* Drops the reply, sends it or holds a copy of it, once or twice. The socket's random generator
+ * decides. */
 void faults_apply(struct datagram_context *, struct watch *, struct reply);
 
 /* Before the worker leaves its listener set for this one, which may be NULL. A held reply moves to

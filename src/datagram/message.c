@@ -9,7 +9,8 @@ static void read_destination(struct datagram *datagram, const struct cmsghdr *he
         memcpy(&info, CMSG_DATA(header), sizeof info);
         datagram->flow.asked = address_from_socket(&(union socket_address){
             .ipv4 = { .sin_family = AF_INET, .sin_addr = info.ipi_addr } });
-        /* Only this shows a subnet's broadcast. It is 0 in what queued before IP_PKTINFO. */
+        /* A subnet's broadcast shows only in that the two addresses differ. ipi_spec_dst is 0 in a
+         * datagram that was queued before IP_PKTINFO was set. */
         datagram->is_for_many |=
             info.ipi_spec_dst.s_addr && info.ipi_spec_dst.s_addr != info.ipi_addr.s_addr;
     } else if (header->cmsg_level == IPPROTO_IPV6 && header->cmsg_type == IPV6_PKTINFO) {

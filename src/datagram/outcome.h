@@ -16,7 +16,7 @@ void outcome_drop(struct datagram_context *, const struct listener_entry *, enum
 void outcome_send(struct datagram_context *, const struct listener_entry *, struct reply *,
                   unsigned count);
 
-/* The entry that has the same socket in this set, if there is one and it can count. The set may be
- * NULL. */
+/* The entry that has the same socket in this set, which may be NULL. Returns NULL if there is none,
+ * or if there is no memory for its counters. */
 const struct listener_entry *outcome_successor(const struct listener_set *,
                                                const struct listener_entry *);

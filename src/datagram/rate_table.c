@@ -31,7 +31,8 @@ static long replies_at(const struct slot *slot, nanos now)
     return now < slot->window_end ? slot->replies : 0;
 }
 
-/* A newcomer displaces the quietest, so a flood of addresses cannot free the busiest. */
+/* A new address evicts the slot with the fewest replies, so a flood of addresses cannot reset the
+ * count of a busy one. */
 static struct slot *find_slot(struct rate_table *table, int socket, const struct in6_addr *ip,
                               nanos now)
 {

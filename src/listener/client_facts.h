@@ -25,6 +25,6 @@ struct listing_slice {
     size_t count;               /* less than LISTING_SLICE in the last slice */
 };
 
-/* Adds a row, with what these three tell. `session` may be NULL. The caller sets the counts. */
+/* Adds a row for one client. `session` may be NULL. The caller sets the counts of bytes. */
 struct client_facts *listing_add(struct listing_slice *, const struct accepted_socket *,
                                  nanos opened_at, const SSL *session);

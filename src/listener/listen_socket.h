@@ -1,5 +1,5 @@
 /* A listening TCP socket, or a UDP socket. The main thread owns it, and frees it only after the
- * loops have let go of it. */
+ * loops have stopped using it. */
 #pragma once
 
 #include "base/address.h"

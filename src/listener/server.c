@@ -39,7 +39,7 @@ bool server_admit(struct server *server, struct accepted_socket *accepted, int f
                   const struct address *client, struct listener *listener,
                   struct handover_state *handover)
 {
-    /* The padding travels through the pipe too. */
+    /* The padding is written to the pipe too, so it must not be left uninitialised. */
     memset(accepted, 0, sizeof *accepted);
     accepted->fd = fd;
     accepted->client = *client;
@@ -81,7 +81,8 @@ static int compare_by_worker(const void *first, const void *second)
     return a->worker != b->worker ? a->worker - b->worker : (a->id > b->id) - (a->id < b->id);
 }
 
-/* For a record that is counted as its chosen worker's. False: it is now nobody's. */
+/* Tries the record's chosen worker, and then each other one, and moves its count along. False:
+ * every pipe is full, and no worker counts the record. */
 static bool post_to_any(struct server *server, struct accepted_socket *accepted)
 {
     for (unsigned tries = 1;; tries++) {

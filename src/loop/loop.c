@@ -54,7 +54,7 @@ static void empty_inbox(struct loop *loop)
         continue;
 }
 
-/* Calls and phases stand beside the pipe, not in it, so that a full pipe cannot lose them. */
+/* Calls and phases are passed in atomics, not through the pipe, so a full pipe cannot lose them. */
 static void on_inbox(evutil_socket_t fd, short what, void *context)
 {
     struct loop *loop = context;

@@ -17,7 +17,8 @@ struct ring *ring_open(void)
     if (!ring)
         return NULL;
     int result = io_uring_queue_init(RING_CAPACITY, &ring->queues, 0);
-    /* The mark of Linux 5.12. Some earlier kernels have a ring, but no socket calls in it. */
+    /* This feature came with Linux 5.12. Some earlier kernels have a ring, but no socket calls in
+     * it. */
     if (result == 0 && !(ring->queues.features & IORING_FEAT_NATIVE_WORKERS)) {
         io_uring_queue_exit(&ring->queues);
         result = -ENOSYS;
@@ -48,7 +49,7 @@ static bool submit_and_wait(struct ring *ring, int operation, unsigned flags,
         each->result = -EAGAIN;
     }
     int submitted = io_uring_submit(&ring->queues);
-    /* One that was submitted and gets no answer may have happened, so it must not be repeated. */
+    /* A submitted transfer without a completion may have happened, so it must not be repeated. */
     for (int i = 0; i < submitted; i++)
         transfers[i].result = -EIO;
     for (int i = 0; i < submitted; i++) {

@@ -150,7 +150,7 @@ size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, cons
     return 0;
 }
 
-/* A byte at a time, so that the way in which they were split cannot matter. */
+/* Parses a byte at a time, so that the result cannot depend on how the input was split. */
 size_t proxy_header_feed(struct proxy_header *header, const char *bytes, size_t size)
 {
     size_t taken = 0;

@@ -12,8 +12,8 @@
 /* How long a closing connection lingers if the kernel does not report its send queue. */
 #define BLIND_LINGER (5 * SECOND)
 
-/* The kernel raises no event when that queue runs empty, so it is polled: the longer it has stood
- * still, the less often, or a crowd of clients that never read would keep a CPU busy. */
+/* The kernel raises no event when the send queue runs empty, so it is polled: the longer it has
+ * stood still, the less often, or a crowd of clients that never read would keep a CPU busy. */
 #define CHECK_INTERVAL_MIN (10 * MILLISECOND)
 #define CHECK_INTERVAL_MAX (2 * SECOND)
 #define CHECK_INTERVAL_IN_DRAIN (100 * MILLISECOND)

@@ -119,7 +119,7 @@ static void send_due_faults(struct connection *connection)
         work_queue_add(connection, WORK_FAULT);
 }
 
-/* The client's first bytes have mostly come by now, so a read saves a wait for the event. */
+/* The client's first bytes have usually arrived by now, so reading at once saves a wait. */
 void events_begin(struct connection *connection)
 {
     if (input_is_wanted(connection) && !opening_is_costly(connection))

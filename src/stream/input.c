@@ -9,7 +9,7 @@
 
 enum {
     OVER_BUDGET_READ_SIZE = 4096,
-    /* From here on splice is cheaper than a copy. In a batch, that point is SMALL_READ_SIZE. */
+    /* From this size on, splice is cheaper than a copy. With io_uring, it is SMALL_READ_SIZE. */
     UNBATCHED_BULK_SIZE = 2048,
 };
 

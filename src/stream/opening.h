@@ -10,7 +10,7 @@ size_t opening_push(struct connection *, const char *bytes, size_t size);
 /* Whether the current step, or one that the same bytes may reach, has to wait for its turn. */
 bool opening_is_costly(const struct connection *);
 
-/* Lets go of all that the steps hold, also if they have not finished. It may be called again. */
+/* Frees all that the steps hold, also if they have not finished. It may be called again. */
 void opening_leave(struct connection *);
 
 /* For a connection whose steps an earlier process has taken. */

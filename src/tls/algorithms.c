@@ -91,7 +91,7 @@ static void list_ciphers(struct line *list, const SSL_CTX *context, bool with_ps
     }
 }
 
-/* Or else a device that has a key, and also knows certificates, would never use the key. */
+/* The PSK ciphers come first, or a device that also takes certificates would never use its key. */
 static bool put_psk_ciphers_first(struct tls_builder *builder)
 {
     const char *asked = builder->options->ssl_ciphers;
@@ -154,8 +154,8 @@ bool algorithms_use(struct tls_builder *builder)
     algorithms_allow_ccm8(builder->context);
     SSL_CTX_set_dh_auto(builder->context, 1);
     SSL_CTX_set_options(builder->context, SSL_OP_CIPHER_SERVER_PREFERENCE);
-    /* A client that lists ChaCha20 first probably has no AES in hardware. With keys, that must not
-     * move a certificate's cipher to the front. */
+    /* A client that lists ChaCha20 first probably has no AES in hardware. With ssl_psk_file, that
+     * preference could put a certificate's cipher before the PSK ciphers. */
     if (!options->ssl_psk_file)
         SSL_CTX_set_options(builder->context, SSL_OP_PRIORITIZE_CHACHA);
     return use_ciphers(builder) && (!options->ssl_psk_file || put_psk_ciphers_first(builder)) &&

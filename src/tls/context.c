@@ -64,11 +64,11 @@ static bool open_context(struct tls_builder *builder)
         dtls_configure(context);
     else /* An idle connection keeps no record buffers. */
         SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    /* The clients' CA is no part of our chain. */
+    /* Or OpenSSL would build the server's chain from the authorities of ssl_client_ca. */
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     /* Without it, a session that had a client certificate cannot resume. */
     SSL_CTX_set_session_id_context(context, application, sizeof application);
-    /* Each ticket lets one connection resume, and OpenSSL's second costs every handshake time. */
+    /* One ticket is enough to resume. OpenSSL's default of two slows every handshake. */
     SSL_CTX_set_num_tickets(context, 1);
     SSL_CTX_set_client_hello_cb(context, on_client_hello, NULL);
     SSL_CTX_set_tlsext_servername_callback(context, accept_any_name);

@@ -1,4 +1,4 @@
-/* What a handshake showed of the client, so that one log line is enough to mend it. */
+/* What a handshake showed of the client, so that one log line can explain a failure. */
 #pragma once
 
 #include <openssl/types.h>

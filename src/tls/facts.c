@@ -39,7 +39,7 @@ size_t tls_alpn(const SSL *session, char text[static TLS_NAME_SIZE])
     return copy(text, name, size);
 }
 
-/* OpenSSL keeps it only below TLS 1.3. For that, tls/psk.c puts it into the ticket. */
+/* OpenSSL keeps the identity only below TLS 1.3. For TLS 1.3, tls/psk.c puts it into the ticket. */
 size_t tls_psk_identity(const SSL *session, char text[static TLS_NAME_SIZE])
 {
     const char *identity = SSL_get_psk_identity(session);

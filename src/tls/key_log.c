@@ -14,7 +14,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* systemd makes it as the service first starts. */
+/* systemd creates this directory at the first start, so --check must not insist on it. */
 #define STATE_DIRECTORY "/var/lib/echod"
 
 static int open_log(const char *path)
@@ -36,7 +36,7 @@ static void append(const SSL *session, const char *line)
         close(fd);
 }
 
-/* Both are false with errno. */
+/* This and could_create return false with errno. */
 static bool create(const char *path)
 {
     int fd = open_log(path);

@@ -75,8 +75,9 @@ static void put_sha256_first(SSL *session)
     SSL_set_ciphersuites(session, suites.bytes);
 }
 
-/* OpenSSL would go on with the certificate, and a device would seem to work with a key that is
- * unknown. An old ticket must do just that. The age tells them apart: a key has none. */
+/* For an unknown identity, OpenSSL falls back to the certificate. That is right for an old ticket,
+ * but would make a device with an unknown key seem to work. The ticket age tells the two apart: it
+ * is 0 for a key. */
 bool psk_check_hello(SSL *session)
 {
     static const unsigned char no_age[4];

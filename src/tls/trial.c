@@ -74,7 +74,8 @@ static void exchange_flights(struct trial *trial, struct side *client, struct si
     snprintf(trial->group, sizeof trial->group, "%s", group ? group : "");
 }
 
-/* Frees the client, which may be NULL. */
+/* Runs one handshake with `session` as the client, and frees it. NULL counts as a lack of memory.
+ */
 static bool shakes_hands(struct trial *trial, SSL *session)
 {
     struct side client = { session, BIO_new(BIO_s_mem()), TLS_NEEDS_INPUT };
@@ -92,7 +93,8 @@ static bool shakes_hands(struct trial *trial, SSL *session)
     return !trial->lacks_memory && !trial->failure;
 }
 
-/* OpenSSL has no word for all groups. Those of the listener, and its curve, are all that count. */
+/* OpenSSL has no keyword for all groups, so the client offers the listener's groups and the curve
+ * of its certificate. */
 static void offer_groups(const struct trial *trial, SSL *client)
 {
     const char *groups = trial->builder->options->ssl_groups;

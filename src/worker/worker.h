@@ -10,10 +10,10 @@
 /* Its shared state is a struct server, and the records in its inbox are struct accepted_socket. */
 extern const struct loop_role worker_role;
 
-/* The one beyond those of the loop and the streams is the timers'. */
+/* The extra descriptor is the timerfd. */
 enum { WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + STREAM_DESCRIPTORS + 1 };
 
-/* The main thread. Returns once every worker has let go of the set before, which may be NULL. */
+/* The main thread. Returns once every worker has stopped using `before`, which may be NULL. */
 void workers_follow(const struct server *, const struct listener_set *before,
                     struct listener_set *);
 

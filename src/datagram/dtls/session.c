@@ -62,7 +62,7 @@ void session_schedule(struct dtls_session *session)
               MIN(deadline_of(session), wait == NEVER ? NEVER : clock_now() + wait));
 }
 
-/* Traffic only moves the deadline, so the timer may ring before it. */
+/* Traffic moves the deadline but not the timer, so the timer may fire early. */
 static void on_timer(void *owner)
 {
     struct dtls_session *session = owner;

@@ -17,8 +17,8 @@ struct session_key {
 
 struct dtls_session {
     struct session_key key;          /* first, so that a key alone finds the session */
-    struct sender sender;            /* Its entry follows a reload. */
-    struct accepted_socket accepted; /* Its listener stays. */
+    struct sender sender;            /* A reload moves its entry to the new listener set. */
+    struct accepted_socket accepted; /* It keeps its first listener across reloads. */
     SSL *ssl;
     char client_random[DTLS_RANDOM_SIZE];
     bool is_established;

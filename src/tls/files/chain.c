@@ -27,7 +27,8 @@ static bool read_files(struct tls_builder *builder, struct bundle *bundle)
     return bundle_has_key(bundle, builder->culprit, path, builder->error);
 }
 
-/* Its issuer, or else the first of those that are left, or else NULL. */
+/* Takes the certificate's issuer out of the bundle, or else the first that is left. NULL: none is.
+ */
 static X509 *take_next(struct bundle *bundle, X509 *certificate)
 {
     for (int i = 0; i < sk_X509_num(bundle->certificates); i++)

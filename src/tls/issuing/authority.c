@@ -35,7 +35,7 @@ static const char *path_of(char path[static PATH_SIZE], const char *directory, s
 #define FINAL(directory, file) path_of((char[PATH_SIZE]){ 0 }, directory, file, "")
 #define DRAFT(directory, file) path_of((char[PATH_SIZE]){ 0 }, directory, file, ".new")
 
-/* A path that cannot be looked at counts, so that reading it gives the cause. */
+/* A path that lstat cannot reach counts as existing, so that reading it reports the cause. */
 static bool exists(const char *path)
 {
     struct stat status;
