@@ -6,8 +6,7 @@
 
 bool binder_bind(struct listener_set *, const struct listener_set *held, struct error *);
 
-/* Calls `bind` for each address, and skips a missing IPv6 if that is optional. False, with errno.
- */
+/* Calls `bind` for each address, and skips a missing IPv6 if it may. False, with errno. */
 bool binder_each_host(const struct hosts *, bool (*bind)(void *context, struct address),
                       void *context);
 

@@ -38,8 +38,8 @@ static void ignore_listeners(struct boss *boss)
             event_del(&watch_of(boss, i)->event);
 }
 
-/* A listening socket stays readable while clients wait in its backlog, so trying
- * again at once would only spin. */
+/* A listening socket stays readable while clients wait in its backlog, so trying again at once
+ * would only spin. */
 static void pause_accepting(struct boss *boss, nanos span)
 {
     ignore_listeners(boss);

@@ -27,6 +27,5 @@ struct handover_record_reader {
     size_t left;
 };
 
-/* Moves past one record. False: that one cannot be read. `unsent` points into the reader's bytes.
- */
+/* Moves past one record. False: it cannot be read. `unsent` points into the reader's bytes. */
 bool handover_record_read(struct handover_record_reader *, struct handover_record *);

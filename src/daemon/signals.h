@@ -5,8 +5,7 @@
 
 #include <stdbool.h>
 
-/* For start-up, before there are clients: TERM and INT exit with 0, and HUP and USR2 are blocked.
- */
+/* For start-up, before there are clients: TERM and INT exit with 0, HUP and USR2 are blocked. */
 void signals_hold(void);
 
 /* Before any thread starts. -1, with errno. */

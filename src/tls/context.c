@@ -64,7 +64,7 @@ static bool open_context(struct tls_builder *builder)
         dtls_configure(context);
     else /* An idle connection keeps no record buffers. */
         SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    /* Or OpenSSL would build the server's chain from the authorities of ssl_client_ca. */
+    /* The server's chain must not be built from the authorities of ssl_client_ca. */
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     /* Without it, a session that had a client certificate cannot resume. */
     SSL_CTX_set_session_id_context(context, application, sizeof application);

@@ -9,7 +9,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <string.h>
 #include <sys/param.h>
 
 enum { FLIGHTS_MAX = 4, CURVE_SIZE = 64 };
@@ -74,8 +73,7 @@ static void exchange_flights(struct trial *trial, struct side *client, struct si
     snprintf(trial->group, sizeof trial->group, "%s", group ? group : "");
 }
 
-/* Runs one handshake with `session` as the client, and frees it. NULL counts as a lack of memory.
- */
+/* Runs one handshake with `session` as the client, and frees it. NULL means no memory. */
 static bool shakes_hands(struct trial *trial, SSL *session)
 {
     struct side client = { session, BIO_new(BIO_s_mem()), TLS_NEEDS_INPUT };

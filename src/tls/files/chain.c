@@ -27,8 +27,7 @@ static bool read_files(struct tls_builder *builder, struct bundle *bundle)
     return bundle_has_key(bundle, builder->culprit, path, builder->error);
 }
 
-/* Takes the certificate's issuer out of the bundle, or else the first that is left. NULL: none is.
- */
+/* Takes the certificate's issuer from the bundle, or else its first one. NULL: it is empty. */
 static X509 *take_next(struct bundle *bundle, X509 *certificate)
 {
     for (int i = 0; i < sk_X509_num(bundle->certificates); i++)
