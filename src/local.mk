@@ -2,6 +2,7 @@
 libechod_a_SOURCES = \
 	src/base/address.c src/base/address.h \
 	src/base/arena.c src/base/arena.h \
+	src/base/bytes.h \
 	src/base/cgroup.c src/base/cgroup.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/descriptors.c src/base/descriptors.h \
@@ -31,7 +32,6 @@ libechod_a_SOURCES = \
 	src/proto/proxy_header.c src/proto/proxy_header.h \
 	src/tls/algorithms.c src/tls/algorithms.h \
 	src/tls/builder.h \
-	src/tls/bytes.h \
 	src/tls/client_auth.c src/tls/client_auth.h \
 	src/tls/context.c src/tls/context.h \
 	src/tls/diagnosis.c src/tls/diagnosis.h \
@@ -62,8 +62,8 @@ libechod_a_SOURCES = \
 	src/settings/key.h \
 	src/settings/keys.c src/settings/keys.h \
 	src/settings/kinds.h \
+	src/settings/kinds_hosts.c \
 	src/settings/kinds_list.c \
-	src/settings/kinds_network.c \
 	src/settings/kinds_ports.c \
 	src/settings/kinds_scalar.c \
 	src/settings/kinds_text.c \

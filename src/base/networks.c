@@ -94,7 +94,7 @@ static int compare_key_to_block(const void *key, const void *block)
     return memcmp(key, network->last, NETWORK_KEY_SIZE) > 0;
 }
 
-bool networks_single_out(const struct networks *networks, const struct address *address)
+bool networks_contain_explicitly(const struct networks *networks, const struct address *address)
 {
     if (networks->count == 0)
         return false;
@@ -107,5 +107,5 @@ bool networks_single_out(const struct networks *networks, const struct address *
 bool networks_contain(const struct networks *networks, const struct address *address)
 {
     return (address_is_ipv4(address) ? networks->has_all_ipv4 : networks->has_all_ipv6) ||
-           networks_single_out(networks, address);
+           networks_contain_explicitly(networks, address);
 }

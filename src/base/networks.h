@@ -17,7 +17,7 @@ struct networks {
     struct network *blocks;
     size_t count;
     /* A /0 block is kept as a flag. Merged with the others, it would hide them from
-     * networks_single_out. */
+     * networks_contain_explicitly. */
     bool has_all_ipv4;
     bool has_all_ipv6;
 };
@@ -33,4 +33,4 @@ void networks_index(struct networks *);
 bool networks_contain(const struct networks *, const struct address *);
 
 /* As networks_contain, but a block that holds the whole family does not count. */
-bool networks_single_out(const struct networks *, const struct address *);
+bool networks_contain_explicitly(const struct networks *, const struct address *);

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Some Windows editors put it at the start of a UTF-8 file. */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct text_list {
     const char **items;
     size_t count;

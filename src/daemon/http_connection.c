@@ -112,11 +112,14 @@ static bool read_request(struct http_connection *connection, int fd)
     connection->size += (size_t)size;
 
     size_t skipped;
-    if (!skip_proxy_header(connection, fd, &skipped))
-        return true;
-    struct http_request request;
-    enum http_verdict verdict =
-        http_request_parse(&request, connection->input + skipped, connection->size - skipped);
+    struct http_request request = { 0 };
+    enum http_verdict verdict = HTTP_INCOMPLETE;
+    if (skip_proxy_header(connection, fd, &skipped))
+        verdict =
+            http_request_parse(&request, connection->input + skipped, connection->size - skipped);
+    /* A PROXY header shares the buffer, so the buffer can fill before the request is whole. */
+    if (verdict == HTTP_INCOMPLETE && connection->size == sizeof connection->input)
+        verdict = HTTP_HEAD_TOO_LARGE;
     if (verdict == HTTP_INCOMPLETE) {
         static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
         if (request.expects_continue && !connection->has_sent_continue)

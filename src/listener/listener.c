@@ -100,7 +100,7 @@ enum access listener_access(const struct listener *listener, const struct addres
         return ACCESS_DENIED;
     if (listener->settings->allow.texts.count == 0)
         return ACCESS_OPEN;
-    if (networks_single_out(allow, client))
+    if (networks_contain_explicitly(allow, client))
         return ACCESS_NAMED;
     return networks_contain(allow, client) ? ACCESS_OPEN : ACCESS_NOT_ALLOWED;
 }

@@ -94,8 +94,11 @@ static uint64_t count_moved(const struct one_way *run, const struct session *ses
 {
     if (run->options->direction == DIRECTION_DOWN)
         return MIN(session->received, run->bytes_wanted);
-    int queued = session->state == SESSION_OPEN ? socket_unacknowledged(session->link.fd) : -1;
-    return queued < 0 ? 0 : session->sent - MIN((uint64_t)queued, session->sent);
+    if (session->state != SESSION_OPEN)
+        return 0;
+    int queued = socket_unacknowledged(session->link.fd);
+    /* Where the kernel cannot tell, what it has taken is the only sign of progress. */
+    return session->sent - (queued == QUEUE_UNKNOWN ? 0 : MIN((uint64_t)queued, session->sent));
 }
 
 static void count_progress(struct one_way *run, struct stream *stream, nanos now)
@@ -114,7 +117,7 @@ static void count_progress(struct one_way *run, struct stream *stream, nanos now
         struct problem problem;
         problem_set(&problem, PROBLEM_SILENCE, "the stream stalled at offset %" PRIu64 " for %g s",
                     moved, clock_seconds(run->options->timeout));
-        if (moved == 0)
+        if (moved == 0 && run->options->direction == DIRECTION_DOWN)
             problem_append(&problem, "; --direction down needs the chargen service");
         problem_set_offset(&problem, moved);
         fail_stream(run, stream, &problem);

@@ -1,5 +1,7 @@
 #include "proto/proxy_header.h"
 
+#include "base/bytes.h"
+
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,11 +100,6 @@ static struct address read_v2_address(const unsigned char *block, int family, si
     return address_from_socket(&native);
 }
 
-static size_t read_length(const unsigned char *bytes)
-{
-    return (size_t)bytes[0] << 8 | bytes[1];
-}
-
 static enum proxy_result judge_v2(struct proxy_header *header)
 {
     if (!starts_as(header, v2_signature, sizeof v2_signature - 1))
@@ -111,7 +108,7 @@ static enum proxy_result judge_v2(struct proxy_header *header)
         return PROXY_INCOMPLETE;
 
     const unsigned char *start = header->start;
-    size_t length = read_length(start + V2_LENGTH);
+    size_t length = read_uint16(start + V2_LENGTH);
     bool is_whole = header->size == V2_ADDRESSES + length;
     if (start[V2_COMMAND] == V2_LOCAL)
         return is_whole ? PROXY_LOCAL : PROXY_INCOMPLETE;
@@ -141,7 +138,7 @@ size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, cons
         return 0;
     size_t at = V2_ADDRESSES + block_sizes[header[V2_FAMILY] >> 4];
     while (at + TYPE_AND_LENGTH <= size) {
-        size_t length = read_length(header + at + 1);
+        size_t length = read_uint16(header + at + 1);
         *value = bytes + at + TYPE_AND_LENGTH;
         if (header[at] == type)
             return at + TYPE_AND_LENGTH + length <= size ? length : 0;

@@ -216,13 +216,12 @@ static bool scan_punctuation(struct scanner *scanner)
 static bool scan_token(struct scanner *scanner)
 {
     static const char no_break_space[] = "\xc2\xa0";
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
 
     const char *in = scanner->in;
     if (take_line_end(scanner))
         return true;
     if (skip(scanner, " ") || skip(scanner, "\t") || skip(scanner, "\f") ||
-        skip(scanner, no_break_space) || skip(scanner, byte_order_mark)) {
+        skip(scanner, no_break_space) || skip(scanner, BYTE_ORDER_MARK)) {
         *scanner->out++ = ' ';
         return true;
     }

@@ -1,7 +1,7 @@
 #include "tls/diagnosis.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
-#include "tls/bytes.h"
 #include "tls/error.h"
 
 #include <openssl/err.h>

@@ -1,6 +1,6 @@
 #include "tls/dtls.h"
 
-#include "tls/bytes.h"
+#include "base/bytes.h"
 
 #include <openssl/err.h>
 #include <openssl/hmac.h>

@@ -1,7 +1,7 @@
 #include "tls/psk.h"
 
+#include "base/bytes.h"
 #include "base/fields.h"
-#include "tls/bytes.h"
 #include "tls/evidence.h"
 
 #include <openssl/ssl.h>

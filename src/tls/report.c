@@ -1,6 +1,6 @@
 #include "tls/report.h"
 
-#include "tls/bytes.h"
+#include "base/bytes.h"
 #include "tls/facts.h"
 
 #include <openssl/ssl.h>

@@ -135,12 +135,16 @@ def test_a_run_that_is_interrupted_before_any_echo_has_failed(command):
         has_message.set()
         swallow(connection)
 
-    with stream_server(converse) as port, probe.running(f"{command} --timeout 25", port) as child:
+    with stream_server(converse) as port, probe.running(f"{command} --timeout 25 --json",
+                                                        port) as child:
         assert has_message.wait(PATIENCE)
         # ThreadSanitizer can lose a signal that comes as a thread first goes to sleep.
         Process(child.pid).wait_until_asleep(child.pid)
         child.send_signal(signal.SIGINT)
-        assert "before" in probe.finish(child, EXIT_BAD_ECHO)[1]
+        output, complaint = probe.finish(child, EXIT_BAD_ECHO)
+    assert "before" in complaint
+    if command in ("idle", "check"):
+        assert probe.parse(output)["error"]["kind"] == "unclear"
 
 
 def test_ping_ends_when_nobody_reads_its_output(echod):

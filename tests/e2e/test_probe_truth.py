@@ -11,6 +11,7 @@ import pytest
 from harness import peers, probe
 from harness.chargen import pattern
 from harness.faulty_servers import datagram_server, echo, stream_server, swallow
+from harness.machine import kernel_without
 from harness.probe import EXIT_BAD_ECHO
 from harness.process import Process
 from harness.waiting import Stopwatch
@@ -272,6 +273,12 @@ def test_up_does_not_count_what_lies_in_its_own_socket():
         result = probe.figures("load --direction up -C 1 --timeout 0.5", unread.getsockname()[1],
                                status=EXIT_BAD_ECHO)
     assert result["bytes"] < 65536 and "stalled" in result["error"]["message"]
+
+
+def test_up_is_not_called_stalled_where_the_kernel_hides_its_send_queue(echod):
+    result = probe.figures("load --direction up -C 1 -c 100", echod.start(service="discard").port,
+                           wrapper=kernel_without("send_queue"))
+    assert result["bytes"] == 100 * 65536
 
 
 def test_one_way_names_the_wrong_service_and_a_wrong_byte(echod):

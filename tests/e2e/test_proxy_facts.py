@@ -118,6 +118,13 @@ def test_the_http_port_takes_a_header_from_a_trusted_proxy(echod, header, path):
     assert health(daemon, *(request[i:i + 1] for i in range(len(request)))) == "200"
 
 
+@pytest.mark.parametrize("padding", [12_000, 20_000])
+def test_the_http_port_refuses_a_header_and_request_that_overfill_its_buffer(echod, padding):
+    daemon = echod.start(metrics_port=0, **BEHIND_PROXY)
+    request = b"GET /healthz HTTP/1.0\r\nName: " + b"a" * 6000 + b"\r\n\r\n"
+    assert health(daemon, v2(extra=tlv(4, bytes(padding))) + request) == "400"
+
+
 def test_the_http_port_takes_no_header_from_another_peer(echod):
     daemon = echod.start(metrics_port=0, proxy_protocol=True, proxy_trusted=["192.0.2.1"])
     assert health(daemon, v1() + b"GET /healthz HTTP/1.0\r\n\r\n") == "400"

@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                 beside(i % 2 ? given[i / 2].last : given[i / 2].first, step);
             bool is_held = any_block_holds(given, count, &asked);
             assert(networks_contain(&networks, &asked) == is_held);
-            assert(is_held || !networks_single_out(&networks, &asked));
+            assert(is_held || !networks_contain_explicitly(&networks, &asked));
         }
     }
     return 0;

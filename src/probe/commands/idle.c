@@ -154,7 +154,7 @@ static void conclude(const struct search *search)
                     "a NAT may have made a new mapping unseen; to see it, give --greeting, and the "
                     "server a udp_greeting with {client}");
     if (!has_answer(search))
-        problem_set(&run->problem, PROBLEM_BROKEN, "interrupted before it had an answer");
+        problem_set(&run->problem, PROBLEM_UNCLEAR, "interrupted before it had an answer");
 }
 
 static void run_idle(struct run *run)

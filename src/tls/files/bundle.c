@@ -141,7 +141,7 @@ static bool starts_line(const struct tls_file *file, const char *at)
         at--;
     size_t before = (size_t)(at - file->bytes);
     return before == 0 || at[-1] == '\n' || at[-1] == '\r' ||
-           (before >= 3 && memcmp(at - 3, "\xef\xbb\xbf", 3) == 0) ||
+           (before >= 3 && memcmp(at - 3, BYTE_ORDER_MARK, 3) == 0) ||
            (before >= 6 && isupper((unsigned char)at[-6]) && memcmp(at - 5, "-----", 5) == 0);
 }
 

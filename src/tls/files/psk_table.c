@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
 static bool is_hex(const char *text, size_t length)

@@ -1,4 +1,4 @@
-/* Reads the numbers in TLS and DTLS messages, which are big-endian and may be unaligned. */
+/* Reads the numbers in network protocols, which are big-endian and may be unaligned. */
 #pragma once
 
 #include <stdint.h>
