@@ -93,7 +93,7 @@ static bool post_to_any(struct server *server, struct accepted_socket *accepted)
         accepted->worker = -1;
         if (tries == server->worker_count)
             return false;
-        server_keep(server, accepted, (worker + 1) % server->worker_count);
+        server_keep(server, accepted, worker + 1 < server->worker_count ? worker + 1 : 0);
     }
 }
 

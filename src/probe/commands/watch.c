@@ -180,6 +180,7 @@ static void send_beat(struct watch *watch, nanos now)
     watch->beat_count++;
 
     free_closed_connections(watch);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see that freed items left the list.
     LIST_FOR_EACH (connection, connection, &watch->connections) {
         if (connection->is_kept) {
             beat->awaited[LANE_OPEN]++;
