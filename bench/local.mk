@@ -1,7 +1,9 @@
 PYTHON = python3
 
+# A system's openssl.cnf may prefer a slower key exchange, which would swamp the handshake figures.
 bench: all
-	PYTHONPATH='$(abs_srcdir)' PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m bench $(BENCH_FLAGS)
+	OPENSSL_CONF=/dev/null PYTHONPATH='$(abs_srcdir)' PYTHONDONTWRITEBYTECODE=1 \
+		$(PYTHON) -m bench $(BENCH_FLAGS)
 
 .PHONY: bench
 

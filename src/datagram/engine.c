@@ -5,7 +5,7 @@
 #include "datagram/faults.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
+#include <unistd.h>
 
 static void mark_ready(struct datagram_context *context, struct watch *watch)
 {
