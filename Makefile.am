@@ -23,10 +23,10 @@ object_with_sysconfdir = src/daemon/options.$(OBJEXT)
 $(object_with_sysconfdir): Makefile
 
 TESTS =
-check_PROGRAMS =
 
-# Not a check program, since make check-e2e needs it too.
-noinst_PROGRAMS = tests/settings_table
+# The end-to-end tests run these. They are no part of `all`, or `sudo make install` would build them.
+e2e_programs = tests/settings_table tests/failing/echod
+check_PROGRAMS = $(e2e_programs)
 tests_settings_table_LDADD = libechod.a $(ECHOD_LIBS)
 
 debian_files = debian/changelog debian/clean debian/control debian/copyright \
@@ -55,7 +55,13 @@ kubernetes_DATA = $(srcdir)/deploy/kubernetes/*
 dropindir = $(deploydir)/systemd
 dropin_DATA = $(srcdir)/deploy/systemd/*
 
+# The pages link to the examples as ../conf/examples, which is their place in the sources.
+install-data-hook:
+	$(MKDIR_P) '$(DESTDIR)$(docdir)/conf'
+	ln -sfn ../examples '$(DESTDIR)$(docdir)/conf/examples'
+
 uninstall-hook:
+	rm -f '$(DESTDIR)$(docdir)/conf/examples'
 	test ! -d '$(DESTDIR)$(docdir)' || find '$(DESTDIR)$(docdir)' -depth -type d -empty -delete
 
 completiondir = $(datadir)/bash-completion/completions
@@ -99,10 +105,7 @@ man/echoprobe.1: man/echoprobe.1.in Makefile
 reference:
 	$(srcdir)/man/to-markdown $(srcdir)/docs/reference
 
-# All that is installed, without the programs that only the tests need.
-product: $(sbin_PROGRAMS) $(bin_PROGRAMS) $(from_templates)
-
-.PHONY: product reference
+.PHONY: reference
 
 # Once installed, the settings file is the admin's.
 shipped_settings = $(srcdir)/conf/echod.conf

@@ -8,10 +8,10 @@ run_e2e = $(MKDIR_P) tests && ECHOD='$(abs_builddir)/echod' PYTHONDONTWRITEBYTEC
 
 check-local: check-e2e
 
-check-e2e: all
+check-e2e: all $(e2e_programs)
 	$(run_e2e) -m 'not slow' --junitxml=tests/e2e.xml
 
-check-slow: all
+check-slow: all $(e2e_programs)
 	$(run_e2e) -m slow --junitxml=tests/e2e-slow.xml
 
 check-without-io-uring: all
@@ -24,7 +24,7 @@ check-all: check
 
 SOAK_SECONDS = 1200
 
-soak: all
+soak: all $(e2e_programs)
 	export SOAK_SECONDS='$(SOAK_SECONDS)' && $(run_e2e) -n 0 -s -k test_soak.py
 
 # In a copy of the sources, so that this build stays as it is.

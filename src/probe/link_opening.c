@@ -185,7 +185,9 @@ enum link_need link_ask_again(struct link *link, struct problem *problem)
 static const char *suggest_flag(const struct probe_options *options, int reason)
 {
     switch (reason) {
+#ifdef SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED /* OpenSSL 3.0.2 of Ubuntu 22.04 lacks it. */
     case SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED:
+#endif
     case SSL_R_UNSUPPORTED_PROTOCOL:
     case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
         return options->tls_version == UNSET
@@ -316,7 +318,7 @@ static enum link_need time_out(struct link *link, struct problem *problem)
     if (link->step == STEP_CONNECT)
         return dial_next(link, ETIMEDOUT, problem);
     if (link->step == STEP_GREETING) {
-        refuse_greeting(link, "timed out; does the server send one?", problem);
+        refuse_greeting(link, "timed out; check that the server sends one", problem);
         problem->hint = options->tls ? NULL : "if it speaks TLS, add --tls or --dtls";
     } else {
         problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s timed out",

@@ -41,6 +41,9 @@ def check_layout(root, sbindir, sysconfdir, unitdir):
     [readme] = root.rglob("doc/echod/README.md")
     for name in "docs/recipes.md", "docs/reference/echod.conf.md", "examples/udp.conf":
         assert (readme.parent / name).is_file()
+    for page in readme, readme.parent / "docs/recipes.md":
+        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
     for example in (readme.parent / "examples").iterdir():
         assert "[Service]" not in example.read_text()
     if unitdir != "no":

@@ -160,7 +160,7 @@ def intercepting(start):
     ("trickle", line_by_line, "holds a single byte back"),
     ("duplex", half_duplex, "one direction at a time"),
     ("back-pressure", dropping_when_full, "when the client does not read"),
-    ("half-close", closing_at_fin, "closes both ways"),
+    ("half-close", closing_at_fin, "closed both directions"),
     ("cross-talk", sharing_a_buffer(), "bytes of another"),
     ("look-alikes", intercepting(b"GET "), "starts like HTTP"),
     ("look-alikes", intercepting(b"\x16\x03"), "starts like TLS"),

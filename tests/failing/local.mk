@@ -1,5 +1,4 @@
 # The same objects as echod, so the product needs no hook.
-noinst_PROGRAMS += tests/failing/echod
 tests_failing_echod_SOURCES = src/main.c tests/failing/failing_calls.c
 tests_failing_echod_LDADD = $(echod_LDADD)
 tests_failing_echod_LDFLAGS = $(AM_LDFLAGS) \

@@ -88,17 +88,18 @@ void test_back_pressure(struct checker *checker)
     if (!is_good || !transfer_finish(checker, &transfer, 1))
         check_fail(checker, "the path drops bytes or the connection when the client does not read");
     else if (was_blocked)
-        check_pass(checker, "the path took %" PRIu64 " unread bytes, then waited, and lost none",
+        check_pass(checker,
+                   "sending without reading blocked after %" PRIu64 " bytes, and none was lost",
                    taken);
     else if (taken == most)
         check_warn(checker,
-                   "the path took %" PRIu64 " unread bytes and never slowed the sender, so "
-                   "it may buffer without a bound",
+                   "sending %" PRIu64
+                   " bytes without reading never blocked, so the path may buffer without a bound",
                    taken);
     else
         check_pass(checker,
-                   "none of %" PRIu64 " unread bytes was lost; the link is too slow to "
-                   "fill every buffer",
+                   "%" PRIu64 " bytes were sent without reading, and none was lost; the link is "
+                              "too slow to fill every buffer",
                    taken);
     transfer_close(&transfer);
 }

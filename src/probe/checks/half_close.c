@@ -66,8 +66,8 @@ static void try_with(struct checker *checker, uint64_t bulk)
         check_warn(checker, "the rest of the echo was dropped at the client's close_notify, which "
                             "TLS allows before 1.3");
     else
-        check_fail(checker, "the path closes both ways at the client's FIN (half-close), and drops "
-                            "the rest of the echo");
+        check_fail(checker, "the client's FIN (half-close) closed both directions, and the rest of "
+                            "the echo was lost");
     transfer_close(&transfer);
 }
 
