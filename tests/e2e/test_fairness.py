@@ -98,10 +98,14 @@ def test_time_in_the_queue_does_not_count_toward_any_time_out(echod, with_crowd)
     daemon = echod.start(**with_crowd, handshake_timeout=1, idle_timeout=1)
     hello = client_hello()
     with daemon.process.stalled("echod-work"):
-        for _ in range(CROWD):
-            daemon.connect_tcp("crowd").send(hello)
+        crowd = [daemon.connect_tcp("crowd") for _ in range(CROWD)]
+        for client in crowd:
+            client.send(hello)
         last = TlsClient(daemon.connect_tcp("crowd").socket, tls_context())
         last.send_hello()
+    # A busy machine may need longer for the whole queue than any one wait allows.
+    for client in crowd[::100]:
+        wait_until(lambda: count_readable([client]), "the queue to move")
     last.handshake()
     assert last.echoes()
 
