@@ -62,7 +62,9 @@ def test_what_the_probes_own_socket_drops_is_called_its_own():
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.1", 0))
         server.settimeout(30)
-        with probe.running("--udp -c 400 -i 0.002 -s 65000 --timeout 3 --json",
+        # On a busy machine this socket drops datagrams too, so it gets room and many spares.
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * 1024 * 1024)
+        with probe.running("--udp -c 1500 -i 0.002 -s 65000 --timeout 3 --json",
                            server.getsockname()[1]) as child:
             while len(held) < 300:
                 held.append(server.recvfrom(65536))

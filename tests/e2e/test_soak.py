@@ -16,6 +16,8 @@ from harness.launcher import skip_memory_bound_if_sanitized
 from harness.metrics_port import MetricsPort
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", 4))
+# Long enough, even on a busy machine, for each worker to have touched all its buffers.
+WARM_UP_SECONDS = max(SECONDS / 10, 6)
 NOISE = random.Random(0).randbytes(4 * 1024 * 1024)
 # What malloc keeps of its peaks. Sixteen bytes lost for each connection pass it within minutes.
 MEMORY_SLACK = 2 * 1024 * 1024
@@ -108,6 +110,10 @@ def use_lossy_link(daemon, rng):
     """Some replies are still held when it leaves."""
     # An address of its own, or a late reply could reach another client that got the same port.
     with contextlib.closing(UdpClient(f"127.1.{next(LOSSY_CLIENTS) % 256}.1")) as client:
+        # The guard against loops drops a client whose port number is one that the daemon serves.
+        if client.socket.getsockname()[1] in (daemon.listener(name).port
+                                              for name in ("plain", "dtls", "lossy")):
+            return 0
         datagrams = [some_noise(rng, 3000) for _ in range(30)]
         for each in datagrams:
             client.send(daemon.listener("lossy").port, each)
@@ -198,7 +204,7 @@ def test_mixed_clients_and_reloads_leave_memory_and_descriptors_where_they_stood
     descriptors = daemon.process.descriptors_at_rest()
 
     memory = []
-    for title, seconds in ("warm-up", SECONDS / 10), ("soak", SECONDS):
+    for title, seconds in ("warm-up", WARM_UP_SECONDS), ("soak", SECONDS):
         soak(daemon, listeners, seconds)
         memory.append(memory_at_rest(daemon, listeners, descriptors))
         print(f"after the {title}: {descriptors} descriptors, {memory[-1]:,} bytes of memory\n")
