@@ -99,7 +99,7 @@ void test_back_pressure(struct checker *checker)
     else
         check_pass(checker,
                    "%" PRIu64 " bytes were sent without reading, and none was lost; the link is "
-                              "too slow to fill every buffer",
+                   "too slow to fill every buffer",
                    taken);
     transfer_close(&transfer);
 }
