@@ -174,6 +174,21 @@ def test_each_test_fails_against_its_fault_and_names_it(name, converse, cause):
     assert name in figures["error"]["message"]
 
 
+def discarding_slowly_when_full(client, _):
+    while (data := client.recv(65536)) and select.select([], [client], [], 0.2)[1]:
+        client.sendall(data)
+    while client.recv(65536):
+        time.sleep(0.05)
+
+
+@pytest.mark.slow
+def test_back_pressure_ends_against_a_path_that_never_blocks_but_drains_slowly():
+    with stream_server(discarding_slowly_when_full) as port:
+        figures = probe.figures("check --only back-pressure --timeout 1.5", port,
+                                status=EXIT_BAD_ECHO)
+    assert "when the client does not read" in figures["tests"][0]["detail"]
+
+
 def with_nagle(client, _):
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 0)
     while data := client.recv(1024):

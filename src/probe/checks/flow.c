@@ -57,12 +57,17 @@ void test_duplex(struct checker *checker)
     transfer_close(&transfer);
 }
 
-/* Sends until the path takes no more, or all is sent. */
-static bool fill(struct checker *checker, struct transfer *transfer)
+/* Sends until the path takes no more, all is sent, or the time is up. The time is limited because
+ * a path that discards slowly never blocks. */
+static bool fill(struct checker *checker, struct transfer *transfer, bool *was_blocked)
 {
     const nanos quiet = MAX(500 * MILLISECOND, 3 * checker->round_trip);
     nanos deadline = waiter_now(&checker->waiter) + quiet;
-    while (transfer->sent < transfer->end && waiter_now(&checker->waiter) < deadline) {
+    const nanos last_deadline = deadline + 15 * SECOND;
+    while (transfer->sent < transfer->end && deadline <= last_deadline) {
+        *was_blocked = waiter_now(&checker->waiter) >= deadline;
+        if (*was_blocked)
+            break;
         uint64_t before = transfer->sent;
         if (!transfer_step(checker, transfer, 1, deadline))
             return false;
@@ -78,9 +83,9 @@ void test_back_pressure(struct checker *checker)
     const uint64_t most = (uint64_t)128 * MEBIBYTE;
     struct transfer transfer = { .end = check_bytes_for(checker, 10, 16384, most),
                                  .is_reading_paused = true };
-    bool is_good = transfer_open(checker, &transfer) && fill(checker, &transfer);
+    bool was_blocked = false;
+    bool is_good = transfer_open(checker, &transfer) && fill(checker, &transfer, &was_blocked);
     uint64_t taken = transfer.sent;
-    bool was_blocked = taken < transfer.end;
     /* A write that TLS has begun must be finished. */
     transfer.end = MIN(transfer.end, taken + PATTERN_SPAN);
     is_good = is_good && transfer_continue(checker, &transfer, SECOND);
