@@ -47,14 +47,21 @@ static bool print_answer(int fd, struct evbuffer *answer, const char *path, stru
     return true;
 }
 
-static bool ask(const char *path, const char *request, struct error *error)
+static const char *remedy_for_unreachable(bool is_path_set)
+{
+    if (errno == EACCES)
+        return "run this as root or as its user";
+    return is_path_set ? "check that it runs, and that it was started with this control_socket"
+                       : "check that it runs. Outside systemd, start it with -o "
+                         "control_socket=PATH, and add the same flag here";
+}
+
+static bool ask(const char *path, bool is_path_set, const char *request, struct error *error)
 {
     int fd = socket_connect_unix(path, REPLY_TIMEOUT);
     if (fd < 0)
         return fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
-                    errno == EACCES ? "run this as root or as its user"
-                                    : "check that it runs. Outside systemd, start it with -o "
-                                      "control_socket=PATH, and add the same flag here");
+                    remedy_for_unreachable(is_path_set));
     /* A failure to send shows as a missing answer. */
     char line[ERROR_LINE_SIZE];
     send(fd, line, (size_t)snprintf(line, sizeof line, "%s\n", request), MSG_NOSIGNAL);
@@ -95,7 +102,7 @@ int control_ask(const struct settings_source *source, const char *request)
     bool is_daemon_unknown = !path && problems.count > 0 && !source->may_be_missing;
     char found[PATH_MAX];
     bool is_granted = !is_daemon_unknown && error.count == 0 &&
-                      ask(path ? path : default_socket(found), request, &error);
+                      ask(path ? path : default_socket(found), path != NULL, request, &error);
     log_problems(is_daemon_unknown ? &problems : &error);
     settings_release(settings);
     return is_granted ? EXIT_SUCCESS : EXIT_FAILURE;

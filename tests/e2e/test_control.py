@@ -156,6 +156,12 @@ def test_without_a_daemon_the_path_is_named(echod, control, flag):
     assert f"cannot reach the daemon on {control}" in result.stderr
 
 
+def test_without_a_daemon_no_flag_is_advised_for_what_the_file_sets(echod, control):
+    result = echod.run("-c", echod.config(control_socket=control), "--status")
+    assert result.returncode == EXIT_FAILURE
+    assert "started with this control_socket" in result.stderr and "-o " not in result.stderr
+
+
 def test_socket_is_private_whatever_the_umask_and_goes_with_the_daemon(echod, control):
     daemon = echod.start(control_socket=control, wrapper=["sh", "-c", 'umask 0; exec "$@"', "sh"])
     assert stat.filemode(control.stat().st_mode) == "srw-------"
