@@ -55,6 +55,7 @@ struct stream_context {
     struct ring *ring; /* NULL: each connection makes its own system calls */
     struct work_queue queues[WORK_KIND_COUNT];
     enum work_kind last_costly_kind;
+    struct connection *last_heard; /* the connection that had input last, if it is still open */
 
     struct list connections;
     size_t connection_count;

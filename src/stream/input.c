@@ -35,6 +35,7 @@ size_t input_read_size(const struct connection *connection, size_t most)
 
 void input_note_size(struct connection *connection, size_t size)
 {
+    connection->context->last_heard = connection;
     connection->is_bulk =
         size >= (connection->context->ring ? SMALL_READ_SIZE : UNBATCHED_BULK_SIZE);
     /* Input that is only discarded must not keep a client that never reads from its time-out. */

@@ -65,6 +65,8 @@ static void leave_worker(struct connection *connection)
     work_queue_remove(connection);
     if (context->next_to_list == connection)
         context->next_to_list = list_next(connection, connection);
+    if (context->last_heard == connection)
+        context->last_heard = NULL;
     list_remove(&context->connections, &connection->link);
     context->connection_count--;
     context->kept_count -= connection->will_hand_over;

@@ -37,6 +37,25 @@ void scheduler_serve_cheap(struct stream_context *context)
     }
 }
 
+static bool awaits_small_message(const struct connection *connection)
+{
+    return connection->state == STATE_SERVING && connection->queued_for == NOT_QUEUED &&
+           connection->watched == EV_READ && !connection->is_bulk && input_is_wanted(connection);
+}
+
+void scheduler_poll_last_heard(struct stream_context *context)
+{
+    struct connection *connection = context->last_heard;
+    if (!connection || !awaits_small_message(connection))
+        return;
+    uint64_t received_before = connection->received;
+    input_read(connection, input_read_size(connection, SMALL_READ_SIZE));
+    /* An empty read is no work, or the polling would never end. */
+    if (connection->received != received_before)
+        turn_note_work(context->turn);
+    events_settle(connection);
+}
+
 static void serve_costly(struct connection *connection)
 {
     bool has_room = connection->is_writable && !connection->unsent;

@@ -6,6 +6,10 @@
 
 void scheduler_serve_cheap(struct stream_context *);
 
+/* For a worker that polls and has found no event. The client that was heard last is the likeliest
+ * to send next, and a read finds its message sooner than epoll reports it. */
+void scheduler_poll_last_heard(struct stream_context *);
+
 /* Serves at least one waiting connection, if there is one, and more until `budget` is spent. */
 void scheduler_serve_costly(struct stream_context *, nanos budget);
 

@@ -59,6 +59,8 @@ static bool worker_turn(void *state)
     struct worker *worker = state;
     if (!wait_for_events(worker))
         return false;
+    if (worker->polling.span > 0 && !worker->turn.began_at)
+        scheduler_poll_last_heard(&worker->streams);
     scheduler_serve_cheap(&worker->streams);
     if (worker->timers.has_rung || has_waiting(worker))
         serve_within_budget(worker);

@@ -1,6 +1,7 @@
 """busy_poll_us: a worker polls after work, and only then."""
 
 import contextlib
+import os
 import re
 import time
 from pathlib import Path
@@ -72,3 +73,33 @@ def test_term_ends_a_worker_that_never_stops_polling(echod):
     daemon.begin_drain()
     wait_until(lambda: not client.is_served(), "the end of the drain")
     assert daemon.wait() == 0
+
+
+def test_clients_in_turn_each_get_their_own_bytes_while_the_worker_polls(echod, transport):
+    daemon = echod.start(worker_threads=1, busy_poll_us=LONGEST, **transport)
+    clients = [daemon.connect() for _ in range(3)]
+    for size in 1, 64, 8191, 8192, 100_003, 64:
+        for client in clients:
+            assert client.echoes(os.urandom(size)) and client.echoes(os.urandom(size))
+
+
+@pytest.mark.parametrize("reason", ["eof", "reset"])
+def test_polling_worker_outlives_the_client_that_it_heard_last(echod, transport, reason):
+    daemon = echod.start(worker_threads=1, busy_poll_us=LONGEST, **transport)
+    staying, leaving = daemon.connect(), daemon.connect()
+    assert staying.echoes() and leaving.echoes()
+    if reason == "reset":
+        leaving.reset()
+    else:
+        leaving.half_close()
+        assert leaving.receive_to_end() == b""
+    assert daemon.wait_for_close(leaving)["reason"] == reason
+    assert staying.echoes()
+
+
+def test_polling_worker_stops_reading_from_a_client_that_does_not_read(echod, transport):
+    daemon = echod.start(worker_threads=1, busy_poll_us=LONGEST, **transport)
+    client = daemon.connect(receive_buffer=4096)
+    sent = client.fill(os.urandom(1009))
+    is_whole = client.receive(len(sent)) == sent
+    assert is_whole
