@@ -9,7 +9,7 @@ struct turn {
     nanos began_at; /* 0: this turn has had no work yet */
 };
 
-/* Each callback for a client calls this first. Only a turn's first call reads the clock. */
+/* Called as soon as a client has work. Only a turn's first call reads the clock. */
 static inline void turn_note_work(struct turn *turn)
 {
     turn->work++;

@@ -33,7 +33,7 @@ size_t input_read_size(const struct connection *connection, size_t most)
     return is_over_budget(connection) ? OVER_BUDGET_READ_SIZE : most;
 }
 
-void input_note_size(struct connection *connection, size_t size)
+void input_note_read(struct connection *connection, size_t size)
 {
     connection->context->last_heard = connection;
     connection->is_bulk =
@@ -65,7 +65,7 @@ static void push_payload(struct connection *connection, const char *wire, size_t
 
 static void push_bytes(struct connection *connection, const char *wire, size_t size)
 {
-    input_note_size(connection, size);
+    input_note_read(connection, size);
     size_t used = connection->state == STATE_OPENING ? opening_push(connection, wire, size) : 0;
     /* The kernel, too, resets a connection that is closed with unread input. */
     if (used < size && connection->state == STATE_CLOSED)
@@ -96,11 +96,12 @@ void input_push(struct connection *connection, const struct transfer *transfer)
     }
 }
 
-void input_read(struct connection *connection, size_t size)
+bool input_read(struct connection *connection, size_t size)
 {
     struct transfer transfer = { .bytes = connection->context->buffers->received };
     transfer.result = recv(connection->accepted.fd, transfer.bytes, size, 0);
     if (transfer.result < 0)
         transfer.result = -errno;
     input_push(connection, &transfer);
+    return transfer.result != -EAGAIN;
 }

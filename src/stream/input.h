@@ -11,10 +11,11 @@ bool input_is_wanted(const struct connection *);
 size_t input_read_size(const struct connection *, size_t most);
 
 /* One read of up to `size` bytes, followed by input_push. */
-void input_read(struct connection *, size_t size);
+/* False: there was nothing to read, not even an end or an error. */
+bool input_read(struct connection *, size_t size);
 
 /* Acts on the outcome of a read: bytes, the end of the stream, or an error. */
 void input_push(struct connection *, const struct transfer *);
 
-/* Tells from the size of a read whether the connection carries bulk data. */
-void input_note_size(struct connection *, size_t size);
+/* Notes that the client was heard, and tells from the size whether it sends bulk data. */
+void input_note_read(struct connection *, size_t size);

@@ -48,11 +48,10 @@ void scheduler_poll_last_heard(struct stream_context *context)
     struct connection *connection = context->last_heard;
     if (!connection || !awaits_small_message(connection))
         return;
-    uint64_t received_before = connection->received;
-    input_read(connection, input_read_size(connection, SMALL_READ_SIZE));
-    /* An empty read is no work, or the polling would never end. */
-    if (connection->received != received_before)
-        turn_note_work(context->turn);
+    /* A read that finds nothing is no work, or the polling would never end. */
+    if (!input_read(connection, input_read_size(connection, SMALL_READ_SIZE)))
+        return;
+    turn_note_work(context->turn);
     events_settle(connection);
 }
 

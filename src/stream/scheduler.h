@@ -6,7 +6,7 @@
 
 void scheduler_serve_cheap(struct stream_context *);
 
-/* For a worker that polls and has found no event. The client that was heard last is the likeliest
+/* For a turn without work under busy_poll_us. The client that was heard last is the likeliest
  * to send next, and a read finds its message sooner than epoll reports it. */
 void scheduler_poll_last_heard(struct stream_context *);
 

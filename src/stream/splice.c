@@ -43,7 +43,7 @@ bool splice_try_echo(struct connection *connection)
         return false;
 
     size_t size = (size_t)filled;
-    input_note_size(connection, size);
+    input_note_read(connection, size);
     connection_count(connection, size, size);
     size_t sent = splice_pipe_empty(pipe, connection->accepted.fd, size);
     if (sent == size)

@@ -59,7 +59,8 @@ static bool worker_turn(void *state)
     struct worker *worker = state;
     if (!wait_for_events(worker))
         return false;
-    if (worker->polling.span > 0 && !worker->turn.began_at)
+    bool has_found_work = worker->turn.began_at != 0;
+    if (!has_found_work && worker->polling.span > 0)
         scheduler_poll_last_heard(&worker->streams);
     scheduler_serve_cheap(&worker->streams);
     if (worker->timers.has_rung || has_waiting(worker))
