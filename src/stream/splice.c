@@ -7,6 +7,10 @@
 #include <errno.h>
 #include <unistd.h>
 
+/* gVisor before February 2024 repeats the first 64 KiB of a larger splice from a pipe. Its io_uring
+ * is too limited for ring_open, so a worker that has a ring can save the extra calls. */
+enum { GVISOR_SPLICE_MAX = 64 * 1024 };
+
 static bool can_splice(const struct connection *connection)
 {
     return connection->is_bulk && connection->state == STATE_SERVING &&
@@ -45,7 +49,8 @@ bool splice_try_echo(struct connection *connection)
     size_t size = (size_t)filled;
     input_note_read(connection, size);
     connection_count(connection, size, size);
-    size_t sent = splice_pipe_empty(pipe, connection->accepted.fd, size);
+    size_t piece_size = connection->context->ring ? size : GVISOR_SPLICE_MAX;
+    size_t sent = splice_pipe_empty(pipe, connection->accepted.fd, size, piece_size);
     if (sent == size)
         return true;
     if (errno != EAGAIN)

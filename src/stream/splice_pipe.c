@@ -5,11 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum {
-    PIPE_SIZE = 256 * 1024,
-    /* gVisor before February 2024 repeats the first 64 KiB of a larger splice from a pipe. */
-    PIECE_SIZE = 64 * 1024,
-};
+enum { PIPE_SIZE = 256 * 1024 };
 
 bool splice_pipe_open(struct splice_pipe *pipe)
 {
@@ -33,11 +29,11 @@ ssize_t splice_pipe_fill(const struct splice_pipe *pipe, int socket)
     return splice(socket, NULL, pipe->write_end, NULL, PIPE_SIZE, SPLICE_F_NONBLOCK);
 }
 
-size_t splice_pipe_empty(const struct splice_pipe *pipe, int socket, size_t size)
+size_t splice_pipe_empty(const struct splice_pipe *pipe, int socket, size_t size, size_t piece_size)
 {
     size_t sent = 0;
     while (sent < size) {
-        size_t piece = MIN(size - sent, PIECE_SIZE);
+        size_t piece = MIN(size - sent, piece_size);
         unsigned flags = SPLICE_F_NONBLOCK | (sent + piece < size ? SPLICE_F_MORE : 0);
         errno = EAGAIN;
         ssize_t moved = splice(pipe->read_end, NULL, socket, NULL, piece, flags);

@@ -18,5 +18,6 @@ void splice_pipe_close(struct splice_pipe *);
 /* As recv. What went in must come out before any other connection has a turn. */
 ssize_t splice_pipe_fill(const struct splice_pipe *, int socket);
 
-/* Returns how many bytes the socket took. If that is less than `size`, errno says why. */
-size_t splice_pipe_empty(const struct splice_pipe *, int socket, size_t size);
+/* Moves at most `piece_size` bytes in each system call. Returns how many bytes the socket took. If
+ * that is less than `size`, errno says why. */
+size_t splice_pipe_empty(const struct splice_pipe *, int socket, size_t size, size_t piece_size);

@@ -15,6 +15,7 @@ from harness.clients import TlsClient, tls_context
 from harness.datagrams import UdpClient
 from harness.fuse import Fuse
 from harness.launcher import EXIT_FAILURE
+from harness.machine import kernel_without
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, wait_until
 
@@ -269,12 +270,23 @@ def test_http_port_loses_one_request_at_most(echod, fuse, everything):
     assert fuse.failed_calls >= {"accept4", "calloc", "evbuffer_new", "event_add"}
 
 
-def test_bulk_data_of_a_plain_echo_is_spliced_in_pieces_that_gvisor_gets_right(echod, fuse):
-    daemon = echod.start(env=fuse.env, worker_threads=1)
+def largest_splice_of_a_bulk_echo(daemon, fuse):
     fuse.light()
     assert daemon.connect().echoes(BLOCK * 64)
     fuse.put_out()
-    assert fuse.largest_splice_out == 64 * 1024
+    return fuse.largest_splice_out
+
+
+def test_without_a_ring_bulk_data_is_spliced_in_pieces_that_gvisor_gets_right(echod, fuse):
+    daemon = echod.start(env=fuse.env, worker_threads=1, wrapper=kernel_without("io_uring"))
+    assert largest_splice_of_a_bulk_echo(daemon, fuse) == 64 * 1024
+
+
+def test_with_a_ring_bulk_data_is_spliced_in_larger_pieces(echod, fuse):
+    daemon = echod.start(env=fuse.env, worker_threads=1)
+    if daemon.log.find("io_uring unused"):
+        pytest.skip("this machine gives no io_uring")
+    assert largest_splice_of_a_bulk_echo(daemon, fuse) > 64 * 1024
 
 
 def count_survivors(clients):
