@@ -18,7 +18,7 @@ struct ring *ring_open(void)
         return NULL;
     int result = io_uring_queue_init(RING_CAPACITY, &ring->queues, 0);
     /* This feature came with Linux 5.12. Some earlier kernels have a ring, but no socket calls in
-     * it. */
+     * it. gVisor lacks the feature too, which stream/splice.c relies on. */
     if (result == 0 && !(ring->queues.features & IORING_FEAT_NATIVE_WORKERS)) {
         io_uring_queue_exit(&ring->queues);
         result = -ENOSYS;

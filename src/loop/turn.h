@@ -9,7 +9,7 @@ struct turn {
     nanos began_at; /* 0: this turn has had no work yet */
 };
 
-/* Called as soon as a client has work. Only a turn's first call reads the clock. */
+/* Called as soon as the turn has work. Only a turn's first call reads the clock. */
 static inline void turn_note_work(struct turn *turn)
 {
     turn->work++;

@@ -10,8 +10,7 @@ bool input_is_wanted(const struct connection *);
 /* How much of `most` the connection may read. It is less once max_buffer_mib is reached. */
 size_t input_read_size(const struct connection *, size_t most);
 
-/* One read of up to `size` bytes, followed by input_push. False: there was nothing to read, not
- * even an end or an error. */
+/* One read of up to `size` bytes, followed by input_push. False: the read would have blocked. */
 bool input_read(struct connection *, size_t size);
 
 /* Acts on the outcome of a read: bytes, the end of the stream, or an error. */

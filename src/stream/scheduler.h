@@ -6,8 +6,8 @@
 
 void scheduler_serve_cheap(struct stream_context *);
 
-/* For a turn without work under busy_poll_us. The client that was heard last is the likeliest
- * to send next, and a read finds its message sooner than epoll reports it. */
+/* Called when busy_poll_us is set and the turn has found no work. The client that was heard last is
+ * the likeliest to send next, and a read finds its message sooner than epoll reports it. */
 void scheduler_poll_last_heard(struct stream_context *);
 
 /* Serves at least one waiting connection, if there is one, and more until `budget` is spent. */

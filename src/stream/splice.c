@@ -7,8 +7,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* gVisor before February 2024 repeats the first 64 KiB of a larger splice from a pipe. Its io_uring
- * is too limited for ring_open, so a worker that has a ring can save the extra calls. */
+/* gVisor before February 2024 repeats the first 64 KiB of a larger splice from a pipe. ring_open
+ * fails under gVisor, so only a worker without a ring needs this limit, which costs speed. */
 enum { GVISOR_SPLICE_MAX = 64 * 1024 };
 
 static bool can_splice(const struct connection *connection)
