@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import re
 import time
-from pathlib import Path
 
 import pytest
 
@@ -14,19 +12,16 @@ from harness.waiting import wait_until
 LONGEST = 1_000_000
 
 
-def sleeps_of_worker(daemon):
-    """Unlike CPU time, this does not depend on the machine's load."""
-    [worker] = daemon.process.threads("echod-w")
-    status = Path(f"/proc/{daemon.process.pid}/task/{worker}/status").read_text()
-    return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1])
-
-
 def polls_between(daemon, echoes, count=20):
-    before = sleeps_of_worker(daemon)
+    """Looks at the thread's state. CPU time would depend on the machine's load, and the kernel's
+    count of context switches includes waits for a page of memory."""
+    [worker] = daemon.process.threads("echod-w")
+    sleeps = 0
     for _ in range(count):
         assert echoes()
         time.sleep(0.02)
-    return sleeps_of_worker(daemon) - before < count / 2
+        sleeps += daemon.process.is_asleep(worker)
+    return sleeps < count / 2
 
 
 @pytest.mark.parametrize("span", [0, LONGEST])

@@ -69,11 +69,11 @@ class Process:
     def wait_until_idle(self):
         wait_until(self.is_idle, "the daemon to stop using the CPU", timeout=10)
 
-    def _is_asleep(self, thread):
+    def is_asleep(self, thread):
         return _stat_fields(self._root / "task" / str(thread))[0] == "S"
 
     def wait_until_asleep(self, thread):
-        wait_until(lambda: self._is_asleep(thread), "the thread to sleep")
+        wait_until(lambda: self.is_asleep(thread), "the thread to sleep")
 
     def descriptors(self):
         return [int(name) for name in os.listdir(self._root / "fd")]
@@ -87,7 +87,7 @@ class Process:
         """How many stay open: a running thread may hold one for a moment, as sd_notify does."""
         def count():
             before = self.descriptors()
-            asleep = all(map(self._is_asleep, self.threads("")))
+            asleep = all(map(self.is_asleep, self.threads("")))
             return asleep and self.descriptors() == before and len(before)
         return wait_until(count, "every thread to sleep")
 
