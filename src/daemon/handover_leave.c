@@ -32,7 +32,7 @@ static size_t leave_listeners(const struct listener_set *set)
     handover_bundle_open(&bundle);
     for (size_t i = 0; i < set->entry_count; i++) {
         const struct listener_entry *entry = &set->entries[i];
-        struct handover_record record = { .has_any_port = entry->has_any_port };
+        struct handover_record record = { .has_any_port = entry->has_any_port, .service = "-" };
         memcpy(record.listener, entry->given_name, sizeof record.listener);
         /* systemd passes an activated socket again by itself. */
         if (!entry->socket->is_activated)
@@ -51,9 +51,7 @@ static bool add_connection(void *bundle, const struct accepted_socket *accepted,
                                       .unsent = handover->unsent,
                                       .unsent_size = handover->unsent_size };
     memcpy(record.listener, accepted->listener->name, sizeof record.listener);
-    /* An older echod reads only version 1, and can go on with an echo connection. */
-    if (!text_equal(handover->service->name, "echo"))
-        snprintf(record.service, sizeof record.service, "%s", handover->service->name);
+    snprintf(record.service, sizeof record.service, "%s", handover->service->name);
     handover_bundle_add(bundle, accepted->fd, &record);
     return true;
 }

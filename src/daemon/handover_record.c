@@ -4,7 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-enum { VERSION_FOR_ECHO = 1, VERSION_WITH_SERVICE = 2, HAS_ANY_PORT = 1 };
+enum { VERSION_WITHOUT_SERVICE = 1, VERSION_WITH_SERVICE = 2, HAS_ANY_PORT = 1 };
 
 /* The same in every version, so that a record of an unknown one can be skipped. */
 struct frame {
@@ -39,18 +39,15 @@ void handover_record_write(const struct handover_record *record, FILE *file)
     };
     uint64_t received = htole64(record->received);
     uint8_t service_length = (uint8_t)strlen(record->service);
-    size_t service_size = service_length ? sizeof received + 1 + service_length : 0;
+    size_t service_size = sizeof received + sizeof service_length + service_length;
     size_t size = sizeof fields + fields.name_length + service_size + record->unsent_size;
-    const struct frame frame = { htole32(service_length ? VERSION_WITH_SERVICE : VERSION_FOR_ECHO),
-                                 htole32((uint32_t)size) };
+    const struct frame frame = { htole32(VERSION_WITH_SERVICE), htole32((uint32_t)size) };
     fwrite(&frame, sizeof frame, 1, file);
     fwrite(&fields, sizeof fields, 1, file);
     fputs(record->listener, file);
-    if (service_length) {
-        fwrite(&received, sizeof received, 1, file);
-        fputc(service_length, file);
-        fputs(record->service, file);
-    }
+    fwrite(&received, sizeof received, 1, file);
+    fputc(service_length, file);
+    fputs(record->service, file);
     if (record->unsent_size > 0)
         fwrite(record->unsent, 1, record->unsent_size, file);
 }
@@ -73,6 +70,7 @@ static bool read_service(struct handover_record_reader *body, struct handover_re
         length > SERVICE_NAME_MAX)
         return false;
     record->received = le64toh(received);
+    record->service[length] = '\0';
     return take(body, record->service, length) && *record->service;
 }
 
@@ -85,6 +83,8 @@ static bool read_body(uint32_t version, struct handover_record_reader body,
     *record = (struct handover_record){
         .has_any_port = fields.flags & HAS_ANY_PORT,
         .client = { fields.ip, le32toh(fields.scope), le16toh(fields.port) },
+        /* Version 1 has neither, since it knew only the echo. */
+        .service = "echo",
         .received = le64toh(fields.sent),
         .sent = le64toh(fields.sent),
         .opened_at = (nanos)le64toh(fields.opened_at),
@@ -109,6 +109,6 @@ bool handover_record_read(struct handover_record_reader *reader, struct handover
     reader->next += body.left;
     reader->left -= body.left;
     uint32_t version = le32toh(frame.version);
-    return (version == VERSION_FOR_ECHO || version == VERSION_WITH_SERVICE) &&
+    return (version == VERSION_WITHOUT_SERVICE || version == VERSION_WITH_SERVICE) &&
            read_body(version, body, record);
 }

@@ -12,7 +12,7 @@ struct handover_record {
     char listener[LISTENER_NAME_MAX + 1];
     bool has_any_port; /* for a listening socket: its settings said port = 0 */
     struct address client;
-    char service[SERVICE_NAME_MAX + 1]; /* empty for echo, whose record stays at version 1 */
+    char service[SERVICE_NAME_MAX + 1]; /* never empty; a listening socket's is not used */
     uint64_t received;
     uint64_t sent;
     nanos opened_at;

@@ -111,7 +111,7 @@ static void take_connection(void *context, int fd, const struct handover_record 
         listener = listener_set_find_by_socket(adoption->set, fd);
     if (!listener)
         listener = listener_set_unlisted(adoption->set, &adoption->server->registry);
-    const struct service *service = service_named(*record->service ? record->service : "echo");
+    const struct service *service = service_named(record->service);
     struct handover_state *handover =
         listener && service ? malloc(sizeof *handover + record->unsent_size) : NULL;
     if (!handover) {

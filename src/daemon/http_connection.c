@@ -35,10 +35,9 @@ struct http_connection {
     enum http_state state;
     nanos opened_at;
     nanos waiting_since;
-    bool has_sent_continue;
     struct evbuffer *output;
     size_t size;
-    char input[HTTP_REQUEST_MAX];
+    char input[2 * HTTP_HEAD_MAX]; /* with room for a PROXY header before the request */
 };
 
 static void on_socket(evutil_socket_t fd, short what, void *context);
@@ -81,8 +80,7 @@ static struct http_answer refuse(struct http_connection *connection, enum http_v
     } refusals[] = {
         [HTTP_MALFORMED] = { "400 Bad Request", REFUSED_HTTP_MALFORMED },
         [HTTP_UNKNOWN_METHOD] = { "501 Not Implemented", REFUSED_HTTP_MALFORMED },
-        [HTTP_HEAD_TOO_LARGE] = { "400 Bad Request", REFUSED_HTTP_TOO_LARGE },
-        [HTTP_BODY_TOO_LARGE] = { "413 Content Too Large", REFUSED_HTTP_TOO_LARGE },
+        [HTTP_TOO_LARGE] = { "400 Bad Request", REFUSED_HTTP_TOO_LARGE },
     };
     connection->server->refusals[refusals[verdict].refusal]++;
     evbuffer_add_printf(connection->output, "%s\n", refusals[verdict].status);
@@ -119,13 +117,9 @@ static bool read_request(struct http_connection *connection, int fd)
             http_request_parse(&request, connection->input + skipped, connection->size - skipped);
     /* A PROXY header shares the buffer, so the buffer can fill before the request is whole. */
     if (verdict == HTTP_INCOMPLETE && connection->size == sizeof connection->input)
-        verdict = HTTP_HEAD_TOO_LARGE;
-    if (verdict == HTTP_INCOMPLETE) {
-        static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
-        if (request.expects_continue && !connection->has_sent_continue)
-            connection->has_sent_continue = send(fd, go_on, strlen(go_on), MSG_NOSIGNAL) > 0;
+        verdict = HTTP_TOO_LARGE;
+    if (verdict == HTTP_INCOMPLETE)
         return true;
-    }
     const struct http_server *server = connection->server;
     const struct http_answer answer =
         verdict == HTTP_COMPLETE ? server->answer(server->context, &request, connection->output)

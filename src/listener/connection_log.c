@@ -38,9 +38,11 @@ void log_closed(const struct accepted_socket *accepted, const struct closing_fac
 void log_tls_failure(const struct accepted_socket *accepted)
 {
     const char *cause = tls_error_take();
-    /* Scripts may rely on this order of the fields, which is not that of log_connection. */
-    log_debug("tls failed", field_address("client", &accepted->client), field_text("cause", cause),
-              field_text("listener", accepted->listener->name), field_number("id", accepted->id));
+    if (log_enabled(LEVEL_DEBUG))
+        log_connection(accepted,
+                       (struct log_record){ .level = LEVEL_DEBUG,
+                                            .message = "tls failed",
+                                            .fields = FIELDS(field_text("cause", cause)) });
 }
 
 void log_shortage(const struct accepted_socket *accepted, struct log_limit *limit)

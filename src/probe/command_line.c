@@ -13,15 +13,6 @@
 
 enum { FIRST_CODE_WITHOUT_LETTER = 256 };
 
-/* getopt takes any unique start of a name. These were unique in version 0.1. */
-static const struct {
-    const char *start;
-    const char *name;
-} abbreviations[] = {
-    { "d", "duration" },    { "j", "json" },           { "js", "json" }, { "jso", "json" },
-    { "max-", "max-loss" }, { "p", "proxy-protocol" }, { "ra", "rate" }, { "tl", "tls" },
-};
-
 /* The arguments of the flags that were given, by their place in the table. */
 struct given_flags {
     bool is_given[FLAGS_MAX];
@@ -33,10 +24,10 @@ static int code_of(const struct flag *flag)
     return flag->letter ? flag->letter : FIRST_CODE_WITHOUT_LETTER + (int)(flag - flags);
 }
 
-static struct option describe(const char *name, const struct flag *flag)
+static struct option describe(const struct flag *flag)
 {
     int argument = flag->kind == PROXY_VERSION ? optional_argument : required_argument;
-    return (struct option){ name, flag->kind == SWITCH ? no_argument : argument, NULL,
+    return (struct option){ flag->name, flag->kind == SWITCH ? no_argument : argument, NULL,
                             code_of(flag) };
 }
 
@@ -49,12 +40,9 @@ static bool is_proxy_version(const char *word)
 
 static bool collect_flags(struct given_flags *given, int argc, char **argv, struct error *error)
 {
-    struct option known[FLAGS_MAX + COUNT_OF(abbreviations)] = { { 0 } };
-    struct option *end = known;
+    struct option known[FLAGS_MAX] = { { 0 } };
     for (const struct flag *flag = flags; flag->name; flag++)
-        *end++ = describe(flag->name, flag);
-    for (size_t i = 0; i < COUNT_OF(abbreviations); i++)
-        *end++ = describe(abbreviations[i].start, flag_named(abbreviations[i].name));
+        known[flag - flags] = describe(flag);
 
     for (int code; (code = getopt_long(argc, argv, "hV46c:i:s:C:d:", known, NULL)) != -1;) {
         const struct flag *flag = flags;

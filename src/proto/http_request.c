@@ -5,16 +5,13 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 struct reader {
     const char *next;
     const char *end;
-    char line[HTTP_PART_MAX + 1];
-    bool is_chunked;
-    unsigned long long body_size;
+    char line[HTTP_HEAD_MAX + 1];
 };
 
 /* Copies the next line without its ending. False: it is not whole yet. */
@@ -56,27 +53,6 @@ static enum http_verdict parse_request_line(struct http_request *request, char *
     return HTTP_UNKNOWN_METHOD;
 }
 
-static bool parse_header(struct reader *reader, bool *expects_continue)
-{
-    /* An indented line continues the header before it. */
-    if (isblank((unsigned char)*reader->line))
-        return true;
-    char *value = reader->line;
-    const char *name = strsep(&value, ":");
-    if (!value)
-        return false;
-    value = text_trim(value);
-    if (strcasecmp(name, "Transfer-Encoding") == 0)
-        reader->is_chunked = strcasecmp(value, "chunked") == 0;
-    if (strcasecmp(name, "Expect") == 0)
-        *expects_continue = strcasecmp(value, "100-continue") == 0;
-    if (strcasecmp(name, "Content-Length") != 0)
-        return true;
-    char *end;
-    reader->body_size = strtoull(value, &end, 10);
-    return isdigit((unsigned char)*value) && !*end;
-}
-
 static enum http_verdict parse_head(struct http_request *request, struct reader *reader)
 {
     do {
@@ -84,59 +60,22 @@ static enum http_verdict parse_head(struct http_request *request, struct reader 
             return HTTP_INCOMPLETE;
     } while (!*reader->line);
     enum http_verdict verdict = parse_request_line(request, reader->line);
-    bool expects_continue = false;
     while (verdict == HTTP_COMPLETE) {
         if (!read_line(reader))
             return HTTP_INCOMPLETE;
         if (!*reader->line)
             break;
-        if (!parse_header(reader, &expects_continue))
+        /* An indented line continues the header before it. */
+        if (!isblank((unsigned char)*reader->line) && !strchr(reader->line, ':'))
             verdict = HTTP_MALFORMED;
     }
-    request->expects_continue = expects_continue && !request->is_version_1_0;
     return verdict;
-}
-
-static enum http_verdict skip_bytes(struct reader *reader, unsigned long long size)
-{
-    if (size > HTTP_PART_MAX)
-        return HTTP_BODY_TOO_LARGE;
-    if (size > (size_t)(reader->end - reader->next))
-        return HTTP_INCOMPLETE;
-    reader->next += size;
-    return HTTP_COMPLETE;
-}
-
-static enum http_verdict skip_chunks(struct reader *reader)
-{
-    bool is_in_trailer = false;
-    while (read_line(reader)) {
-        if (is_in_trailer && !*reader->line)
-            return HTTP_COMPLETE;
-        /* The line ending after a chunk's data reads as an empty line. */
-        if (is_in_trailer || !*reader->line)
-            continue;
-        if (!isxdigit((unsigned char)*reader->line))
-            return HTTP_MALFORMED;
-        unsigned long long size = strtoull(reader->line, NULL, 16);
-        enum http_verdict verdict = skip_bytes(reader, size);
-        if (verdict != HTTP_COMPLETE)
-            return verdict;
-        is_in_trailer = size == 0;
-    }
-    return HTTP_INCOMPLETE;
 }
 
 enum http_verdict http_request_parse(struct http_request *request, const char *bytes, size_t size)
 {
     *request = (struct http_request){ 0 };
-    struct reader reader = { .next = bytes, .end = bytes + MIN(size, HTTP_PART_MAX) };
+    struct reader reader = { .next = bytes, .end = bytes + MIN(size, HTTP_HEAD_MAX) };
     enum http_verdict verdict = parse_head(request, &reader);
-    if (verdict != HTTP_COMPLETE)
-        return verdict == HTTP_INCOMPLETE && size >= HTTP_PART_MAX ? HTTP_HEAD_TOO_LARGE : verdict;
-
-    size_t left = size - (size_t)(reader.next - bytes);
-    reader.end = reader.next + MIN(left, HTTP_PART_MAX);
-    verdict = reader.is_chunked ? skip_chunks(&reader) : skip_bytes(&reader, reader.body_size);
-    return verdict == HTTP_INCOMPLETE && left >= HTTP_PART_MAX ? HTTP_BODY_TOO_LARGE : verdict;
+    return verdict == HTTP_INCOMPLETE && size >= HTTP_HEAD_MAX ? HTTP_TOO_LARGE : verdict;
 }

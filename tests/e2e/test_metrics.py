@@ -136,12 +136,9 @@ def test_health_fails_while_a_worker_is_stuck(daemon, http):
 @pytest.mark.parametrize("request_bytes, reason", [
     (b"GET /" + b"a" * 20_000, "http_too_large"),
     (b"GET / HTTP/1.1\r\n" + b"Name: value\r\n" * 2000, "http_too_large"),
-    (b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n", "http_too_large"),
-    (CHUNKED + b"100000\r\n", "http_too_large"),
-    (CHUNKED + b"0" * 40_000, "http_too_large"),
     (b"hello, echod\r\n\r\n", "http_malformed"),
     (b"GET / HTTP/1.1\r\nno colon\r\n\r\n", "http_malformed"),
-], ids=["path", "headers", "body", "chunk", "chunk-size", "text", "header"])
+], ids=["path", "headers", "text", "header"])
 def test_a_bad_request_ends_alone_and_is_counted(daemon, http, visit, request_bytes, reason):
     client = daemon.connect()
     assert b" 200 " not in visit(request_bytes).wait_until_dropped()
@@ -149,11 +146,12 @@ def test_a_bad_request_ends_alone_and_is_counted(daemon, http, visit, request_by
     assert client.echoes()
 
 
-def test_a_request_that_waits_for_continue_is_not_malformed(http, visit):
-    client = visit(EXPECTING)
-    assert client.receive(12) == b"HTTP/1.1 100"
-    client.send(b"hello")
-    assert b" 405 " in client.receive_until_fin()
+@pytest.mark.parametrize("request_bytes, status", [
+    (EXPECTING, b"405"), (CHUNKED + b"0" * 40_000, b"405"),
+    (b"GET /healthz HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + bytes(40_000), b"200")],
+    ids=["expecting", "chunked", "unfinished"])
+def test_a_request_is_answered_whatever_its_body(http, visit, request_bytes, status):
+    assert visit(request_bytes).receive_until_fin().startswith(b"HTTP/1.1 " + status)
     assert http.total(REFUSED) == 0
 
 
@@ -215,7 +213,6 @@ def test_a_slow_client_that_half_closes_gets_the_whole_of_a_long_page(echod):
     (b"\r\nGET /healthz HTTP/1.0\nA: b\n c\n\n", b"HTTP/1.0 200"),
     (CHUNKED + b"5\r\nhello\r\n0\r\nName: value\r\n\r\n", b"HTTP/1.1 405"),
     (b"BREW /healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 501"),
-    (b"GET /healthz HTTP/1.1\r\nContent-Length: -1\r\n\r\n", b"HTTP/1.1 400"),
 ])
 def test_other_forms_of_a_request(visit, request_bytes, status):
     assert visit(request_bytes).receive_until_fin().startswith(status)

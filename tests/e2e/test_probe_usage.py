@@ -43,15 +43,16 @@ def test_slip_in_the_host_or_port_gets_a_hint(words, hint):
     assert hint in run(*words.split(), status=EXIT_USAGE)
 
 
-@pytest.mark.parametrize("words", ["--proxy-protocol 2 127.0.0.1 {}", "127.0.0.1 {} --p v2",
+@pytest.mark.parametrize("words", ["--proxy-protocol 2 127.0.0.1 {}", "127.0.0.1 {} --proxy v2",
                                    "127.0.0.1:{} --proxy-protocol 2"])
 def test_word_after_proxy_protocol_is_its_version(echod, words):
     daemon = echod.start(**BEHIND_PROXY)
     assert "1 received" in run("-c", "1", *words.format(daemon.port).split())
 
 
-def test_abbreviations_that_were_unique_still_work(echod, tls):
-    assert probe.figures("load --ra 100 --d 0.05 --tl --ins --js", echod.start(**tls).port)["ok"]
+def test_abbreviation_that_fits_several_flags_is_refused_naming_them():
+    said = run("load", "--ra", "100", "localhost", status=EXIT_USAGE)
+    assert "--rate" in said and "--ramp" in said
 
 
 def test_tls_port_suggests_the_flag_and_both_programs_take_both_names(echod):

@@ -17,6 +17,21 @@ static const char version_1[] = "\1\0\0\0"
                                 "web"
                                 "x\0y";
 
+static const char version_2[] = "\2\0\0\0"
+                                "\x3a\0\0\0"
+                                "\1\2\3\4\5\6\7\x08"
+                                "\x11\x12\x13\x14\x15\x16\x17\x18"
+                                "\0\0\0\0\0\0\0\0\0\0\xff\xff\x7f\0\0\x09"
+                                "\x21\x22\x23\x24"
+                                "\x47\x1f"
+                                "\1"
+                                "\3"
+                                "web"
+                                "\x31\x32\x33\x34\x35\x36\x37\x38"
+                                "\3"
+                                "new"
+                                "x\0y";
+
 enum { SIZE = sizeof version_1 - 1, OWED = 3, SIZE_AT = 4, CLOCK_SIGN_AT = 23, NAME_SIZE_AT = 47 };
 
 START_TEST(reads_version_1)
@@ -34,6 +49,7 @@ START_TEST(reads_version_1)
     ck_assert_mem_eq(&record.client.ip, &expected.ip, sizeof expected.ip);
     ck_assert(record.has_any_port);
     ck_assert_str_eq(record.listener, "web");
+    ck_assert_str_eq(record.service, "echo");
     ck_assert_uint_eq(record.unsent_size, OWED);
     ck_assert_mem_eq(record.unsent, "x\0y", OWED);
 }
@@ -50,13 +66,16 @@ static struct handover_record_reader written(const struct handover_record *recor
     return (struct handover_record_reader){ bytes, size };
 }
 
-START_TEST(writes_version_1)
+START_TEST(reads_and_writes_version_2)
 {
+    struct handover_record_reader reader = { version_2, sizeof version_2 - 1 };
     struct handover_record record;
-    ck_assert(handover_record_read(&(struct handover_record_reader){ version_1, SIZE }, &record));
+    ck_assert(handover_record_read(&reader, &record));
+    ck_assert_uint_eq(record.received, 0x3837363534333231);
+    ck_assert_str_eq(record.service, "new");
     const struct handover_record_reader file = written(&record);
-    ck_assert_uint_eq(file.left, SIZE);
-    ck_assert_mem_eq(file.next, version_1, SIZE);
+    ck_assert_uint_eq(file.left, sizeof version_2 - 1);
+    ck_assert_mem_eq(file.next, version_2, file.left);
     free((void *)file.next);
 }
 END_TEST
@@ -65,7 +84,7 @@ static const size_t name_lengths[] = { 0, 1, LISTENER_NAME_MAX };
 
 START_TEST(keeps_a_name_of_any_length_with_nothing_owed)
 {
-    struct handover_record before = { 0 };
+    struct handover_record before = { .service = "echo" };
     memset(before.listener, 'n', name_lengths[_i]);
     const struct handover_record_reader file = written(&before);
     struct handover_record after;
@@ -132,7 +151,7 @@ Suite *record_suite(void)
     TCase *tests;
     Suite *suite = suite_of("record", &tests);
     tcase_add_test(tests, reads_version_1);
-    tcase_add_test(tests, writes_version_1);
+    tcase_add_test(tests, reads_and_writes_version_2);
     add_table_test(tests, keeps_a_name_of_any_length_with_nothing_owed, name_lengths);
     add_table_test(tests, skips_an_unreadable_record_and_reads_the_next, damages);
     tcase_add_test(tests, a_file_cut_anywhere_ends_the_reading);
