@@ -29,17 +29,17 @@ e2e_programs = tests/settings_table tests/failing/echod
 check_PROGRAMS = $(e2e_programs)
 tests_settings_table_LDADD = libechod.a $(ECHOD_LIBS)
 
-debian_files = debian/changelog debian/clean debian/control debian/copyright \
+debian_files = debian/NEWS debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.postinst debian/echod.prerm debian/rules \
 	debian/source/format
-EXTRA_DIST = README.md bootstrap conf deploy .containerignore docs systemd \
+EXTRA_DIST = README.md CHANGELOG.md bootstrap conf deploy .containerignore docs systemd \
 	$(debian_files) man/echod.8.in man/echod.conf.5.in man/echoprobe.1.in man/to-markdown
 CLEANFILES = $(from_templates)
 
 dist-hook:
 	rm -f '$(distdir)/systemd/echod.service'
 
-doc_DATA = README.md
+doc_DATA = README.md CHANGELOG.md
 pagesdir = $(docdir)/docs
 pages_DATA = $(srcdir)/docs/*.*
 referencedir = $(pagesdir)/reference

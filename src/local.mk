@@ -8,6 +8,7 @@ libechod_a_SOURCES = \
 	src/base/descriptors.c src/base/descriptors.h \
 	src/base/error.c src/base/error.h \
 	src/base/fields.c src/base/fields.h \
+	src/base/flags.c src/base/flags.h \
 	src/base/list.h \
 	src/base/log.c src/base/log.h \
 	src/base/log_queue.c src/base/log_queue.h \
@@ -45,6 +46,7 @@ libechod_a_SOURCES = \
 	src/tls/report.c src/tls/report.h \
 	src/tls/session.c src/tls/session.h \
 	src/tls/trial.c src/tls/trial.h \
+	src/tls/trust.c src/tls/trust.h \
 	src/tls/issuing/authority.c src/tls/issuing/authority.h \
 	src/tls/issuing/faults.c src/tls/issuing/faults.h \
 	src/tls/issuing/identity.c src/tls/issuing/identity.h \
@@ -90,6 +92,7 @@ libechod_a_SOURCES = \
 	src/listener/listen_socket.c src/listener/listen_socket.h \
 	src/listener/listener.c src/listener/listener.h \
 	src/listener/listener_set.c src/listener/listener_set.h \
+	src/listener/local_networks.c src/listener/local_networks.h \
 	src/listener/naming.c src/listener/naming.h \
 	src/listener/reasons.c src/listener/reasons.h \
 	src/listener/server.c src/listener/server.h \

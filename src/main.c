@@ -5,6 +5,7 @@
 #include "daemon/issue.h"
 #include "daemon/options.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sysexits.h>
 
@@ -38,6 +39,8 @@ int main(int argc, char **argv)
 {
     descriptors_fill_standard();
     log_open();
+    /* A write past ulimit -f then fails as on a full disk, and does not kill the process. */
+    sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
     struct options options;
     struct error error = { 0 };
     int status = options_parse(&options, argc, argv, &error) ? act(&options, &error) : EX_USAGE;

@@ -43,7 +43,7 @@ static bool print_range(const struct key *key)
         printf("up to %ld bytes", key->max);
     else if (key->kind == &kind_greeting)
         printf("one line of up to %ld bytes", key->max);
-    else if (key->kind == &kind_words)
+    else if (key->kind == &kind_words || key->kind == &kind_host_names)
         printf("a list of texts of up to %ld bytes each", key->max);
     else if (key->kind == &kind_networks)
         printf("a list of addresses or blocks");

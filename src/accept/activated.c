@@ -3,14 +3,7 @@
 #include "base/log.h"
 #include "service/table.h"
 #include "settings/place.h"
-
-static bool is_within(const struct address *address, const struct hosts *hosts)
-{
-    for (size_t i = 0; i < hosts->count; i++)
-        if (address_covers(&hosts->addresses[i], address))
-            return true;
-    return false;
-}
+#include "settings/rules.h"
 
 /* Of the listeners with the socket's port, one whose `address` allows it if there is one. */
 static struct listener *find_listener(const struct listener_set *set,
@@ -23,7 +16,7 @@ static struct listener *find_listener(const struct listener_set *set,
             !protocols_meet(listener->protocol, socket->protocol))
             continue;
         found = listener;
-        if (is_within(&socket->address, &listener->settings->address))
+        if (hosts_cover(&listener->settings->address, &socket->address))
             break;
     }
     return found;
@@ -41,7 +34,7 @@ static bool claim(struct listener_set *set, struct listen_socket *socket, struct
                     PLACE_OF(&settings->listeners[0], "port"), address);
 
     const struct listener_settings *wanted = listener ? listener->settings : &settings->top;
-    if (!is_within(&socket->address, &wanted->address))
+    if (!hosts_cover(&wanted->address, &socket->address))
         return fail(error,
                     "%s: echod.socket listens on %s, beyond address = \"%s\"; make the two agree",
                     PLACE_OF(wanted, "address"), address, wanted->address.text);
@@ -58,6 +51,8 @@ static bool claim(struct listener_set *set, struct listen_socket *socket, struct
         listener = listener_set_add_passed_port(set, socket, error);
     }
     /* The settings were checked for their own protocol, which need not have been UDP. */
+    if (listener && listener->dtls && !rules_check_dtls(wanted, error))
+        return false;
     if (listener && socket->protocol == PROTOCOL_UDP &&
         service_amplifies(listener->service, wanted) && wanted->allow.networks.count == 0)
         return fail(error,

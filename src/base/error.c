@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -38,20 +40,34 @@ bool error_is_shortage(int cause)
     return cause == ENOMEM || cause == ENOBUFS || cause == EMFILE || cause == ENFILE;
 }
 
+/* Makes one line of the text, in which each character that cannot be seen is named. */
+static void make_visible(char line[static ERROR_LINE_SIZE], const char *text)
+{
+    const char *limit = line + ERROR_LINE_SIZE - sizeof "\n";
+    while (*text) {
+        char shown[sizeof "<U+E0000>"] = { (char)(*text == '\t' ? ' ' : *text) };
+        unsigned long code;
+        size_t size = text_match_invisible(text, &code);
+        if (size > 0)
+            snprintf(shown, sizeof shown, "<U+%04lX>", code & 0xfffff);
+        if (strlen(shown) > (size_t)(limit - line))
+            break;
+        line = stpcpy(line, shown);
+        text += size > 0 ? size : 1;
+    }
+    memcpy(line, "\n", 2);
+}
+
 bool fail(struct error *error, const char *format, ...)
 {
-    char line[ERROR_LINE_SIZE];
+    char text[ERROR_LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line - 1, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    char *end = line;
-    for (; *end; end++)
-        if ((unsigned char)*end < ' ' || *end == '\x7f')
-            *end = *end == '\t' ? ' ' : '?';
-    memcpy(end, "\n", 2);
-
+    char line[ERROR_LINE_SIZE];
+    make_visible(line, text);
     add_line(error, line);
     return false;
 }

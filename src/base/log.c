@@ -72,8 +72,16 @@ bool log_enabled(enum log_level level)
     return (int)level <= atomic_load_explicit(&logger.level, memory_order_relaxed);
 }
 
+static void count_failed_writes(void)
+{
+    uint64_t lost = log_queue_take_losses();
+    logger.dropped += lost;
+    logger.dropped_unreported += lost;
+}
+
 uint64_t log_dropped_lines(void)
 {
+    count_failed_writes();
     return logger.dropped;
 }
 
@@ -140,6 +148,7 @@ void log_write(const struct log_record *record)
     int saved_errno = errno;
     bool is_json = logger.is_json;
     unsigned suppressed = record->limit ? atomic_exchange(&record->limit->suppressed, 0) : 0;
+    count_failed_writes();
     uint64_t dropped = atomic_exchange(&logger.dropped_unreported, 0);
     const struct fields parts[] = {
         record->subject,

@@ -23,7 +23,7 @@ void log_set_level(enum log_level);
 void log_set_format(enum log_format);
 bool log_enabled(enum log_level);
 
-/* How many lines were lost because the reader of standard error was too slow. */
+/* How many lines were lost because standard error was read too slowly, or could not be written. */
 uint64_t log_dropped_lines(void);
 
 /* Bounds the warnings that clients can cause. Starts zeroed; threads may share one. */

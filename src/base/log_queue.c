@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -23,11 +24,14 @@ static struct {
     bool has_finished;
     unsigned filling;
     size_t size;
+    _Atomic uint64_t losses;
+    atomic_bool is_torn; /* The output ends in the middle of a line. */
 } queue = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 
 static char buffers[2][BUFFER_SIZE];
 
-static void write_all(const char *bytes, size_t size)
+/* Returns how many bytes could not be written, as on a full disk. */
+static size_t write_all(const char *bytes, size_t size)
 {
     while (size > 0) {
         ssize_t written = write(STDERR_FILENO, bytes, size);
@@ -38,9 +42,26 @@ static void write_all(const char *bytes, size_t size)
             /* Another process that shares standard error has made it non-blocking. */
             poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, -1);
         } else if (errno != EINTR) {
-            return;
+            break;
         }
     }
+    return size;
+}
+
+/* Returns how many of the lines were lost, in whole or in part. */
+static unsigned write_piece(const char *lines, size_t size)
+{
+    size_t left = size;
+    if (queue.is_torn && write_all("\n", 1) == 0)
+        queue.is_torn = false;
+    if (!queue.is_torn)
+        left = write_all(lines, size);
+    if (left > 0 && left < size && lines[size - left - 1] != '\n')
+        queue.is_torn = true;
+    unsigned lost = 0;
+    for (size_t at = size - left; at < size; at++)
+        lost += lines[at] == '\n';
+    return lost;
 }
 
 /* Writes whole lines, up to PIPE_BUF at a time, so that a pipe never mixes in another process's. */
@@ -51,7 +72,7 @@ static void write_lines(const char *lines, size_t size)
         if (!last)
             last = memchr(lines, '\n', size);
         size_t piece = (size_t)(last + 1 - lines);
-        write_all(lines, piece);
+        queue.losses += write_piece(lines, piece);
         lines += piece;
         size -= piece;
     }
@@ -90,10 +111,8 @@ bool log_queue_start(struct error *error)
 
 bool log_queue_add(const char *line, size_t size)
 {
-    if (!queue.is_started) {
-        write_all(line, size);
-        return true;
-    }
+    if (!queue.is_started)
+        return write_piece(line, size) == 0;
     pthread_mutex_lock(&queue.lock);
     bool fits = size <= BUFFER_SIZE - queue.size;
     if (fits) {
@@ -103,6 +122,11 @@ bool log_queue_add(const char *line, size_t size)
     }
     pthread_mutex_unlock(&queue.lock);
     return fits;
+}
+
+uint64_t log_queue_take_losses(void)
+{
+    return atomic_exchange(&queue.losses, 0);
 }
 
 void log_queue_finish(void)

@@ -23,6 +23,21 @@ static int parse_prefix(const char *digits, bool is_ipv6_text)
     return is_good ? (int)(bits + IPV6_BITS - most) : -1;
 }
 
+struct address network_around(struct network *network, const struct address *address, int prefix)
+{
+    struct address base = *address;
+    struct address top = *address;
+    for (int bit = prefix; bit < IPV6_BITS; bit++) {
+        unsigned mask = 0x80U >> (bit % CHAR_BIT);
+        base.ip.s6_addr[bit / CHAR_BIT] &= ~mask;
+        top.ip.s6_addr[bit / CHAR_BIT] |= mask;
+    }
+    make_key(network->first, &base);
+    make_key(network->last, &top);
+    network->last[0] = network->first[0];
+    return base;
+}
+
 enum network_result network_parse(struct network *network, const char *text, struct address *base)
 {
     char ip[ADDRESS_TEXT_SIZE];
@@ -33,16 +48,7 @@ enum network_result network_parse(struct network *network, const char *text, str
     if (prefix < 0 || length >= sizeof ip || !address_parse(&given, ip) || given.scope)
         return NETWORK_MALFORMED;
 
-    *base = given;
-    struct address top = given;
-    for (int bit = prefix; bit < IPV6_BITS; bit++) {
-        unsigned mask = 0x80U >> (bit % CHAR_BIT);
-        base->ip.s6_addr[bit / CHAR_BIT] &= ~mask;
-        top.ip.s6_addr[bit / CHAR_BIT] |= mask;
-    }
-    make_key(network->first, base);
-    make_key(network->last, &top);
-    network->last[0] = network->first[0];
+    *base = network_around(network, &given, prefix);
     return address_same_ip(base, &given) ? NETWORK_GOOD : NETWORK_HAS_HOST_BITS;
 }
 

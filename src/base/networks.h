@@ -27,6 +27,10 @@ enum network_result { NETWORK_GOOD, NETWORK_MALFORMED, NETWORK_HAS_HOST_BITS };
 /* An address or a CIDR block. Unless it is malformed, *base is where the block starts. */
 enum network_result network_parse(struct network *, const char *text, struct address *base);
 
+/* The block of the addresses whose first `prefix` bits are this one's, counted in the 128 bits of
+ * the mapped form. Returns where it starts. */
+struct address network_around(struct network *, const struct address *, int prefix);
+
 /* Sorts the blocks and joins those that overlap. It must come before any search. */
 void networks_index(struct networks *);
 

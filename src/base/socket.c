@@ -68,12 +68,13 @@ int socket_unread(int fd)
     return queue_length(fd, SIOCINQ);
 }
 
-uint32_t socket_dropped_datagrams(int fd)
+struct receive_buffer socket_receive_buffer(int fd)
 {
     uint32_t facts[SK_MEMINFO_VARS] = { 0 };
     socklen_t size = sizeof facts;
     getsockopt(fd, SOL_SOCKET, SO_MEMINFO, facts, &size);
-    return facts[SK_MEMINFO_DROPS];
+    return (struct receive_buffer){ facts[SK_MEMINFO_RCVBUF], facts[SK_MEMINFO_RMEM_ALLOC],
+                                    facts[SK_MEMINFO_DROPS] };
 }
 
 /* SO_ERROR cannot tell that a connection is over: it also reports errors that TCP outlives. */

@@ -23,8 +23,14 @@ int socket_unacknowledged(int fd);
 int socket_unsent(int fd);
 int socket_unread(int fd);
 
-/* The kernel's count of datagrams dropped on this socket, mostly for lack of room. It wraps. */
-uint32_t socket_dropped_datagrams(int fd);
+/* A UDP socket's receive buffer. All is 0 where the kernel does not say. */
+struct receive_buffer {
+    uint32_t size;
+    uint32_t used;
+    uint32_t drops; /* datagrams, for lack of room or for another cause; it wraps */
+};
+
+struct receive_buffer socket_receive_buffer(int fd);
 
 /* What TCP knows of a connection. All is 0 where the kernel does not say. */
 struct tcp_facts {

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/macros.h"
+
 #include <ctype.h>
 #include <openssl/asn1.h>
 #include <openssl/err.h>
@@ -14,6 +16,23 @@ bool text_is_utf8(const char *text, size_t length)
                                   B_ASN1_UTF8STRING);
     ERR_pop_to_mark();
     return type >= 0;
+}
+
+size_t text_match_invisible(const char *text, unsigned long *code)
+{
+    /* Unicode's control characters, blanks, and "default ignorable" characters. */
+    static const unsigned long ranges[][2] = {
+        { 0x01, 0x08 },     { 0x0a, 0x1f },     { 0x7f, 0xa0 },     { 0xad, 0xad },
+        { 0x34f, 0x34f },   { 0x61c, 0x61c },   { 0x115f, 0x1160 }, { 0x17b4, 0x17b5 },
+        { 0x180b, 0x180f }, { 0x2000, 0x200f }, { 0x2028, 0x202f }, { 0x205f, 0x206f },
+        { 0x2800, 0x2800 }, { 0x3000, 0x3000 }, { 0x3164, 0x3164 }, { 0xfe00, 0xfe0f },
+        { 0xfeff, 0xfeff }, { 0xffa0, 0xffa0 }, { 0xfff0, 0xfffb }, { 0xe0000, 0xe0fff },
+    };
+    int size = UTF8_getc((const unsigned char *)text, (int)strnlen(text, sizeof(uint32_t)), code);
+    for (size_t i = 0; size > 0 && i < COUNT_OF(ranges); i++)
+        if (*code >= ranges[i][0] && *code <= ranges[i][1])
+            return (size_t)size;
+    return 0;
 }
 
 size_t text_escape_json(char out[static ESCAPE_SIZE], unsigned char byte, bool is_utf8)

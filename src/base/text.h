@@ -14,6 +14,10 @@ struct text_list {
 
 bool text_is_utf8(const char *text, size_t length);
 
+/* If the text starts with a character that shows as nothing or as a blank, other than a space or a
+ * tab, returns its size in bytes and sets *code to its number in Unicode. Otherwise returns 0. */
+size_t text_match_invisible(const char *text, unsigned long *code);
+
 /* Whether this byte is a later one of a UTF-8 character, before which text must not be cut. */
 static inline bool text_continues_utf8(unsigned char byte)
 {

@@ -51,6 +51,9 @@ static bool load(struct daemon *daemon, struct error *error)
     }
     log_set_format(settings->log_format);
     log_set_level(settings->log_level);
+    if (!settings->path)
+        log_info("no settings file, so using the defaults",
+                 field_text("file", daemon->source.path));
     rules_log_warnings(settings);
     daemon->listener_set = listener_set_new(settings, &daemon->keyring, error);
     settings_release(settings);

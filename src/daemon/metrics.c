@@ -152,7 +152,7 @@ static void write_expiry(struct page *page)
     const struct listener_set *set = page->daemon->listener_set;
     for (size_t i = 0; i < set->listener_count; i++) {
         const struct listener *listener = set->listeners[i];
-        const SSL_CTX *context = listener->tls ? listener->tls : listener->dtls;
+        SSL_CTX *context = listener->tls ? listener->tls : listener->dtls;
         if (context)
             put_listener_sample(page, listener->name, NULL, NULL,
                                 (uint64_t)tls_context_expiry(context));
@@ -229,9 +229,9 @@ static const struct metric metrics[] = {
     { "tls_handshakes_total", "counter", "TLS handshakes that began and ended.", SUM_OF(handshakes),
       BY("result", handshake_result_names) },
     { "tls_certificate_expiry_timestamp_seconds", "gauge",
-      "When the listener's certificate expires.", .write = write_expiry },
+      "When the first certificate of the listener's chain expires.", .write = write_expiry },
     { "buffered_bytes", "gauge", "Memory that holds output for clients.", .write = write_buffered },
-    { "log_lines_dropped_total", "counter", "Log lines lost to a slow reader.",
+    { "log_lines_dropped_total", "counter", "Log lines lost to a slow reader or a failed write.",
       .write = write_dropped_lines },
     { "worker_turn_seconds", "histogram", "How long the workers' turns took.",
       .write = write_turns },

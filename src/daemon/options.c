@@ -1,5 +1,6 @@
 #include "daemon/options.h"
 
+#include "base/flags.h"
 #include "daemon/issue.h"
 #include "settings/load.h"
 
@@ -45,9 +46,9 @@ void options_print_help(FILE *file)
           "Send every byte back to the client that sent it.\n"
           "\n"
           "  -c, --config FILE      settings file (default " DEFAULT_SETTINGS_FILE ")\n"
-          "  -p, --port PORT        port or range (default 8007; 0 for any free one)\n"
+          "  -p, --port PORT        port or range; may repeat (default 8007; 0: any free one)\n"
           "  -a, --address ADDRESS  \"*\" (default), \"localhost\", or one IP address\n"
-          "      --ssl              serve TLS, self-signed unless a certificate is set\n"
+          "      --ssl              serve TLS, and DTLS on UDP; self-signed by default\n"
           "      --tls              the same as --ssl\n"
           "      --udp              serve UDP too, on the same port\n"
           "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
@@ -68,6 +69,7 @@ void options_print_help(FILE *file)
 struct parser {
     struct options *options;
     const char **overrides;
+    bool has_address;
     struct error *error;
 };
 
@@ -97,12 +99,18 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
 {
     switch (flag) {
     case 'c':
+        if (!parser->options->source.may_be_missing)
+            return fail(parser->error, "echod: -c is given twice; keep all settings in one file");
         parser->options->source.path = optarg;
         parser->options->source.may_be_missing = false;
         return true;
     case 'p':
         return add_override(parser, "port=", optarg);
     case 'a':
+        if (parser->has_address)
+            return fail(parser->error, "echod: -a is given twice; give one address, or give each "
+                                       "its own entry in listeners");
+        parser->has_address = true;
         return add_override(parser, "address=", optarg);
     case FLAG_SSL:
         return add_override(parser, "ssl=", "true");
@@ -164,14 +172,18 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 {
     *options =
         (struct options){ .source = { .path = DEFAULT_SETTINGS_FILE, .may_be_missing = true } };
-    struct parser parser = { options, arena_alloc(&options->arena, (size_t)argc * sizeof(char *)),
-                             error };
+    struct parser parser = { .options = options,
+                             .overrides =
+                                 arena_alloc(&options->arena, (size_t)argc * sizeof(char *)),
+                             .error = error };
     if (!parser.overrides)
         return fail_memory(error);
     options->source.overrides = parser.overrides;
 
     while (optind < argc) {
         const char *word = argv[optind];
+        if (!flags_check_dashes(word, flags, "echod: ", error))
+            return false;
         int flag = getopt_long(argc, argv, "+:c:p:a:o:thV", flags, NULL);
         if (flag == -1)
             break;

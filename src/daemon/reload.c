@@ -74,6 +74,20 @@ static void commit(struct daemon *daemon, struct listener_set *set, long capacit
     status_log_listeners(daemon);
 }
 
+/* New sockets must not take the descriptors that are kept for the health check and --status. */
+static bool make_room(struct daemon *daemon, const struct listener_set *set, long capacity,
+                      struct error *error)
+{
+    struct admission *admission = &daemon->server.admission;
+    return admission_shrink(admission, capacity) ||
+           fail(error,
+                "%s: the new sockets leave descriptors for %ld connections, but %ld are open; use "
+                "fewer ports, try again when clients have left, or raise the descriptor limit "
+                "(ulimit -n, LimitNOFILE=)",
+                set->settings->path ? set->settings->path : "command line", capacity,
+                (long)admission->open);
+}
+
 /* On success the daemon has taken the set. */
 static bool apply(struct daemon *daemon, struct listener_set *set, struct error *error)
 {
@@ -86,12 +100,13 @@ static bool apply(struct daemon *daemon, struct listener_set *set, struct error 
         http_sockets_bind(&http, &daemon->http.sockets, set->settings, error))
         capacity = descriptor_budget(set, daemon->server.worker_count,
                                      set->entry_count + http.count, error);
-    if (capacity) {
+    bool is_applied = capacity && make_room(daemon, set, capacity, error);
+    if (is_applied) {
         commit(daemon, set, capacity);
         http_listen_on(&daemon->http, &http);
     }
     http_sockets_clear(&http);
-    return capacity;
+    return is_applied;
 }
 
 static void report(struct daemon *daemon, struct caller *caller, struct error *error)

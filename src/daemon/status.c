@@ -11,7 +11,7 @@ struct socket_row {
     const struct listener_entry *first;
     size_t count;
     char ports[PORTS_TEXT_SIZE];
-    struct field fields[9];
+    struct field fields[10];
 };
 
 static bool continues_row(const struct listener_entry *entry)
@@ -57,6 +57,8 @@ static struct fields describe(struct socket_row *row)
                  field_text("service", listener->service->name)),
         field_if(on_each_port > 1, field_number("udp_sockets", on_each_port)),
         field_if(listener->dtls && socket->protocol == PROTOCOL_UDP, field_flag("dtls", true)),
+        field_if(socket->protocol == PROTOCOL_UDP && listener_answers_only_local(listener),
+                 field_text("clients", "local")),
     };
     return (struct fields){ memcpy(row->fields, fields, sizeof fields), COUNT_OF(fields) };
 }
@@ -87,6 +89,7 @@ void status_answer(struct daemon *daemon, struct caller *caller, bool as_json)
 {
     const struct server *server = &daemon->server;
     const struct listener_set *set = daemon->listener_set;
+    const struct http_sockets *http = &daemon->http.sockets;
     struct error error = { 0 };
     struct report report = { .text = control_text(caller), .as_json = as_json, .error = &error };
     report_open_row(
@@ -94,7 +97,10 @@ void status_answer(struct daemon *daemon, struct caller *caller, bool as_json)
         FIELDS(field_text("version", PACKAGE_VERSION), field_number("pid", getpid()),
                field_text("state", daemon->is_stopping ? "stopping" : "running"),
                field_decimal("uptime", clock_seconds(clock_now() - daemon->started_at), 1),
-               field_number("connections", server->admission.open)));
+               field_number("connections", server->admission.open),
+               field_if(http->count > 0,
+                        field_number("metrics_port",
+                                     http->count > 0 ? http->all[0]->address.port : 0))));
 
     report_json(&report, ",\"listeners\":[");
     for (struct socket_row row = { 0 }; next_row(&row, set);)

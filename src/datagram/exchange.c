@@ -7,14 +7,33 @@
 #include "datagram/guard.h"
 #include "datagram/outcome.h"
 
-/* The kernel drops only while datagrams wait, so a batch always follows its last drop. */
-static void count_kernel_drops(struct datagram_context *context, const struct listener_entry *entry)
+#include <sys/param.h>
+
+/* The kernel has one count for all its drops. It drops for lack of room as a datagram arrives, and
+ * for a wrong checksum as the datagram is read. The buffer empties only by reads, so one that has
+ * overflowed since the last read is still full before this one. */
+static bool has_overflowed(const struct listen_socket *socket, const struct receive_buffer *before,
+                           const struct receive_buffer *after)
 {
-    uint32_t total = socket_dropped_datagrams(entry->socket->fd);
-    uint32_t fresh = total - entry->socket->drops_counted;
-    entry->socket->drops_counted = total;
-    if (fresh > 0)
-        outcome_drop(context, entry, DROPPED_SOCKET_FULL, NULL, fresh);
+    bool dropped_on_arrival = before->drops != socket->drops_counted && before->used > 0;
+    return (dropped_on_arrival && before->used + 2 * DATAGRAM_SIZE_MAX > before->size) ||
+           MAX(before->used, after->used) > before->size / 2;
+}
+
+/* The kernel drops for lack of room only while datagrams wait, so a read follows its last drop. */
+static unsigned receive(struct datagram_context *context, const struct listener_entry *entry,
+                        unsigned most)
+{
+    struct listen_socket *socket = entry->socket;
+    const struct receive_buffer before = socket_receive_buffer(socket->fd);
+    unsigned count = message_receive(socket->fd, &context->buffers->received, most);
+    const struct receive_buffer after = socket_receive_buffer(socket->fd);
+    if (after.drops != socket->drops_counted)
+        outcome_drop(context, entry,
+                     has_overflowed(socket, &before, &after) ? DROPPED_SOCKET_FULL : DROPPED_KERNEL,
+                     NULL, after.drops - socket->drops_counted);
+    socket->drops_counted = after.drops;
+    return count;
 }
 
 static bool admit(struct datagram_context *context, const struct listener_entry *entry,
@@ -31,7 +50,7 @@ static bool exchange_plain(struct datagram_context *context, struct watch *watch
 {
     const struct listener_entry *entry = watch->entry;
     struct datagram_buffers *buffers = context->buffers;
-    unsigned count = message_receive(entry->socket->fd, &buffers->received, DATAGRAM_BATCH);
+    unsigned count = receive(context, entry, DATAGRAM_BATCH);
 
     struct reply replies[DATAGRAM_BATCH];
     unsigned reply_count = 0;
@@ -61,7 +80,7 @@ static bool exchange_dtls(struct datagram_context *context, const struct listene
     /* Any datagram may cost a signature, which takes a thousand times as long as an echo. */
     enum { DTLS_BATCH = 4 };
     struct receive_batch *batch = &context->buffers->received;
-    unsigned count = message_receive(entry->socket->fd, batch, DTLS_BATCH);
+    unsigned count = receive(context, entry, DTLS_BATCH);
     for (unsigned i = 0; i < count; i++)
         if (admit(context, entry, &batch->datagrams[i]))
             dtls_input(context, entry, &batch->datagrams[i]);
@@ -70,8 +89,6 @@ static bool exchange_dtls(struct datagram_context *context, const struct listene
 
 bool exchange_batch(struct datagram_context *context, struct watch *watch)
 {
-    bool was_full = watch->entry->listener->dtls ? exchange_dtls(context, watch->entry)
-                                                 : exchange_plain(context, watch);
-    count_kernel_drops(context, watch->entry);
-    return was_full;
+    return watch->entry->listener->dtls ? exchange_dtls(context, watch->entry)
+                                        : exchange_plain(context, watch);
 }

@@ -1,6 +1,9 @@
 #include "datagram/message.h"
 
+#include <errno.h>
 #include <string.h>
+
+enum { LOOPBACK_INDEX = 1 };
 
 static void read_destination(struct datagram *datagram, const struct cmsghdr *header)
 {
@@ -16,6 +19,7 @@ static void read_destination(struct datagram *datagram, const struct cmsghdr *he
     } else if (header->cmsg_level == IPPROTO_IPV6 && header->cmsg_type == IPV6_PKTINFO) {
         struct in6_pktinfo info;
         memcpy(&info, CMSG_DATA(header), sizeof info);
+        datagram->came_by_loopback = info.ipi6_ifindex == LOOPBACK_INDEX;
         bool needs_scope = IN6_IS_ADDR_LINKLOCAL(&info.ipi6_addr);
         datagram->flow.asked =
             (struct address){ info.ipi6_addr, needs_scope ? info.ipi6_ifindex : 0, 0 };
@@ -49,7 +53,7 @@ unsigned message_receive(int fd, struct receive_batch *batch, unsigned most)
         struct datagram *datagram = &batch->datagrams[i];
         datagram->flow.peer_size = header->msg_namelen;
         datagram->flow.asked = (struct address){ 0 };
-        datagram->is_for_many = false;
+        datagram->is_for_many = datagram->came_by_loopback = false;
         datagram->bytes = batch->bytes[i];
         datagram->size = batch->headers[i].msg_len;
         for (struct cmsghdr *each = CMSG_FIRSTHDR(header); each; each = CMSG_NXTHDR(header, each))
@@ -88,7 +92,7 @@ void message_send(int fd, bool is_wildcard, struct reply *replies, unsigned coun
     struct control_data controls[DATAGRAM_BATCH];
     for (unsigned i = 0; i < count; i++) {
         const struct flow *flow = replies[i].flow;
-        replies[i].is_sent = true;
+        replies[i].failure = 0;
         parts[i] = (struct iovec){ (void *)replies[i].bytes, replies[i].size };
         headers[i].msg_hdr = (struct msghdr){ .msg_name = (void *)&flow->peer,
                                               .msg_namelen = flow->peer_size,
@@ -105,6 +109,6 @@ void message_send(int fd, bool is_wildcard, struct reply *replies, unsigned coun
         if (sent > 0)
             done += (unsigned)sent;
         else
-            replies[done++].is_sent = false;
+            replies[done++].failure = errno;
     }
 }

@@ -23,6 +23,8 @@ struct flow {
 struct datagram {
     struct flow flow;
     bool is_for_many; /* a broadcast or a multicast */
+    /* Over IPv6. It shows a sender on this machine whose address is only in a local route. */
+    bool came_by_loopback;
     const char *bytes;
     size_t size;
 };
@@ -55,7 +57,7 @@ struct reply {
     size_t size;
     size_t overhead; /* how many of the bytes are those of DTLS, and not payload */
     bool is_duplicate;
-    bool is_sent; /* the result */
+    int failure; /* the result: an errno, or 0 */
 };
 
 /* Sends up to DATAGRAM_BATCH replies. One that the kernel refuses costs the others nothing. */

@@ -3,6 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct client {
     struct in6_addr ip;
@@ -21,9 +22,22 @@ void admission_set_limits(struct admission *admission, const struct settings *se
     if (wanted > capacity)
         log_warning("descriptor limit is too low for max_connections",
                     field_number("max_connections", wanted), field_number("room", capacity));
+    admission->capacity = capacity;
     admission->is_limited_by_descriptors = wanted == 0 || wanted > capacity;
     admission->limit = admission->is_limited_by_descriptors ? capacity : wanted;
     admission->client_limit = settings->max_connections_per_client;
+}
+
+bool admission_shrink(struct admission *admission, long capacity)
+{
+    if (capacity >= admission->capacity)
+        return true;
+    long before = admission->limit;
+    admission->limit = MIN(before, capacity);
+    if (admission->open <= capacity)
+        return true;
+    admission->limit = before;
+    return false;
 }
 
 static bool refuse(struct admission *admission, const struct applicant *applicant,
@@ -33,11 +47,13 @@ static bool refuse(struct admission *admission, const struct applicant *applican
     if (!log_limit_allows(&admission->refusals[refusal], 1))
         return false;
     bool is_total = refusal == REFUSED_MAX_CONNECTIONS;
+    bool is_by_list =
+        refusal == REFUSED_ALLOW || refusal == REFUSED_DENY || refusal == REFUSED_PROXY_TRUSTED;
     bool has_limit = is_total || refusal == REFUSED_MAX_CONNECTIONS_PER_CLIENT;
     long limit = is_total ? admission->limit : admission->client_limit;
     log_write(&(struct log_record){
         .level = LEVEL_WARNING,
-        .message = "limit reached",
+        .message = is_by_list ? "client refused" : "limit reached",
         .fields = FIELDS(field_text("key", refusal_names[refusal]),
                          field_if(has_limit, field_number("limit", limit)),
                          field_if(is_total && admission->is_limited_by_descriptors,
@@ -103,7 +119,7 @@ bool admit_client(struct admission *admission, const struct applicant *applicant
                   struct ticket *ticket)
 {
     enum access access = listener_access(applicant->listener, applicant->address);
-    if (access == ACCESS_DENIED || access == ACCESS_NOT_ALLOWED)
+    if (!access_admits(access))
         return refuse(admission, applicant, access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
     long limit = admission->client_limit;
     if (limit == 0)

@@ -12,6 +12,7 @@
 struct admission {
     atomic_long open;
     atomic_long limit;
+    long capacity; /* what the descriptor limit leaves room for; only for the main thread */
     atomic_bool is_limited_by_descriptors;
     atomic_long client_limit;
     pthread_mutex_t clients_lock;
@@ -29,6 +30,10 @@ void admission_init(struct admission *);
 
 /* A lower limit evicts nobody. `capacity` is what the descriptor limit leaves room for. */
 void admission_set_limits(struct admission *, const struct settings *, long capacity);
+
+/* Before a reload commits: stops admitting beyond the new capacity. False, with nothing changed, if
+ * the capacity shrinks below the connections that are open. */
+bool admission_shrink(struct admission *, long capacity);
 
 /* A connection that asks to get in. */
 struct applicant {

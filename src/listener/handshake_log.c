@@ -1,7 +1,14 @@
 #include "listener/handshake_log.h"
 
 #include "listener/connection_log.h"
+#include "proto/proxy_header.h"
 #include "tls/report.h"
+
+#include <ctype.h>
+#include <openssl/ssl.h>
+#include <string.h>
+
+#define HANDSHAKE_FAILURE "tls handshake failed"
 
 /* Lines in ten seconds: enough for someone who tries one device after another. */
 enum { FAILURE_LOG_BURST = 10 };
@@ -41,21 +48,92 @@ static const char *explain_ending(enum close_reason reason, bool is_dtls,
                    : "the client hung up; it may not trust the server's certificate";
 }
 
+static bool has_refused_certificate(const struct tls_evidence *evidence)
+{
+    int alert = evidence->alert & 0xff;
+    return evidence->alert_direction == ALERT_RECEIVED &&
+           (alert == SSL_AD_BAD_CERTIFICATE || alert == SSL_AD_CERTIFICATE_EXPIRED ||
+            alert == SSL_AD_CERTIFICATE_UNKNOWN);
+}
+
+/* What to change, where the failure's own text does not say. It may also put that text right. */
+static const char *advise(const struct accepted_socket *accepted,
+                          const struct tls_evidence *evidence, const char **failure,
+                          bool is_cut_short)
+{
+    const struct tls_options *options = &accepted->listener->settings->tls;
+    if (proxy_header_begins(evidence->first_bytes, evidence->first_size)) {
+        *failure = "the client sent a PROXY header";
+        return accepted->listener->settings->proxy_protocol
+                   ? "this is a second one; have only the last proxy send it"
+                   : "set proxy_protocol and proxy_trusted, or have the proxy send none";
+    }
+    /* The first byte of an old hello, in the format of SSL 2, is above 127. */
+    char first = *evidence->first_bytes;
+    if (accepted->fd >= 0 && first != SSL3_RT_HANDSHAKE && first != SSL3_RT_ALERT &&
+        isascii(first)) {
+        if (is_cut_short)
+            *failure = "the client sent no handshake";
+        return "if the client does not speak TLS, ssl = false serves TCP in clear text";
+    }
+    if (evidence->needs_raw_public_key && evidence->psk == PSK_NOT_NAMED) {
+        *failure = "the client takes only raw public keys";
+        return "have it take an X.509 certificate, or use ssl_psk_file";
+    }
+    if (has_refused_certificate(evidence))
+        return "the client refused the server's certificate; check its clock, and that the "
+               "certificate has the name that it dials";
+    if (options->ssl_psk_file && options->ssl_client_auth == CLIENT_AUTH_REQUIRE &&
+        evidence->psk == PSK_NOT_NAMED && strstr(*failure, "certificate"))
+        return "the client named no pre-shared key; to admit it without one, set ssl_client_auth "
+               "to none";
+    return NULL;
+}
+
+static void warn(struct server *server, const struct accepted_socket *accepted, const char *message,
+                 struct fields fields)
+{
+    log_connection(accepted, (struct log_record){ .level = LEVEL_WARNING,
+                                                  .message = message,
+                                                  .fields = fields,
+                                                  .limit = &server->handshake_failures });
+}
+
+static bool may_warn(struct server *server)
+{
+    return log_limit_allows(&server->handshake_failures, FAILURE_LOG_BURST);
+}
+
 void handshake_log_failure(struct server *server, const struct accepted_socket *accepted,
                            SSL *session, const struct tls_evidence *evidence, const char *failure,
                            enum close_reason reason)
 {
-    if (!failure)
+    bool is_cut_short = !failure;
+    if (is_cut_short)
         failure = explain_ending(reason, accepted->fd < 0, evidence);
     if (!failure)
         return;
     count(accepted, HANDSHAKE_FAILED);
-    if (!log_limit_allows(&server->handshake_failures, FAILURE_LOG_BURST))
+    if (!may_warn(server))
         return;
+    const char *remedy = advise(accepted, evidence, &failure, is_cut_short);
     struct tls_report report;
-    const struct fields fields = tls_report_failure(&report, failure, evidence, session);
-    log_connection(accepted, (struct log_record){ .level = LEVEL_WARNING,
-                                                  .message = "tls handshake failed",
-                                                  .fields = fields,
-                                                  .limit = &server->handshake_failures });
+    warn(server, accepted, HANDSHAKE_FAILURE,
+         tls_report_failure(&report, failure, remedy, evidence, session));
+}
+
+void handshake_log_renegotiation(struct server *server, const struct accepted_socket *accepted)
+{
+    if (may_warn(server))
+        warn(server, accepted, "tls renegotiation refused",
+             FIELDS(field_text("remedy", "have the client open a new connection instead")));
+}
+
+void handshake_log_dtls_1_3(struct server *server, const struct listener *listener,
+                            const struct address *client)
+{
+    LOG_IF(may_warn(server), LEVEL_WARNING, &server->handshake_failures, HANDSHAKE_FAILURE,
+           field_text("listener", listener->name), field_address("client", client),
+           field_text("reason", "the client offers only DTLS 1.3"),
+           field_text("remedy", "have it offer DTLS 1.2 too"));
 }

@@ -22,6 +22,9 @@ static bool prepare(int fd, enum protocol protocol, const struct address *addres
 {
     if (protocol == PROTOCOL_TCP)
         return socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* Without it, IPv6 cannot send from an address that this machine has only by a local route. */
+    if (address_is_wildcard(address) && !address_is_ipv4(address))
+        socket_set(fd, IPPROTO_IP, IP_FREEBIND, 1);
     return socket_set(fd, IPPROTO_IP, IP_PKTINFO, 1) &&
            (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1));
 }
@@ -53,7 +56,7 @@ struct listen_socket *listen_socket_adopt(int fd)
         return give_up(fd);
     }
     socket->is_grouped = is_udp && socket_get(fd, SOL_SOCKET, SO_REUSEPORT) == 1;
-    socket->drops_counted = is_udp ? socket_dropped_datagrams(fd) : 0;
+    socket->drops_counted = is_udp ? socket_receive_buffer(fd).drops : 0;
     return socket;
 }
 
@@ -106,6 +109,8 @@ void listen_socket_size_buffers(struct listen_socket *socket, long size)
 {
     if (size || socket->has_sized_buffers || !socket->is_activated)
         socket_buffer_set(socket->fd, socket->protocol, size);
+    else if (socket->protocol == PROTOCOL_UDP)
+        socket_buffer_set_unsized(socket->fd);
     socket->has_sized_buffers = size;
 }
 

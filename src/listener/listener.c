@@ -3,6 +3,7 @@
 #include "service/table.h"
 #include "settings/compare.h"
 #include "settings/place.h"
+#include "settings/rules.h"
 #include "tls/context.h"
 
 #include <openssl/ssl.h>
@@ -39,7 +40,12 @@ static bool open_context(struct listener *listener, enum protocol half, struct k
                                    .is_quiet = listener->tls,
                                    .error = &cause };
     *context = tls_context_new(&builder);
-    return *context || fail_at(error, PLACE_OF(settings, builder.culprit), &cause);
+    if (*context)
+        return true;
+    fail_at(error, PLACE_OF(settings, builder.culprit), &cause);
+    if (!cause.out_of_resources)
+        rules_advise_clear_text(settings, half, error);
+    return false;
 }
 
 struct listener *listener_new(const struct listener_settings *settings, enum protocol protocol,
@@ -96,7 +102,7 @@ bool listener_has_port(const struct listener *listener, uint16_t port)
 enum access listener_access(const struct listener *listener, const struct address *client)
 {
     const struct networks *allow = &listener->settings->allow.networks;
-    if (networks_contain(&listener->settings->deny.networks, client))
+    if (network_list_contains(&listener->settings->deny, client))
         return ACCESS_DENIED;
     if (listener->settings->allow.texts.count == 0)
         return ACCESS_OPEN;

@@ -37,7 +37,7 @@ void listener_release(struct listener *);
 const struct port_range *listener_range_of(const struct listener *, uint16_t port);
 bool listener_has_port(const struct listener *, uint16_t port);
 
-/* What `allow` and `deny` make of a client. Only the first two let it in. */
+/* What `allow` and `deny` make of a client. */
 enum access {
     ACCESS_OPEN,
     ACCESS_NAMED, /* `allow` lists it, other than by "*" or a /0 block. */
@@ -45,4 +45,15 @@ enum access {
     ACCESS_NOT_ALLOWED
 };
 
+static inline bool access_admits(enum access access)
+{
+    return access == ACCESS_OPEN || access == ACCESS_NAMED;
+}
+
 enum access listener_access(const struct listener *, const struct address *client);
+
+/* A datagram's sender can be forged, so without `allow`, only DTLS answers the whole Internet. */
+static inline bool listener_answers_only_local(const struct listener *listener)
+{
+    return !listener->dtls && listener->settings->allow.texts.count == 0;
+}

@@ -1,8 +1,7 @@
 #include "listener/listener_set.h"
 
-#include "base/log.h"
+#include "listener/local_networks.h"
 #include "listener/naming.h"
-#include "settings/place.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,18 +27,6 @@ static struct listener *add_listener(struct listener_set *set,
     return listener;
 }
 
-static void warn_of_clear_udp(const struct listener_set *set)
-{
-    for (size_t i = 0; i < set->listener_count; i++) {
-        const struct listener *listener = set->listeners[i];
-        if (listener->tls && !listener->dtls && listener->protocol == PROTOCOL_BOTH) {
-            log_warning("ssl covers only TCP, so UDP is in clear text; set dtls to encrypt it too",
-                        field_text("place", PLACE_OF(listener->settings, "ssl")));
-            return;
-        }
-    }
-}
-
 struct listener_set *listener_set_new(struct settings *settings, struct keyring *keyring,
                                       struct error *error)
 {
@@ -51,10 +38,8 @@ struct listener_set *listener_set_new(struct settings *settings, struct keyring 
     *set = (struct listener_set){ .settings = settings_retain(settings), .keyring = keyring };
     for (size_t i = 0; i < settings->listener_count; i++)
         add_listener(set, &settings->listeners[i], settings->listeners[i].protocol, keyring, error);
-    if (set->listener_count == settings->listener_count) {
-        warn_of_clear_udp(set);
+    if (set->listener_count == settings->listener_count)
         return set;
-    }
     listener_set_free(set);
     return NULL;
 }
@@ -69,6 +54,7 @@ void listener_set_free(struct listener_set *set)
     settings_release(set->settings);
     free(set->listeners);
     free(set->entries);
+    free(set->local_networks.blocks);
     free(set);
 }
 
@@ -182,7 +168,8 @@ bool listener_set_finish(struct listener_set *set, struct counter_registry *regi
 {
     for (size_t i = 0; i < set->entry_count; i++)
         set->has_udp |= set->entries[i].socket->protocol == PROTOCOL_UDP;
-    if (!naming_assign(set->listeners, set->listener_count, error))
+    if ((set->has_udp && !local_networks_read(&set->local_networks, error)) ||
+        !naming_assign(set->listeners, set->listener_count, error))
         return false;
     counter_registry_prune(registry);
     for (size_t i = 0; i < set->listener_count; i++) {

@@ -47,6 +47,7 @@ struct listener_set {
     size_t entry_count;
     size_t entry_capacity;
     bool has_udp;
+    struct networks local_networks; /* read only if it has UDP */
     /* The entries by port. Each link is an entry's index plus one, and 0 ends the chain. */
     size_t buckets[PORT_BUCKETS];
 };
@@ -74,7 +75,8 @@ struct listener *listener_set_find_by_socket(const struct listener_set *, int fd
 /* Drops the entries beyond the first `count`. */
 void listener_set_truncate(struct listener_set *, size_t count);
 
-/* Once the sockets are bound: names the listeners, and finds their counters. */
+/* Once the sockets are bound: names the listeners, and finds their counters and the local networks.
+ */
 bool listener_set_finish(struct listener_set *, struct counter_registry *, struct error *);
 
 /* Steps through the entries of one protocol and port. `previous` is NULL for the first. */

@@ -10,15 +10,22 @@
 #define SO_BUF_LOCK 72
 #endif
 
-/* A burst must not be lost in echod and blamed on the network. net.core.rmem_max caps this. */
-enum { UDP_RECEIVE_BUFFER = 4 * MEBIBYTE };
-
 enum { SEND_BUFFER_LOCKED = 1 };
 
+/* All clients of a UDP socket share its buffers, and a loss in them would be blamed on the network.
+ * A reply stays in the send buffer while it waits for a slow link or for ARP, so that one must hold
+ * more than a device's queue does. The sizes are limits, and take no memory until they are used. */
 static const struct {
     int option;
+    long udp_default;
     const char *sysctl;
-} buffers[] = { { SO_RCVBUF, "net.core.rmem_max" }, { SO_SNDBUF, "net.core.wmem_max" } };
+    const char *remedy;
+} buffers[] = {
+    { SO_RCVBUF, 4L * MEBIBYTE, "net.core.rmem_max",
+      "raise the sysctl net.core.rmem_max, and reload" },
+    { SO_SNDBUF, 16L * MEBIBYTE, "net.core.wmem_max",
+      "raise the sysctl net.core.wmem_max, and reload" },
+};
 
 /* The kernel doubles what it is given, for its bookkeeping, and reports the doubled size. */
 static int granted_size(int fd, int option)
@@ -27,10 +34,9 @@ static int granted_size(int fd, int option)
 }
 
 /* A size that was set stops the kernel's tuning. A new socket shows the sizes to start from. */
-static void restore_defaults(int fd, enum protocol protocol)
+static void restore_tuning(int fd)
 {
-    int fresh =
-        socket(AF_INET, (protocol == PROTOCOL_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
+    int fresh = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fresh >= 0) {
         for (size_t i = 0; i < COUNT_OF(buffers); i++)
             socket_set(fd, SOL_SOCKET, buffers[i].option, granted_size(fresh, buffers[i].option));
@@ -41,16 +47,34 @@ static void restore_defaults(int fd, enum protocol protocol)
 
 void socket_buffer_set(int fd, enum protocol protocol, long size)
 {
-    if (size) {
+    if (size || protocol == PROTOCOL_UDP) {
         for (size_t i = 0; i < COUNT_OF(buffers); i++)
-            socket_set(fd, SOL_SOCKET, buffers[i].option, (int)size);
+            socket_set(fd, SOL_SOCKET, buffers[i].option,
+                       (int)(size ? size : buffers[i].udp_default));
         return;
     }
     int locks = socket_get(fd, SOL_SOCKET, SO_BUF_LOCK);
     if (locks > 0 && locks & SEND_BUFFER_LOCKED)
-        restore_defaults(fd, protocol);
-    if (protocol == PROTOCOL_UDP)
-        socket_set(fd, SOL_SOCKET, SO_RCVBUF, UDP_RECEIVE_BUFFER);
+        restore_tuning(fd);
+}
+
+void socket_buffer_set_unsized(int fd)
+{
+    int fresh = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fresh < 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        if (granted_size(fd, buffers[i].option) == granted_size(fresh, buffers[i].option))
+            socket_set(fd, SOL_SOCKET, buffers[i].option, (int)buffers[i].udp_default);
+    close(fresh);
+}
+
+const char *socket_buffer_remedy(int fd, int option, long size)
+{
+    size_t i = option == SO_SNDBUF;
+    return granted_size(fd, option) < (size ? size : buffers[i].udp_default)
+               ? buffers[i].remedy
+               : "raise socket_buffer";
 }
 
 void socket_buffer_check(int fd, long size, const char *listener_name)

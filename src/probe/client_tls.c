@@ -7,6 +7,7 @@
 #include "tls/files/authorities.h"
 #include "tls/psk.h"
 #include "tls/session.h"
+#include "tls/trust.h"
 
 #include <openssl/ssl.h>
 #include <string.h>
@@ -16,11 +17,8 @@ static bool use_authorities(SSL_CTX *context, const char *path, struct error *er
     struct bundle bundle = { 0 };
     struct error cause = { 0 };
     bool is_used = bundle_read_authorities(&bundle, "--ca", path, true, &cause) &&
-                   bundle_has_certificate(&bundle, "--ca", path, &cause);
-    for (int i = 0; is_used && i < sk_X509_num(bundle.certificates); i++)
-        is_used = X509_STORE_add_cert(SSL_CTX_get_cert_store(context),
-                                      sk_X509_value(bundle.certificates, i)) ||
-                  fail_memory(&cause);
+                   bundle_has_certificate(&bundle, "--ca", path, &cause) &&
+                   (trust_bundle(context, &bundle) || fail_memory(&cause));
     bundle_clear(&bundle);
     return is_used || fail_at(error, "a file is not usable", &cause);
 }

@@ -1,5 +1,6 @@
 #include "probe/command_line.h"
 
+#include "base/flags.h"
 #include "probe/commands.h"
 #include "probe/endpoint.h"
 #include "probe/flags.h"
@@ -43,6 +44,9 @@ static bool collect_flags(struct given_flags *given, int argc, char **argv, stru
     struct option known[FLAGS_MAX] = { { 0 } };
     for (const struct flag *flag = flags; flag->name; flag++)
         known[flag - flags] = describe(flag);
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (!flags_check_dashes(argv[i], known, "", error))
+            return false;
 
     for (int code; (code = getopt_long(argc, argv, "hV46c:i:s:C:d:", known, NULL)) != -1;) {
         const struct flag *flag = flags;

@@ -84,7 +84,7 @@ static void send_next(struct driver *driver, struct session *session, nanos now)
 static void count_own_drops(struct driver *driver, const struct session *session)
 {
     if (driver->options->udp && session->state == SESSION_OPEN)
-        driver->totals->dropped_by_probe += socket_dropped_datagrams(session->link.fd);
+        driver->totals->dropped_by_probe += socket_receive_buffer(session->link.fd).drops;
 }
 
 static void close_slot(struct driver *driver, struct slot *slot, bool with_reset)

@@ -130,21 +130,42 @@ static enum proxy_result judge_v2(struct proxy_header *header)
     return PROXY_CLIENT;
 }
 
-size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, const char **value)
+/* The size of the first value of this type among these TLVs, or 0. */
+static size_t find_among(const char *tlvs, size_t size, unsigned type, const char **value)
 {
     enum { TYPE_AND_LENGTH = 3 };
-    const unsigned char *header = (const unsigned char *)bytes;
-    if (size < V2_ADDRESSES || *header != '\r' || header[V2_FAMILY] >> 4 > FAMILY_UNIX)
-        return 0;
-    size_t at = V2_ADDRESSES + block_sizes[header[V2_FAMILY] >> 4];
-    while (at + TYPE_AND_LENGTH <= size) {
-        size_t length = read_uint16(header + at + 1);
-        *value = bytes + at + TYPE_AND_LENGTH;
-        if (header[at] == type)
+    for (size_t at = 0; at + TYPE_AND_LENGTH <= size;) {
+        size_t length = read_uint16(tlvs + at + 1);
+        *value = tlvs + at + TYPE_AND_LENGTH;
+        if ((unsigned char)tlvs[at] == type)
             return at + TYPE_AND_LENGTH + length <= size ? length : 0;
         at += TYPE_AND_LENGTH + length;
     }
     return 0;
+}
+
+size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, const char **value)
+{
+    /* The facts of the client's TLS are TLVs inside this one, after its flags and its verdict. */
+    enum { TYPE_SSL = 0x20, SSL_FIELDS_SIZE = 5 };
+    const unsigned char *header = (const unsigned char *)bytes;
+    if (size < V2_ADDRESSES || *header != '\r' || header[V2_FAMILY] >> 4 > FAMILY_UNIX)
+        return 0;
+    size_t start = MIN(V2_ADDRESSES + block_sizes[header[V2_FAMILY] >> 4], size);
+    size_t found = find_among(bytes + start, size - start, type, value);
+    if (found > 0)
+        return found;
+    const char *ssl;
+    size_t ssl_size = find_among(bytes + start, size - start, TYPE_SSL, &ssl);
+    return ssl_size > SSL_FIELDS_SIZE
+               ? find_among(ssl + SSL_FIELDS_SIZE, ssl_size - SSL_FIELDS_SIZE, type, value)
+               : 0;
+}
+
+bool proxy_header_begins(const char *bytes, size_t size)
+{
+    return size >= PROXY_TELLING_SIZE && (memcmp(bytes, v1_signature, PROXY_TELLING_SIZE) == 0 ||
+                                          memcmp(bytes, v2_signature, PROXY_TELLING_SIZE) == 0);
 }
 
 /* Parses a byte at a time, so that the result cannot depend on how the input was split. */

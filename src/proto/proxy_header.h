@@ -28,9 +28,13 @@ struct proxy_header {
 /* Returns how many of the bytes belong to the header. */
 size_t proxy_header_feed(struct proxy_header *, const char *bytes, size_t size);
 
-/* Looks in all the bytes of a header for the first version 2 TLV of this type. Returns the size
- * of its value, or 0 if there is none. */
+/* Looks in all the bytes of a header for the first version 2 TLV of this type, and then inside
+ * the TLV for SSL. Returns the size of its value, or 0 if there is none. */
 size_t proxy_header_find_tlv(const char *bytes, size_t size, unsigned type, const char **value);
+
+/* Whether the bytes start as a header of either version does. It takes this many to tell. */
+enum { PROXY_TELLING_SIZE = 5 };
+bool proxy_header_begins(const char *bytes, size_t size);
 
 /* For a client. The two addresses must be of one family. Returns the size. */
 size_t proxy_header_write(char header[static PROXY_V1_MAX + 1], int version,

@@ -1,8 +1,10 @@
 #include "settings/guard.h"
 
 #include "base/text.h"
+#include "settings/hint.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -168,6 +170,10 @@ static bool scan_number(struct scanner *scanner)
         bool is_fraction = !is_hex && parsed_end == end;
         return is_fraction ? copy_token(scanner, length) : refuse(scanner, NULL);
     }
+    bool follows_digit_and_comma = start - scanner->document->text >= 2 && start[-1] == ',' &&
+                                   isdigit((unsigned char)start[-2]);
+    if (follows_digit_and_comma && count > 1 && *digits == '0')
+        return refuse(scanner, NO_SEPARATOR_ADVICE);
     if (!is_hex && count > 1 && *digits == '0')
         return refuse(scanner, "drop the leading zero, which could mean octal");
     if (count > (is_hex ? HEX_DIGITS_MAX : DIGITS_MAX))
@@ -239,6 +245,12 @@ static bool scan_token(struct scanner *scanner)
         return scan_word(scanner);
     if (strchr(DIGITS "+-.", *in))
         return scan_number(scanner);
+    unsigned long code;
+    if (text_match_invisible(in, &code)) {
+        char remedy[64];
+        snprintf(remedy, sizeof remedy, "remove the invisible character U+%04lX", code);
+        return refuse(scanner, remedy);
+    }
     /* libconfig reads a lone / or * in ways of its own. */
     return strchr("()[]{}=:;,", *in) ? scan_punctuation(scanner) : refuse(scanner, NULL);
 }

@@ -27,8 +27,7 @@ static const struct {
     { "[=:]" BLANKS "[0-9.]+" BLANKS "%", "write the number without the % sign" },
     { "listeners" BLANKS "[=:]" BLANKS "[[{]",
       "use round brackets: listeners = ( { port = 7; }, { port = 8; } );" },
-    { "[=:]" BLANKS "[0-9]+[_ ][0-9]", "write a number without separators" },
-    { "[=:]" BLANKS "[0-9]+,[0-9]", "write a number without commas, and a fraction as 1.5" },
+    { "[=:]" BLANKS "[0-9]+[_ ,'][0-9]", NO_SEPARATOR_ADVICE },
     { "[=:]" BLANKS "[0-9]+(\\.[0-9]+)?" BLANKS "[a-z]+" END,
       "write a bare number with no unit; times are in seconds (milliseconds if the key ends in "
       "_ms), sizes in bytes" },

@@ -20,12 +20,16 @@ struct key {
     size_t offset; /* into struct listener_settings or struct settings */
     size_t size;
     enum protocol protocol;
-    bool fits_dtls;      /* It is for TCP, but UDP takes it too with `dtls`. */
-    const char *initial; /* as a user would write it; NULL: none */
+    bool fits_dtls;         /* It is for TCP, but UDP takes it too with `dtls`. */
+    bool covers_listener;   /* Once it is set, it bears on the other protocol too. */
+    bool adds_to_top_level; /* A listener's list of addresses does not replace the top level's. */
+    const char *initial;    /* as a user would write it; NULL: none */
     long min;
     long max; /* for text, its length */
     const char *const *choices;
     const struct condition *needs;
+    /* Whether the default would mean something else if it were written. NULL: it never does. */
+    bool (*differs_if_written)(const struct listener_settings *);
     bool needs_restart;
     bool shapes_tls_context; /* Listeners that agree on all of these share one SSL_CTX. */
 };

@@ -29,14 +29,9 @@ static bool has_metrics(const struct listener_settings *listener)
     return listener->owner->metrics_port != NO_NUMBER;
 }
 
-static bool has_ssl(const struct listener_settings *listener)
+static bool has_udp(const struct listener_settings *listener)
 {
-    return listener->ssl;
-}
-
-static bool has_any_tls(const struct listener_settings *listener)
-{
-    return listener->ssl || listener->dtls;
+    return protocols_meet(listener->protocol, PROTOCOL_UDP);
 }
 
 static bool has_client_auth(const struct listener_settings *listener)
@@ -78,8 +73,8 @@ static bool has_ending(const struct listener_settings *listener)
 }
 
 static const struct condition with_metrics = { "metrics_port", "metrics_port", has_metrics, NULL };
-static const struct condition with_tcp_tls = { "ssl", "ssl = true", has_ssl, NULL };
-static const struct condition with_ssl = { "ssl", "ssl = true", has_any_tls, NULL };
+static const struct condition with_tcp_tls = { "ssl", "ssl = true", settings_serve_tls, NULL };
+static const struct condition with_ssl = { "ssl", "ssl = true", settings_encrypt, NULL };
 static const struct condition with_client_auth = { "ssl_client_auth", "ssl_client_auth",
                                                    has_client_auth, &with_ssl };
 static const struct condition with_old_tls = { "ssl_min_version", "ssl_min_version below 1.3",
@@ -146,13 +141,15 @@ const struct key keys[] = {
     { TCP(tcp_keepalive, seconds), .initial = "0", .max = 32767 },
     { SESSION(handshake_timeout, seconds), .initial = "10", .max = DAY },
 
-    { TCP(ssl, boolean), .initial = "false" },
-    { UDP(dtls, boolean), .initial = "false" },
+    { TCP(ssl, boolean), .initial = "false", .covers_listener = true,
+      .differs_if_written = has_udp },
+    { UDP(dtls, boolean), .initial = "false", .covers_listener = true,
+      .differs_if_written = has_udp },
     { TLS(ssl_certificate, path), .max = PATH_MAX - 1, .needs = &with_ssl },
     { TLS(ssl_key, path), .max = PATH_MAX - 1, .needs = &with_ssl },
     { TLS(ssl_client_ca, path), .max = PATH_MAX - 1, .needs = &with_client_auth },
-    { TLS(ssl_client_auth, choice), .initial = "none", .choices = client_auths,
-      .needs = &with_ssl },
+    { TLS(ssl_client_auth, choice), .initial = "none", .choices = client_auths, .needs = &with_ssl,
+      .differs_if_written = settings_encrypt },
     { TLS(ssl_min_version, choice), .initial = "1.2", .choices = tls_versions, .needs = &with_ssl },
     { TLS(ssl_max_version, choice), .initial = "1.3", .choices = tls_versions, .needs = &with_ssl },
     { TLS(ssl_ciphers, label), .max = TEXT_MAX, .needs = &with_old_tls },
@@ -162,17 +159,18 @@ const struct key keys[] = {
     { TLS(ssl_signature_algorithms, label), .max = TEXT_MAX, .needs = &with_ssl },
     { TLS(ssl_psk_file, path), .max = PATH_MAX - 1, .needs = &with_ssl },
     { TLS(ssl_authority, path), .max = PATH_MAX - 1, .needs = &with_use_for_authority },
-    { TLS(ssl_names, words), .max = HOST_NAME_LENGTH_MAX, .needs = &with_generated },
+    { TLS(ssl_names, host_names), .max = HOST_NAME_LENGTH_MAX, .needs = &with_generated },
     { TLS(ssl_fault, choice), .initial = "none", .choices = certificate_fault_names,
       .needs = &with_ssl },
     { TLS(ssl_key_log, path), .max = PATH_MAX - 1, .needs = &with_ssl },
 
     { LISTENER(allow, networks) },
-    { LISTENER(deny, networks) },
+    { LISTENER(deny, networks), .adds_to_top_level = true },
     { TCP(proxy_protocol, boolean), .initial = "false" },
     { TCP(proxy_trusted, networks), .needs = &with_proxy },
     { SESSION(greeting, greeting), .max = GREETING_TEMPLATE_MAX },
-    { UDP(udp_rate, integer), .initial = "10000", .max = INT_MAX },
+    { UDP(udp_any_source_port, networks) },
+    { UDP(udp_rate, integer), .initial = "10000", .max = INT_MAX, .differs_if_written = has_udp },
     { UDP(udp_sockets, integer), .initial = "1", .min = 1, .max = WORKERS_MAX },
     { UDP(udp_greeting, greeting), .max = GREETING_TEMPLATE_MAX },
     { UDP(udp_loss_percent, percent), .initial = "0", .max = 100 },
@@ -210,10 +208,14 @@ const struct origin *key_origin(const struct key *key, const struct listener_set
     return &listener->origins[key - keys];
 }
 
+bool key_is_set(const struct key *key, const struct listener_settings *listener)
+{
+    return key_origin(key, listener)->source != FROM_DEFAULT;
+}
+
 bool key_is_written(const struct key *key, const struct listener_settings *listener)
 {
-    const struct origin *origin = key_origin(key, listener);
-    return origin->source != FROM_DEFAULT && !origin->is_inherited;
+    return key_is_set(key, listener) && !key_origin(key, listener)->is_inherited;
 }
 
 bool key_has_value(const struct key *key, const struct listener_settings *listener)
@@ -232,7 +234,9 @@ bool key_values_equal(const struct key *key, const struct listener_settings *a,
 
 bool key_fits_protocol(const struct key *key, const struct listener_settings *listener)
 {
-    return protocols_meet(key->protocol, listener->protocol) || (key->fits_dtls && listener->dtls);
+    return protocols_meet(key->protocol, listener->protocol) ||
+           (key->fits_dtls && listener->dtls) ||
+           (key->covers_listener && key_is_set(key, listener));
 }
 
 const struct condition *key_unmet_condition(const struct key *key,

@@ -12,6 +12,9 @@ const struct key *key_find(const char *name);
 void *key_value(const struct key *, const struct listener_settings *);
 const struct origin *key_origin(const struct key *, const struct listener_settings *);
 
+/* Whether the user set the key, at this level or a wider one. */
+bool key_is_set(const struct key *, const struct listener_settings *);
+
 /* Whether the user set the key at this level, so that it is neither a default nor inherited. */
 bool key_is_written(const struct key *, const struct listener_settings *);
 

@@ -3,6 +3,12 @@
 
 #include "settings/key.h"
 
+/* The items that one flag gave for a list, after those of the flags before it. */
+struct list_part {
+    struct text_list list;
+    const struct list_part *earlier;
+};
+
 /* One value that is being read, and where it was written. */
 struct reading {
     const struct key *key;
@@ -10,6 +16,7 @@ struct reading {
     const char *folder; /* where a relative path starts */
     struct arena *arena;
     struct error *error;
+    const struct list_part **parts; /* For a flag, a list's items are also gathered here. */
 };
 
 struct kind {
@@ -55,12 +62,20 @@ extern const struct kind kind_hosts;
 typedef struct hosts hosts_value;
 extern const struct kind kind_words;
 typedef struct text_list words_value;
+extern const struct kind kind_host_names; /* words, without the dot that ends a full name */
+typedef struct text_list host_names_value;
 extern const struct kind kind_networks;
 typedef struct network_list networks_value;
 
 /* Fails with "PLACE: KEY is VALUE; REMEDY". */
 bool kind_refuse(const struct reading *, const char *text, const char *remedy, ...)
     PRINTF_LIKE(3, 4);
+
+/* Reads the items with the kind's `read_list`, and gathers them if the reading asks for that. */
+bool kind_read_list(const struct reading *, struct text_list, void *value);
+
+/* Reads the items of all the parts as one list. */
+bool kind_read_parts(const struct reading *, const struct list_part *last, void *value);
 
 /* The `read` of a list that was given as one text, with commas between its items. */
 bool kind_read_joined(const struct reading *, const char *text, void *value);

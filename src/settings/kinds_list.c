@@ -5,6 +5,32 @@
 
 #include <string.h>
 
+bool kind_read_list(const struct reading *reading, struct text_list list, void *value)
+{
+    if (reading->parts) {
+        struct list_part *part = arena_alloc(reading->arena, sizeof *part);
+        if (!part)
+            return fail_memory(reading->error);
+        *part = (struct list_part){ list, *reading->parts };
+        *reading->parts = part;
+    }
+    return reading->key->kind->read_list(reading, list, value);
+}
+
+bool kind_read_parts(const struct reading *reading, const struct list_part *last, void *value)
+{
+    struct text_list all = { 0 };
+    for (const struct list_part *part = last; part; part = part->earlier)
+        all.count += part->list.count;
+    all.items = arena_alloc(reading->arena, all.count * sizeof(char *));
+    if (!all.items)
+        return fail_memory(reading->error);
+    const char **end = all.items + all.count;
+    for (const struct list_part *part = last; part; part = part->earlier)
+        end = memcpy(end - part->list.count, part->list.items, part->list.count * sizeof(char *));
+    return reading->key->kind->read_list(reading, all, value);
+}
+
 bool kind_read_joined(const struct reading *reading, const char *text, void *value)
 {
     size_t most = 1;
@@ -18,17 +44,20 @@ bool kind_read_joined(const struct reading *reading, const char *text, void *val
         list.items[list.count] = text_trim(item);
         list.count += *list.items[list.count] != '\0';
     }
-    return reading->key->kind->read_list(reading, list, value);
+    return kind_read_list(reading, list, value);
 }
 
-/* Both kinds of value start with a struct text_list, so these three functions serve both. */
-static void write_list(const struct key *key, const void *value, FILE *file)
+static void write_items(const struct text_list *list, bool is_first, FILE *file)
 {
-    const struct text_list *list = value;
     for (size_t i = 0; i < list->count; i++) {
-        fputs(i == 0 ? "[ " : ", ", file);
+        fputs(i == 0 && is_first ? "[ " : ", ", file);
         kind_write_quoted(list->items[i], file);
     }
+}
+
+static void write_list(const struct key *key, const void *value, FILE *file)
+{
+    write_items(value, true, file);
     fputs(" ]", file);
 }
 
@@ -37,6 +66,7 @@ static bool is_empty_list(const void *value)
     return ((const struct text_list *)value)->count == 0;
 }
 
+/* A struct network_list starts with a struct text_list, so this serves that too. */
 static bool lists_equal(const void *a, const void *b)
 {
     return text_lists_equal(a, b);
@@ -60,6 +90,22 @@ const struct kind kind_words = { .read = kind_read_joined,
                                  .write = write_list,
                                  .is_none = is_empty_list,
                                  .equals = lists_equal };
+
+static bool read_host_names(const struct reading *reading, struct text_list list, void *value)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        char *dot = strrchr(list.items[i], '.');
+        if (dot && dot > list.items[i] && dot[-1] != '.' && !dot[1])
+            *dot = '\0';
+    }
+    return read_words(reading, list, value);
+}
+
+const struct kind kind_host_names = { .read = kind_read_joined,
+                                      .read_list = read_host_names,
+                                      .write = write_list,
+                                      .is_none = is_empty_list,
+                                      .equals = lists_equal };
 
 static bool add_block(const struct reading *reading, const char *text, struct networks *networks)
 {
@@ -94,12 +140,27 @@ static bool read_networks(const struct reading *reading, struct text_list list, 
     for (size_t i = 0; i < list.count; i++)
         are_good &= add_item(reading, text_trim((char *)list.items[i]), &networks);
     networks_index(&networks);
-    *(struct network_list *)value = (struct network_list){ list, networks };
+    *(struct network_list *)value = (struct network_list){ list, networks, NULL };
     return are_good;
+}
+
+static void write_networks(const struct key *key, const void *value, FILE *file)
+{
+    const struct network_list *list = value;
+    if (list->inherited)
+        write_items(&list->inherited->texts, true, file);
+    write_items(&list->texts, !list->inherited, file);
+    fputs(" ]", file);
+}
+
+static bool has_no_networks(const void *value)
+{
+    const struct network_list *list = value;
+    return list->texts.count == 0 && !list->inherited;
 }
 
 const struct kind kind_networks = { .read = kind_read_joined,
                                     .read_list = read_networks,
-                                    .write = write_list,
-                                    .is_none = is_empty_list,
+                                    .write = write_networks,
+                                    .is_none = has_no_networks,
                                     .equals = lists_equal };

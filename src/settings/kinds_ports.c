@@ -36,6 +36,11 @@ static bool read_range(const struct reading *reading, const char *item, bool is_
     if (remedy)
         return kind_refuse(reading, item, "%s", remedy);
 
+    if (!is_only_item && *item == '0' && strlen(item) == strlen("000"))
+        return kind_refuse(reading, item,
+                           "write a port without a leading zero, and without separators such as "
+                           "the comma in 8,007");
+
     /* An item that did not split cleanly is passed whole, so that an error quotes all of it. */
     bool is_split = *text.first && !*text.rest;
     long first;

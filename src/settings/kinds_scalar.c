@@ -1,6 +1,8 @@
 /* The kinds that are numbers, times, booleans and choices. */
+#include "settings/hint.h"
 #include "settings/kinds.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,10 +27,18 @@ bool kind_refuse(const struct reading *reading, const char *text, const char *re
                 quote, SHOWN, text, strlen(text) > SHOWN ? "..." : "", quote, advice);
 }
 
+static bool check_separators(const struct reading *reading, const char *text)
+{
+    return !isdigit((unsigned char)*text) || !is_made_of(text, "0123456789,'_ .") ||
+           !strpbrk(text, ",'_ ") || kind_refuse(reading, text, NO_SEPARATOR_ADVICE);
+}
+
 static bool read_integer(const struct reading *reading, const char *text, void *value)
 {
     const struct key *key = reading->key;
     const char *digits = text + (*text == '-' || *text == '+');
+    if (!check_separators(reading, text))
+        return false;
     if (!is_made_of(digits, "0123456789"))
         return kind_refuse(reading, text, "use a whole number from %ld to %ld", key->min, key->max);
     if (digits[0] == '0' && digits[1])
@@ -71,8 +81,9 @@ static bool parse_decimal(const char *text, long most, double *number)
 
 static bool read_percent(const struct reading *reading, const char *text, void *value)
 {
-    return parse_decimal(text, reading->key->max, value) ||
-           kind_refuse(reading, text, "use 0 to %ld, with no %% sign", reading->key->max);
+    return check_separators(reading, text) &&
+           (parse_decimal(text, reading->key->max, value) ||
+            kind_refuse(reading, text, "use 0 to %ld, with no %% sign", reading->key->max));
 }
 
 static void write_percent(const struct key *key, const void *value, FILE *file)
@@ -85,6 +96,8 @@ const struct kind kind_percent = { .read = read_percent, .write = write_percent 
 static bool read_time(const struct reading *reading, const char *text, nanos unit, nanos *value)
 {
     double number;
+    if (!check_separators(reading, text))
+        return false;
     if (!parse_decimal(text, reading->key->max, &number))
         return kind_refuse(reading, text, "use 0 to %ld %s, with no unit", reading->key->max,
                            unit == SECOND ? "seconds" : "milliseconds");

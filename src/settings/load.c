@@ -23,7 +23,8 @@ struct layer {
     char folder[PATH_MAX];
     config_t tree;
     const config_setting_t *listeners;
-    const char *salvaged_word; /* see settings_salvage */
+    const struct list_part **parts; /* for each key, what the flags have given so far */
+    const char *salvaged_word;      /* see settings_salvage */
     struct error *error;
 };
 
@@ -78,7 +79,7 @@ static bool read_items(const struct reading *reading, const config_setting_t *no
         if (!list.items[i])
             return fail_memory(reading->error);
     }
-    return reading->key->kind->read_list(reading, list, value);
+    return kind_read_list(reading, list, value);
 }
 
 static void read_node(const struct reading *reading, const config_setting_t *node, void *value)
@@ -110,6 +111,18 @@ static const struct key *find_key(const char *name, const char *place, struct er
     return NULL;
 }
 
+/* Notes where the key is being set. */
+static struct reading begin_reading(struct layer *layer, const struct key *key,
+                                    struct listener_settings *listener, struct origin origin,
+                                    const char *place)
+{
+    listener->origins[key - keys] = origin;
+    bool is_flag = listener == &layer->settings->top && !layer->path;
+    return (struct reading){ key,           place,
+                             layer->folder, &layer->settings->arena,
+                             layer->error,  is_flag ? &layer->parts[key - keys] : NULL };
+}
+
 static void read_member(struct layer *layer, const config_setting_t *node,
                         struct listener_settings *listener)
 {
@@ -127,7 +140,7 @@ static void read_member(struct layer *layer, const config_setting_t *node,
     if (!key)
         return;
 
-    bool is_override = is_top && !layer->path; /* -o may replace an earlier value. */
+    bool is_override = is_top && !layer->path; /* A flag may follow an earlier value. */
     if (!is_top && !key->is_for_listener) {
         fail(layer->error, "%s: %s is for the whole process; move it out of listeners", place,
              key->name);
@@ -135,9 +148,8 @@ static void read_member(struct layer *layer, const config_setting_t *node,
         fail(layer->error, "%s: %s is a duplicate: the key is set twice, so keep one", place,
              key->name);
     } else {
-        listener->origins[key - keys] = origin_of(layer, node);
-        const struct reading reading = { key, place, layer->folder, &layer->settings->arena,
-                                         layer->error };
+        const struct reading reading =
+            begin_reading(layer, key, listener, origin_of(layer, node), place);
         read_node(&reading, node, key_value(key, listener));
     }
 }
@@ -171,9 +183,8 @@ static void read_entry(struct layer *layer, const config_setting_t *entry,
              NODE_PLACE(layer, entry));
 }
 
-static bool read_listeners(struct layer *layer)
+static bool count_listeners(const struct layer *layer, size_t *total)
 {
-    struct settings *settings = layer->settings;
     const char *place = NODE_PLACE(layer, layer->listeners);
     size_t count = (size_t)config_setting_length(layer->listeners);
     if (!config_setting_is_list(layer->listeners) || count == 0)
@@ -181,25 +192,43 @@ static bool read_listeners(struct layer *layer)
                     "%s: listeners takes a list of one or more groups; write "
                     "listeners = ( { port = 8007; } );",
                     place);
-    if (count > LISTENERS_MAX)
-        return fail(layer->error, "%s: listeners has %zu entries; the limit is %d", place, count,
-                    LISTENERS_MAX);
+    *total += count;
+    return *total <= LISTENERS_MAX ||
+           fail(layer->error, "%s: listeners has %zu entries; the limit is %d", place, *total,
+                LISTENERS_MAX);
+}
 
-    settings->listeners = arena_alloc(&settings->arena, count * sizeof *settings->listeners);
-    struct origin *origins = arena_alloc(&settings->arena, count * key_count * sizeof *origins);
-    if (!settings->listeners || !origins)
-        return fail_memory(layer->error);
-    settings->listener_count = count;
-    for (unsigned i = 0; i < count; i++)
-        read_entry(layer, config_setting_get_elem(layer->listeners, i), &settings->listeners[i],
-                   origins + i * key_count);
+/* Joins the lists of these layers. Returns whether any has one. */
+static bool read_listeners(struct layer *first, const struct layer *end)
+{
+    size_t total = 0;
+    for (const struct layer *layer = first; layer < end; layer++)
+        if (layer->listeners && !count_listeners(layer, &total))
+            return true;
+    if (total == 0)
+        return false;
+
+    struct settings *settings = first->settings;
+    struct listener_settings *next = arena_alloc(&settings->arena, total * sizeof *next);
+    struct origin *origins = arena_alloc(&settings->arena, total * key_count * sizeof *origins);
+    if (!next || !origins)
+        return !fail_memory(first->error);
+    settings->listeners = next;
+    settings->listener_count = total;
+    for (struct layer *layer = first; layer < end; layer++) {
+        for (int i = 0; layer->listeners && i < config_setting_length(layer->listeners); i++) {
+            read_entry(layer, config_setting_get_elem(layer->listeners, (unsigned)i), next++,
+                       origins);
+            origins += key_count;
+        }
+    }
     return true;
 }
 
 static void read_defaults(struct settings *settings, struct error *error)
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        const struct reading reading = { key, "default", "", &settings->arena, error };
+        const struct reading reading = { key, "default", "", &settings->arena, error, NULL };
         if (key->initial)
             key->kind->read(&reading, key->initial, key_value(key, &settings->top));
     }
@@ -212,8 +241,9 @@ static void read_defaults(struct settings *settings, struct error *error)
         return;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s/control", (int)strcspn(folders, ":"), folders);
-    const struct reading reading = { key_find("control_socket"), "RUNTIME_DIRECTORY", "",
-                                     &settings->arena, error };
+    const struct reading reading = {
+        key_find("control_socket"), "RUNTIME_DIRECTORY", "", &settings->arena, error, NULL
+    };
     kind_path.read(&reading, path, &settings->control_socket);
 }
 
@@ -231,7 +261,8 @@ static void read_text(struct layer *layer, char *text)
 static void read_file(struct layer *layer, const struct settings_source *source)
 {
     struct settings *settings = layer->settings;
-    if (source->may_be_missing && access(source->path, F_OK) < 0 && errno == ENOENT)
+    /* Not stat: a link whose target has gone is an accident, not a wish for the defaults. */
+    if (source->may_be_missing && lstat(source->path, &(struct stat){ 0 }) < 0 && errno == ENOENT)
         return;
     char *text = document_read_file(source->path, layer->error);
     if (!text)
@@ -279,23 +310,39 @@ static void read_override(struct layer *layer, const char *override)
         read_document(layer, override);
         return;
     }
-    const struct reading reading = { find_key(name, place, layer->error), place, layer->folder,
-                                     &settings->arena, layer->error };
-    if (!reading.key)
+    const struct key *key = find_key(name, place, layer->error);
+    if (!key)
         return;
-    settings->top.origins[reading.key - keys].source = FROM_COMMAND_LINE;
-    reading.key->kind->read(&reading, value, key_value(reading.key, &settings->top));
+    const struct reading reading =
+        begin_reading(layer, key, &settings->top, origin_of(layer, NULL), place);
+    key->kind->read(&reading, value, key_value(key, &settings->top));
+}
+
+/* The first flag for a list replaces the file's items, and further flags add to it. */
+static void add_up_lists(struct settings *settings, const struct list_part *const *parts,
+                         struct error *error)
+{
+    for (size_t i = 0; i < key_count; i++)
+        if (parts[i] && parts[i]->earlier)
+            kind_read_parts(
+                &(struct reading){ &keys[i], "command line", "", &settings->arena, error, NULL },
+                parts[i], key_value(&keys[i], &settings->top));
 }
 
 static void read_layers(struct layer *layers, struct settings *settings,
                         const struct settings_source *source, const char *salvaged_word,
                         struct error *error)
 {
-    struct layer *with_listeners = NULL;
+    const struct list_part **parts = arena_alloc(&settings->arena, key_count * sizeof(void *));
+    if (!parts) {
+        fail_memory(error);
+        return;
+    }
     struct error ignored = { 0 };
     for (size_t i = 0; i <= source->override_count; i++) {
         struct layer *layer = &layers[i];
         *layer = (struct layer){ .settings = settings,
+                                 .parts = parts,
                                  .salvaged_word = salvaged_word,
                                  .error = salvaged_word && i == 0 ? &ignored : error };
         config_init(&layer->tree);
@@ -305,11 +352,11 @@ static void read_layers(struct layer *layers, struct settings *settings,
             read_file(layer, source);
         else
             read_override(layer, source->overrides[i - 1]);
-        if (layer->listeners)
-            with_listeners = layer;
     }
-    if (with_listeners && !salvaged_word)
-        read_listeners(with_listeners);
+    add_up_lists(settings, parts, error);
+    struct layer *flags = layers + 1;
+    if (!salvaged_word && !read_listeners(flags, flags + source->override_count))
+        read_listeners(layers, flags);
     for (size_t i = 0; i <= source->override_count; i++)
         config_destroy(&layers[i].tree);
 }

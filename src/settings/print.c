@@ -10,7 +10,14 @@ static void print_keys(const struct listener_settings *listener, bool for_listen
         if (key->is_for_listener != for_listener || !key_applies(key, listener) ||
             !key_has_value(key, listener))
             continue;
-        fprintf(file, "%s%s = ", indent, key->name);
+        /* Beyond its own protocol, the key can only matter to a socket that systemd passes. */
+        if (key->covers_listener && !protocols_meet(key->protocol, listener->protocol) &&
+            listener != &listener->owner->top)
+            continue;
+        bool is_comment = key->differs_if_written && key->differs_if_written(listener) &&
+                          !key_is_set(key, listener) &&
+                          key_values_equal(key, listener, &listener->owner->defaults);
+        fprintf(file, "%s%s%s = ", indent, is_comment ? "#" : "", key->name);
         key->kind->write(key, key_value(key, listener), file);
         fputs(";\n", file);
     }

@@ -12,18 +12,12 @@ static bool are_both_written(const struct listener_settings *listener, const cha
     return key_is_written(key_find(a), listener) && key_is_written(key_find(b), listener);
 }
 
-static const char *hint_at_dtls(const struct key *key)
-{
-    if (text_equal(key->name, "ssl"))
-        return ". TLS over UDP is dtls = true";
-    return key->fits_dtls ? ". UDP takes it only with dtls = true" : "";
-}
-
 static void refuse_for_protocol(const char *place, const struct key *key,
                                 const struct listener_settings *listener, struct error *error)
 {
     fail(error, "%s: %s does not apply to protocol = \"%s\"; remove it, or change protocol%s",
-         place, key->name, protocol_names[listener->protocol], hint_at_dtls(key));
+         place, key->name, protocol_names[listener->protocol],
+         key->fits_dtls ? ". UDP takes it only with dtls = true" : "");
 }
 
 static void refuse_for_condition(const char *place, const struct key *key,
@@ -39,7 +33,7 @@ static void apply_protocol(struct listener_settings *listener,
                            const struct listener_settings *defaults, struct error *error)
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        if (!key->is_for_listener || key_fits_protocol(key, listener))
+        if (!key->is_for_listener || key->covers_listener || key_fits_protocol(key, listener))
             continue;
         void *value = key_value(key, listener);
         bool is_default = memcmp(value, key_value(key, defaults), key->size) == 0;
@@ -49,11 +43,55 @@ static void apply_protocol(struct listener_settings *listener,
     }
 }
 
-static void apply_client_auth(struct listener_settings *listener)
+/* How narrowly a key is set: not at all, at the top of the file, by a flag, or in the listener. */
+static int level_of(const struct listener_settings *listener, const char *key_name)
 {
-    if (listener->tls.ssl_client_ca &&
-        key_origin(key_find("ssl_client_auth"), listener)->source == FROM_DEFAULT)
+    const struct key *key = key_find(key_name);
+    bool is_own = listener != &listener->owner->top && key_is_written(key, listener);
+    return is_own ? FROM_COMMAND_LINE + 1 : (int)key_origin(key, listener)->source;
+}
+
+/* Either of ssl and dtls turns the other on, unless that is false at the same or a narrower level.
+ * Otherwise one protocol would let in, in clear text, the clients that the other one checks. */
+static void apply_encryption(struct listener_settings *listener, struct error *error)
+{
+    /* This is more likely a forgotten protocol than a wish for TLS. */
+    if (listener->dtls && key_is_written(key_find("dtls"), listener) && !listener->ssl &&
+        !key_is_set(key_find("protocol"), listener))
+        refuse_for_protocol(PLACE_OF(listener, "dtls"), key_find("dtls"), listener, error);
+    if (listener->ssl == listener->dtls)
+        return;
+    const char *on = listener->ssl ? "ssl" : "dtls";
+    const char *off = listener->ssl ? "dtls" : "ssl";
+    if (level_of(listener, off) >= level_of(listener, on))
+        return;
+    listener->ssl = listener->dtls = true;
+    listener->implied_key = off;
+}
+
+static void apply_implied_values(struct listener_settings *listener)
+{
+    if ((listener->tls.ssl_client_ca || listener->tls.ssl_psk_file) &&
+        !key_is_set(key_find("ssl_client_auth"), listener))
         listener->tls.ssl_client_auth = CLIENT_AUTH_REQUIRE;
+    listener->udp_rate_is_set = key_is_set(key_find("udp_rate"), listener);
+
+    /* A pointer and not a copy, since thousands of listeners may share a long list. */
+    const struct listener_settings *top = &listener->owner->top;
+    for (const struct key *key = keys; listener != top && key < keys + key_count; key++)
+        if (key->adds_to_top_level && key_is_written(key, listener) && key_has_value(key, top))
+            ((struct network_list *)key_value(key, listener))->inherited = key_value(key, top);
+}
+
+void rules_advise_clear_text(const struct listener_settings *listener, enum protocol half,
+                             struct error *error)
+{
+    bool is_udp = half == PROTOCOL_UDP;
+    if (text_equal(listener->implied_key, is_udp ? "dtls" : "ssl"))
+        fail(error,
+             "%s: %s covers %s too; to serve that in clear text, add %s = false; to the listener",
+             PLACE_OF(listener, is_udp ? "ssl" : "dtls"), is_udp ? "ssl" : "dtls",
+             is_udp ? "UDP" : "TCP", listener->implied_key);
 }
 
 /* Refuses a key that depends on an unset one, such as a certificate without `ssl`. An explicit
@@ -66,7 +104,7 @@ static void check_needs(const struct listener_settings *listener, bool for_liste
             !key_has_value(key, listener))
             continue;
         const struct condition *unmet = key_unmet_condition(key, listener);
-        if (unmet && key_origin(key_find(unmet->key_name), listener)->source == FROM_DEFAULT)
+        if (unmet && !key_is_set(key_find(unmet->key_name), listener))
             refuse_for_condition(PLACE_OF(listener, key->name), key, unmet, error);
     }
 }
@@ -78,7 +116,7 @@ static const struct listener_settings *find_inheritor(const struct settings *set
     const struct listener_settings *inheritor = NULL;
     for (size_t i = 0; i < settings->listener_count; i++) {
         const struct listener_settings *listener = &settings->listeners[i];
-        if (listener != &settings->top && key_is_written(key, listener))
+        if (listener != &settings->top && key_is_written(key, listener) && !key->adds_to_top_level)
             continue;
         inheritor = listener;
         if (key_applies(key, inheritor))
@@ -165,13 +203,31 @@ static void check_generated_certificate(const struct listener_settings *listener
                  PLACE_OF(listener, "ssl_names"), tls->ssl_names.items[i]);
 }
 
-static void check_dtls(const struct listener_settings *listener, struct error *error)
+bool rules_check_dtls(const struct listener_settings *listener, struct error *error)
 {
-    static const char problem[] = "leaves out 1.2, the only version for dtls; change it";
-    if (listener->tls.ssl_min_version > TLS_1_2)
-        refuse_key(listener, "ssl_min_version", problem, error);
-    if (listener->tls.ssl_max_version < TLS_1_2)
-        refuse_key(listener, "ssl_max_version", problem, error);
+    if (listener->tls.ssl_min_version <= TLS_1_2 && listener->tls.ssl_max_version >= TLS_1_2)
+        return true;
+    refuse_key(listener,
+               listener->tls.ssl_min_version > TLS_1_2 ? "ssl_min_version" : "ssl_max_version",
+               "leaves out 1.2, the only version for dtls; change it", error);
+    rules_advise_clear_text(listener, PROTOCOL_UDP, error);
+    return false;
+}
+
+/* Whoever gives -a expects nothing to listen elsewhere. */
+static void check_address_flag(const struct listener_settings *listener, struct error *error)
+{
+    const struct listener_settings *top = &listener->owner->top;
+    if (key_origin(key_find("address"), top)->source != FROM_COMMAND_LINE)
+        return;
+    for (size_t i = 0; i < listener->address.count; i++)
+        if (!hosts_cover(&top->address, &listener->address.addresses[i]))
+            fail(error,
+                 "%s: the listener %s%s has its own address = \"%s\", beyond the command line's "
+                 "\"%s\"; remove it, or put address in the file in place of the flag",
+                 PLACE_OF(listener, "address"), listener->name ? "" : "on port ",
+                 listener->name ? listener->name : PORTS_TEXT(&listener->port),
+                 listener->address.text, top->address.text);
 }
 
 static bool hosts_overlap(const struct hosts *a, const struct hosts *b)
@@ -187,12 +243,13 @@ static void check_listener(const struct listener_settings *listener, struct erro
 {
     const struct settings *settings = listener->owner;
     check_needs(listener, true, error);
-    if (listener->ssl || listener->dtls) {
+    check_address_flag(listener, error);
+    if (settings_encrypt(listener)) {
         check_tls(listener, error);
         check_generated_certificate(listener, error);
     }
-    if (listener->dtls)
-        check_dtls(listener, error);
+    if (settings_serve_dtls(listener))
+        rules_check_dtls(listener, error);
     if (listener->proxy_protocol && listener->proxy_trusted.texts.count == 0)
         refuse_key(listener, "proxy_protocol",
                    "needs proxy_trusted; list the proxies that may send the header", error);
@@ -224,7 +281,7 @@ void rules_log_warnings(const struct settings *settings)
 {
     const char *unused = settings->top.tls.ssl_certificate;
     for (size_t i = 0; i < settings->listener_count; i++)
-        if (settings->listeners[i].ssl || settings->listeners[i].dtls)
+        if (settings_encrypt(&settings->listeners[i]))
             return;
     if (unused)
         log_warning("ssl_certificate is unused, since no listener serves TLS",
@@ -255,8 +312,9 @@ void rules_apply(struct settings *settings, struct error *error)
     check_needs(&settings->top, false, error);
     for (size_t i = 0; i < settings->listener_count; i++) {
         struct listener_settings *listener = &settings->listeners[i];
+        apply_encryption(listener, error);
         apply_protocol(listener, &settings->defaults, error);
-        apply_client_auth(listener);
+        apply_implied_values(listener);
         check_listener(listener, error);
         for (size_t j = 0; j < i && check_distinct(listener, &settings->listeners[j], error); j++)
             continue;

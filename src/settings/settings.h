@@ -41,7 +41,10 @@ static inline bool protocols_meet(enum protocol a, enum protocol b)
 struct network_list {
     struct text_list texts;
     struct networks networks;
+    const struct network_list *inherited; /* the top level's list, if this one adds to it */
 };
+
+bool network_list_contains(const struct network_list *, const struct address *);
 
 /* Where a key got its value, for error messages and for the rules between keys. */
 struct origin {
@@ -58,6 +61,9 @@ struct hosts {
     bool ipv6_is_optional;
 };
 
+/* Whether a socket on the address would take only traffic that these hosts take too. */
+bool hosts_cover(const struct hosts *, const struct address *);
+
 /* The keys that each listener has for itself. */
 struct listener_settings {
     struct ports port;
@@ -72,8 +78,10 @@ struct listener_settings {
     nanos tcp_keepalive;
     nanos handshake_timeout;
 
+    /* Both hold whatever `protocol` is, since socket activation may pass the other kind too. */
     bool ssl;
     bool dtls;
+    const char *implied_key; /* "ssl" or "dtls", if that is true only because the other one is */
     struct tls_options tls;
 
     struct network_list allow;
@@ -82,7 +90,9 @@ struct listener_settings {
     struct network_list proxy_trusted;
     struct greeting greeting;
 
+    struct network_list udp_any_source_port;
     long udp_rate;
+    bool udp_rate_is_set;
     long udp_sockets;
     struct greeting udp_greeting;
     double udp_loss_percent;
@@ -103,6 +113,21 @@ struct listener_settings {
     struct origin entry;    /* where this listener's group begins */
     struct origin *origins; /* one for each row of the table of keys */
 };
+
+static inline bool settings_serve_tls(const struct listener_settings *listener)
+{
+    return listener->ssl && protocols_meet(listener->protocol, PROTOCOL_TCP);
+}
+
+static inline bool settings_serve_dtls(const struct listener_settings *listener)
+{
+    return listener->dtls && protocols_meet(listener->protocol, PROTOCOL_UDP);
+}
+
+static inline bool settings_encrypt(const struct listener_settings *listener)
+{
+    return settings_serve_tls(listener) || settings_serve_dtls(listener);
+}
 
 /* The keys of the whole process, and the listeners. */
 struct settings {

@@ -5,10 +5,11 @@
 
 #include <stdlib.h>
 
-/* Each is defined in its own file in steps/. */
-extern const struct step proxy_step, handshake_step, greeting_step;
+/* These are defined in steps/. */
+extern const struct step proxy_step, handshake_step, greeting_step, local_step;
 
-static const struct step *const steps[] = { &proxy_step, &handshake_step, &greeting_step };
+static const struct step *const steps[] = { &proxy_step, &handshake_step, &greeting_step,
+                                            &local_step };
 
 enum { STEP_COUNT = COUNT_OF(steps) };
 

@@ -1,6 +1,7 @@
 #include "stream/transport_tls.h"
 
 #include "listener/connection_log.h"
+#include "listener/handshake_log.h"
 #include "stream/output.h"
 #include "tls/error.h"
 
@@ -25,7 +26,7 @@ static void transmit(void *connection, const void *records, size_t size)
 
 static struct tls_wire wire_of(struct connection *connection, const char *received, size_t size)
 {
-    return (struct tls_wire){ received, size, transmit, connection };
+    return (struct tls_wire){ received, size, transmit, connection, false };
 }
 
 static void end_on_error(struct connection *connection, enum close_reason reason)
@@ -47,6 +48,8 @@ static struct payload tls_decode(struct connection *connection, const char *rece
     struct tls_wire wire = wire_of(connection, received, size);
     enum tls_result result = tls_session_read(state->session, &wire, bytes, PAYLOAD_SIZE,
                                               &payload.size, &state->record_size);
+    if (wire.has_refused_renegotiation)
+        handshake_log_renegotiation(connection->context->server, &connection->accepted);
     /* The session cannot write after an error, so output that waits for a fault is lost. */
     if (result == TLS_FAILED) {
         bool loses_output = connection->buffered > 0 && connection->fault_queue;
@@ -77,7 +80,7 @@ static void tls_send_close(struct connection *connection)
 
 static void tls_release(struct connection *connection)
 {
-    SSL_free(transport_tls_session(connection));
+    tls_session_free(transport_tls_session(connection));
     free(connection->transport_state);
 }
 

@@ -147,19 +147,36 @@ static bool use_list(struct tls_builder *builder, const char *setting, const cha
                 setting, bad, example);
 }
 
+/* OpenSSL sizes its group by the key or the cipher, and below this level goes down to 1024 bits. */
+static bool use_dh_group(struct tls_builder *builder)
+{
+    enum { LEVEL_FOR_2048_BITS = 2 };
+    SSL_CTX *context = builder->context;
+    if (SSL_CTX_get_security_level(context) >= LEVEL_FOR_2048_BITS)
+        return SSL_CTX_set_dh_auto(context, 1);
+    EVP_PKEY *group = NULL;
+    EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "DH", NULL);
+    bool is_used = maker && EVP_PKEY_paramgen_init(maker) > 0 &&
+                   EVP_PKEY_CTX_set_group_name(maker, "ffdhe2048") > 0 &&
+                   EVP_PKEY_paramgen(maker, &group) > 0 && SSL_CTX_set0_tmp_dh_pkey(context, group);
+    EVP_PKEY_CTX_free(maker);
+    if (!is_used)
+        EVP_PKEY_free(group);
+    return is_used || fail_tls(builder->error, "cannot set up the group for DHE");
+}
+
 bool algorithms_use(struct tls_builder *builder)
 {
     const struct tls_options *options = builder->options;
     use_versions(builder);
     algorithms_allow_ccm8(builder->context);
-    SSL_CTX_set_dh_auto(builder->context, 1);
     SSL_CTX_set_options(builder->context, SSL_OP_CIPHER_SERVER_PREFERENCE);
     /* A client that lists ChaCha20 first probably has no AES in hardware. With ssl_psk_file, that
      * preference could put a certificate's cipher before the PSK ciphers. */
     if (!options->ssl_psk_file)
         SSL_CTX_set_options(builder->context, SSL_OP_PRIORITIZE_CHACHA);
     return use_ciphers(builder) && (!options->ssl_psk_file || put_psk_ciphers_first(builder)) &&
-           use_suites(builder) &&
+           use_dh_group(builder) && use_suites(builder) &&
            use_list(builder, "ssl_groups", options->ssl_groups, SSL_CTRL_SET_GROUPS_LIST,
                     "X25519:P-256") &&
            use_list(builder, "ssl_signature_algorithms", options->ssl_signature_algorithms,

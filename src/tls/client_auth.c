@@ -3,8 +3,8 @@
 #include "tls/evidence.h"
 #include "tls/files/authorities.h"
 #include "tls/issuing/keyring.h"
+#include "tls/trust.h"
 
-#include <openssl/err.h>
 #include <openssl/ssl.h>
 
 #define SETTING "ssl_client_ca"
@@ -37,57 +37,6 @@ static bool name_authorities(SSL_CTX *context, const STACK_OF(X509) * certificat
     return true;
 }
 
-/* A CRL refuses those whom it lists. A missing or an old one locks nobody else out. */
-static int refuse_only_revoked(int is_good, X509_STORE_CTX *store)
-{
-    return is_good || X509_STORE_CTX_get_error(store) != X509_V_ERR_CERT_REVOKED;
-}
-
-static int check_revocation(X509_STORE_CTX *first)
-{
-    X509_STORE_CTX *again = X509_STORE_CTX_new();
-    int problem = X509_V_ERR_OUT_OF_MEM;
-    if (again && X509_STORE_CTX_init(again, X509_STORE_CTX_get0_store(first),
-                                     X509_STORE_CTX_get0_cert(first),
-                                     X509_STORE_CTX_get0_untrusted(first))) {
-        X509_STORE_CTX_set_flags(again, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
-        X509_STORE_CTX_set_verify_cb(again, refuse_only_revoked);
-        problem = X509_verify_cert(again) > 0 ? X509_V_OK : X509_STORE_CTX_get_error(again);
-    }
-    X509_STORE_CTX_free(again);
-    ERR_clear_error();
-    return problem;
-}
-
-/* The first pass ends at any trusted certificate. The second goes on toward the root, whose CRL may
- * list an intermediate that is trusted too. */
-static int verify_with_crls(X509_STORE_CTX *store, void *unused)
-{
-    if (X509_verify_cert(store) <= 0)
-        return 0;
-    int problem = check_revocation(store);
-    if (problem == X509_V_OK)
-        return 1;
-    X509_STORE_CTX_set_error(store, problem);
-    return X509_STORE_CTX_get_verify_cb(store)(0, store);
-}
-
-static bool trust(SSL_CTX *context, const struct bundle *bundle)
-{
-    X509_STORE *store = SSL_CTX_get_cert_store(context);
-    for (int i = 0; i < sk_X509_num(bundle->certificates); i++)
-        if (!X509_STORE_add_cert(store, sk_X509_value(bundle->certificates, i)))
-            return false;
-    for (int i = 0; i < sk_X509_CRL_num(bundle->crls); i++)
-        if (!X509_STORE_add_crl(store, sk_X509_CRL_value(bundle->crls, i)))
-            return false;
-    /* Each certificate is trusted, also one that is not a root. */
-    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
-    if (bundle->crls)
-        SSL_CTX_set_cert_verify_callback(context, verify_with_crls, NULL);
-    return name_authorities(context, bundle->certificates);
-}
-
 static bool use_client_ca(struct tls_builder *builder)
 {
     struct bundle bundle = { 0 };
@@ -96,7 +45,9 @@ static bool use_client_ca(struct tls_builder *builder)
         bundle_read_authorities(&bundle, SETTING, builder->options->ssl_client_ca,
                                 builder->is_quiet, builder->error) &&
         bundle_has_certificate(&bundle, SETTING, builder->options->ssl_client_ca, builder->error) &&
-        (trust(builder->context, &bundle) || fail_memory(builder->error));
+        ((trust_bundle(builder->context, &bundle) &&
+          name_authorities(builder->context, bundle.certificates)) ||
+         fail_memory(builder->error));
     bundle_clear(&bundle);
     return is_used;
 }

@@ -14,6 +14,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* In the server's order of preference. With none in common, RFC 7301 asks for an alert. */
 static int choose_alpn(SSL *session, const unsigned char **chosen, unsigned char *chosen_size,
@@ -70,6 +71,8 @@ static bool open_context(struct tls_builder *builder)
     SSL_CTX_set_session_id_context(context, application, sizeof application);
     /* One ticket is enough to resume. OpenSSL's default of two slows every handshake. */
     SSL_CTX_set_num_tickets(context, 1);
+    tls_evidence_prepare(context);
+    tls_session_watch_renegotiation(context);
     SSL_CTX_set_client_hello_cb(context, on_client_hello, NULL);
     SSL_CTX_set_tlsext_servername_callback(context, accept_any_name);
     if (builder->options->ssl_alpn.count > 0)
@@ -101,10 +104,18 @@ SSL_CTX *tls_context_new(struct tls_builder *builder)
     return builder->context;
 }
 
-time_t tls_context_expiry(const SSL_CTX *context)
+static time_t end_of(const X509 *certificate)
 {
     struct tm end;
-    return ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(context)), &end)
-               ? timegm(&end)
-               : 0;
+    return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) ? timegm(&end) : 0;
+}
+
+time_t tls_context_expiry(SSL_CTX *context)
+{
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(context, &chain);
+    time_t earliest = end_of(SSL_CTX_get0_certificate(context));
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        earliest = MIN(earliest, end_of(sk_X509_value(chain, i)));
+    return earliest;
 }

@@ -9,5 +9,5 @@
  * SSL_CTX_free. */
 SSL_CTX *tls_context_new(struct tls_builder *);
 
-/* When the server's certificate ends, in seconds since 1970. */
-time_t tls_context_expiry(const SSL_CTX *);
+/* The earliest end of a certificate in the server's chain, in seconds since 1970. */
+time_t tls_context_expiry(SSL_CTX *);

@@ -1,6 +1,7 @@
 #include "tls/dtls.h"
 
 #include "base/bytes.h"
+#include "base/macros.h"
 
 #include <openssl/err.h>
 #include <openssl/hmac.h>
@@ -38,6 +39,36 @@ const char *dtls_hello_random(const char *datagram, size_t size)
                     datagram[AT_MESSAGE] == SSL3_MT_CLIENT_HELLO &&
                     memcmp(datagram + AT_FRAGMENT_OFFSET, "\0\0", 3) == 0;
     return is_hello ? datagram + AT_RANDOM : NULL;
+}
+
+/* The offset after the field at `at`, whose length is in its first `width` bytes. Beyond `end`, if
+ * the field is cut. */
+static size_t skip_field(const char *bytes, size_t at, size_t width, size_t end)
+{
+    if (at + width > end)
+        return end + 1;
+    return at + width + (width == 1 ? (unsigned char)bytes[at] : read_uint16(bytes + at));
+}
+
+bool dtls_hello_needs_1_3(const char *datagram, size_t size)
+{
+    /* The session's id, the cookie, the ciphers and the compression methods. */
+    static const size_t widths[] = { 1, 1, 2, 1 };
+    size_t end = dtls_record_size(datagram, size);
+    size_t at = AT_RANDOM + DTLS_RANDOM_SIZE;
+    for (size_t i = 0; i < COUNT_OF(widths); i++)
+        at = skip_field(datagram, at, widths[i], end);
+    at += 2;
+    for (size_t next; (next = skip_field(datagram, at + 2, 2, end)) <= end; at = next) {
+        if (read_uint16(datagram + at) != TLSEXT_TYPE_supported_versions)
+            continue;
+        /* After the extension's type and length, and the list's length. */
+        for (at += 5; at + 2 <= next; at += 2)
+            if (read_uint16(datagram + at) == DTLS1_2_VERSION)
+                return false;
+        return true;
+    }
+    return false;
 }
 
 static bool sign_cookie(struct cookie *cookie, const struct dtls_challenge *challenge,

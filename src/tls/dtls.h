@@ -14,6 +14,9 @@ size_t dtls_record_size(const char *bytes, size_t size);
 /* The client's random bytes, if the datagram starts with the start of a ClientHello. Else NULL. */
 const char *dtls_hello_random(const char *datagram, size_t size);
 
+/* For a datagram that has a dtls_hello_random: whether its list of versions leaves out 1.2. */
+bool dtls_hello_needs_1_3(const char *datagram, size_t size);
+
 /* What a cookie proves: that whoever sent the hello can receive at its address. */
 struct dtls_challenge {
     const unsigned char *secret; /* DTLS_SECRET_SIZE random bytes */

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* RFC 7250 */
+enum { EXTENSION_SERVER_CERTIFICATE_TYPE = 20, CERTIFICATE_TYPE_X509 = 0 };
+
 static size_t keep(void *into, size_t capacity, const unsigned char *bytes, size_t size)
 {
     size = MIN(size, capacity);
@@ -44,6 +47,20 @@ static void keep_codes(SSL *session, unsigned type, size_t skipped, struct code_
     list->size = keep_extension(session, type, skipped, list->bytes, sizeof list->bytes);
 }
 
+/* OpenSSL shows only the extensions that it knows. From 3.2 on it knows this one, and refuses. */
+void tls_evidence_prepare(SSL_CTX *context)
+{
+    SSL_CTX_add_custom_ext(context, EXTENSION_SERVER_CERTIFICATE_TYPE, SSL_EXT_CLIENT_HELLO, NULL,
+                           NULL, NULL, NULL, NULL);
+}
+
+void tls_evidence_note_input(struct tls_evidence *evidence, const char *bytes, size_t size)
+{
+    evidence->first_size += keep(evidence->first_bytes + evidence->first_size,
+                                 sizeof evidence->first_bytes - evidence->first_size,
+                                 (const unsigned char *)bytes, size);
+}
+
 void tls_evidence_note_hello(SSL *session)
 {
     struct tls_evidence *evidence = SSL_get_app_data(session);
@@ -57,6 +74,10 @@ void tls_evidence_note_hello(SSL *session)
     keep_alpn(session, evidence);
     keep_codes(session, TLSEXT_TYPE_supported_groups, 2, &evidence->groups);
     keep_codes(session, TLSEXT_TYPE_signature_algorithms, 2, &evidence->signature_algorithms);
+
+    unsigned char types[UINT8_MAX];
+    size = keep_extension(session, EXTENSION_SERVER_CERTIFICATE_TYPE, 1, types, sizeof types);
+    evidence->needs_raw_public_key = size > 0 && !memchr(types, CERTIFICATE_TYPE_X509, size);
 
     keep_codes(session, TLSEXT_TYPE_supported_versions, 1, &evidence->versions);
     if (evidence->versions.size == 0) {

@@ -13,6 +13,8 @@ struct code_list {
 
 /* Starts zeroed. */
 struct tls_evidence {
+    char first_bytes[5]; /* of a stream, where a record's header should be */
+    size_t first_size;
     struct code_list versions;
     struct code_list ciphers;
     struct code_list groups;
@@ -23,10 +25,17 @@ struct tls_evidence {
     char issuer[256];
     char psk_identity[257];
     enum { PSK_NOT_NAMED, PSK_KNOWN, PSK_UNKNOWN } psk;
+    bool needs_raw_public_key;
     int verify_error;
     int alert;
     enum { ALERT_NONE, ALERT_SENT, ALERT_RECEIVED } alert_direction;
 };
+
+/* Before the context's first session. */
+void tls_evidence_prepare(SSL_CTX *);
+
+/* For each piece of a stream, before the session gets it. */
+void tls_evidence_note_input(struct tls_evidence *, const char *bytes, size_t size);
 
 /* The session fills it until this is called again, with NULL. */
 void tls_evidence_attach(SSL *, struct tls_evidence *);

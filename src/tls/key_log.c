@@ -22,16 +22,44 @@ static int open_log(const char *path)
     return open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
 }
 
-/* The file is opened for each line, so that it can be deleted between two captures. */
+static bool stat_folder(const char *path, struct stat *status)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    return stat(dirname(copy), status) == 0;
+}
+
+/* Why another user could read what is written to the file, or NULL. The folder's owner is no such
+ * user, since that is who looks for the file after sudo. */
+static const char *find_exposure(int fd, const char *path)
+{
+    struct stat file;
+    struct stat folder;
+    if (fstat(fd, &file) < 0)
+        return strerror(errno);
+    if (S_ISCHR(file.st_mode))
+        return NULL;
+    if (file.st_mode & (S_IRGRP | S_IROTH))
+        return "others can read it; chmod 600 the file, or delete it";
+    bool is_own = file.st_uid == geteuid() || file.st_uid == 0 ||
+                  (stat_folder(path, &folder) && file.st_uid == folder.st_uid);
+    return is_own ? NULL : "it belongs to another user; delete the file";
+}
+
+/* The file is opened for each line, so that it can be deleted between two captures. Anyone who may
+ * write to its folder may then have made it anew. */
 static void append(const SSL *session, const char *line)
 {
     static struct log_limit failures;
     const char *path = SSL_CTX_get_app_data(SSL_get_SSL_CTX(session));
     const struct iovec parts[] = { { (char *)line, strlen(line) }, { (char *)"\n", 1 } };
     int fd = open_log(path);
-    if (fd < 0 || writev(fd, parts, COUNT_OF(parts)) < 0)
+    const char *problem = fd < 0 ? strerror(errno) : find_exposure(fd, path);
+    if (!problem && writev(fd, parts, COUNT_OF(parts)) < 0)
+        problem = strerror(errno);
+    if (problem)
         log_limited(&failures, "cannot write to ssl_key_log", field_text("file", path),
-                    field_errno());
+                    field_text("cause", problem));
     if (fd >= 0)
         close(fd);
 }

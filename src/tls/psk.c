@@ -75,12 +75,20 @@ static void put_sha256_first(SSL *session)
     SSL_set_ciphersuites(session, suites.bytes);
 }
 
+enum { AGE_SIZE = 4, TICKET_SIZE_MIN = 96 };
+
+/* A key's age, which follows its identity, is 0. So is a ticket's from a client without a clock,
+ * but a ticket is long and encrypted. */
+static bool is_ticket(const unsigned char *identity, size_t length)
+{
+    return memcmp(identity + length, (char[AGE_SIZE]){ 0 }, AGE_SIZE) != 0 ||
+           (length >= TICKET_SIZE_MIN && !text_is_utf8((const char *)identity, length));
+}
+
 /* For an unknown identity, OpenSSL falls back to the certificate. That is right for an old ticket,
- * but would make a device with an unknown key seem to work. The ticket age tells the two apart: it
- * is 0 for a key. */
+ * but would make a device with an unknown key seem to work. */
 bool psk_check_hello(SSL *session)
 {
-    static const unsigned char no_age[4];
     const unsigned char *list;
     size_t size;
     if (!psk_table_of(SSL_get_SSL_CTX(session)) ||
@@ -93,15 +101,15 @@ bool psk_check_hello(SSL *session)
     for (const unsigned char *at = list + 2; end - at >= 2;) {
         const unsigned char *identity = at + 2;
         size_t length = read_uint16(at);
-        if (length + sizeof no_age > (size_t)(end - identity))
+        if (length + AGE_SIZE > (size_t)(end - identity))
             return true;
         if (find(session, identity, length)) {
             put_sha256_first(session);
             return true;
         }
-        if (!unknown && memcmp(identity + length, no_age, sizeof no_age) == 0)
+        if (!unknown && !is_ticket(identity, length))
             unknown = at;
-        at = identity + length + sizeof no_age;
+        at = identity + length + AGE_SIZE;
     }
     if (unknown)
         tls_evidence_note_psk(session, unknown + 2, read_uint16(unknown), false);
@@ -132,6 +140,8 @@ bool psk_use(struct tls_builder *builder)
     builder->culprit = "ssl_psk_file";
     struct psk_table *table =
         psk_table_read(builder->culprit, builder->options->ssl_psk_file, builder->error);
+    if (table && !builder->is_quiet)
+        tls_file_warn_if_public(builder->culprit, builder->options->ssl_psk_file);
     return table && attach(builder->context, table, builder->error);
 }
 

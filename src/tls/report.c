@@ -105,7 +105,7 @@ static const char *name_alert(int alert)
                                                          : SSL_alert_desc_string_long(alert);
 }
 
-struct fields tls_report_failure(struct tls_report *report, const char *reason,
+struct fields tls_report_failure(struct tls_report *report, const char *reason, const char *remedy,
                                  const struct tls_evidence *evidence, SSL *session)
 {
 #define LIST(text, codes, namer) list_codes(text, sizeof(text), &evidence->codes, namer, session)
@@ -128,6 +128,7 @@ struct fields tls_report_failure(struct tls_report *report, const char *reason,
                    LIST(report->texts[2], signature_algorithms, name_signature_algorithm)),
         field_if(evidence->psk != PSK_NOT_NAMED,
                  field_text("psk_identity", evidence->psk_identity)),
+        field_text("remedy", remedy),
     };
     return (struct fields){ memcpy(report->fields, fields, sizeof fields), COUNT_OF(fields) };
 }

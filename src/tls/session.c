@@ -46,6 +46,17 @@ bool tls_sessions_prepare(void)
            BIO_meth_set_ctrl(wire_method, wire_control);
 }
 
+static void note_renegotiation(const SSL *session, int where, int alert)
+{
+    if (where == SSL_CB_WRITE_ALERT && (alert & 0xff) == SSL_AD_NO_RENEGOTIATION)
+        ((struct tls_wire *)BIO_get_data(SSL_get_rbio(session)))->has_refused_renegotiation = true;
+}
+
+void tls_session_watch_renegotiation(SSL_CTX *context)
+{
+    SSL_CTX_set_info_callback(context, note_renegotiation);
+}
+
 SSL *tls_session_accept(SSL_CTX *context)
 {
     SSL *session = SSL_new(context);
@@ -62,6 +73,14 @@ SSL *tls_session_accept(SSL_CTX *context)
         SSL_set_mtu(session, DTLS_HANDSHAKE_MTU);
     }
     return session;
+}
+
+/* OpenSSL forgets a session that sent no close_notify, as only TLS 1.0 asked. It has already
+ * forgotten one that ended in a fatal alert. */
+void tls_session_free(SSL *session)
+{
+    SSL_set_shutdown(session, SSL_SENT_SHUTDOWN);
+    SSL_free(session);
 }
 
 void tls_session_attach(SSL *session, struct tls_wire *wire)

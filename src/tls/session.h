@@ -17,6 +17,7 @@ struct tls_wire {
     size_t received_size;
     void (*transmit)(void *context, const void *data, size_t size);
     void *context;
+    bool has_refused_renegotiation; /* set by the session */
 };
 
 enum tls_result {
@@ -29,8 +30,13 @@ enum tls_result {
 /* Before the first session, on one thread at a time. False without memory. */
 bool tls_sessions_prepare(void);
 
-/* Free the result with SSL_free. */
+/* Has the context's sessions set `has_refused_renegotiation` in their wires. */
+void tls_session_watch_renegotiation(SSL_CTX *);
+
 SSL *tls_session_accept(SSL_CTX *);
+
+/* As SSL_free, but the client can still resume, however the connection ended. */
+void tls_session_free(SSL *);
 
 /* The session reads and writes this wire until it is given another. The calls below do it too. */
 void tls_session_attach(SSL *, struct tls_wire *);

@@ -45,7 +45,7 @@ static void take_turn(struct side *side, struct side *other)
         size_t size = SSL_is_dtls(side->session) ? dtls_record_size(bytes, left) : left;
         if (side->result == TLS_NEEDS_INPUT)
             side->result = tls_session_handshake(
-                side->session, &(struct tls_wire){ bytes, size, deliver, other->inbox });
+                side->session, &(struct tls_wire){ bytes, size, deliver, other->inbox, false });
         left = size ? left - size : 0;
         bytes = left ? bytes + size : NULL;
     } while (left > 0);

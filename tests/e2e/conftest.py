@@ -1,6 +1,7 @@
 """The fixtures that every suite shares."""
 
 import contextlib
+import os
 import resource
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness.dtls import DtlsClient  # noqa: E402
 from harness.launcher import Launcher  # noqa: E402
 from harness.manager import Manager  # noqa: E402
 from harness.network import Network  # noqa: E402
+from harness.routed import RoutedPath  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,6 +30,13 @@ def socket_directory():
     """tmp_path can be too long for the address of a Unix socket."""
     with tempfile.TemporaryDirectory(prefix="echod-") as directory:
         yield Path(directory)
+
+
+@pytest.fixture(scope="session")
+def shared_directory(tmp_path_factory):
+    """One for all the processes of a run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture
@@ -52,6 +61,13 @@ def network():
     """For fixed ports. Start a daemon in it with wrapper=network.wrapper."""
     with Network() as namespace:
         yield namespace
+
+
+@pytest.fixture
+def routed():
+    """A client and a server in two networks, with a router between them."""
+    with RoutedPath() as path:
+        yield path
 
 
 @pytest.fixture
@@ -101,8 +117,9 @@ def psk_file(tmp_path_factory, psk):
 
 @pytest.fixture(scope="session")
 def dtls(tls, psk_file):
-    """Settings for DTLS, with a certificate and with keys."""
-    return tls | {"ssl": None, "protocol": "udp", "dtls": True, "ssl_psk_file": psk_file}
+    """Settings for DTLS, for clients with a key and without."""
+    return tls | {"ssl": None, "protocol": "udp", "dtls": True, "ssl_psk_file": psk_file,
+                  "ssl_client_auth": "none"}
 
 
 @pytest.fixture(params=["plain", "tls"])

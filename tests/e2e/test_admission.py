@@ -19,14 +19,19 @@ def leave(client):
 def test_deny_wins_and_allow_refuses_the_rest(echod):
     daemon = echod.start(allow=["127.0.0.4/30"], deny=["127.0.0.6"])
     assert [last for last in range(1, 10) if is_served(daemon, f"127.0.0.{last}")] == [4, 5, 7]
-    assert [each["key"] for each in daemon.log.find(REFUSED)] == ["allow", "deny"]
+    assert [each["key"] for each in daemon.log.find("client refused")] == ["allow", "deny"]
 
 
-def test_each_listener_has_its_own_lists(echod):
-    daemon = echod.start(deny=["127.0.0.2"],
-                         listeners=[{"name": "guarded"}, {"name": "open", "deny": []}])
-    assert not is_served(daemon, "127.0.0.2", name="guarded")
-    assert is_served(daemon, "127.0.0.2", name="open")
+def test_a_listeners_allow_replaces_the_top_level_one_and_its_deny_adds_to_it(echod, udp):
+    daemon = echod.start(protocol="tcp+udp", allow=["127.0.0.0/30"], deny=["127.0.0.2"], listeners=[
+        {"name": "inherits"}, {"name": "empty", "allow": [], "deny": []},
+        {"name": "own", "deny": ["127.0.0.3"]}])
+    assert daemon.log.at_least("warning") == []
+    for name, served in ("inherits", [1, 3]), ("empty", [1, 3, 4]), ("own", [1]):
+        assert [last for last in range(1, 5)
+                if is_served(daemon, f"127.0.0.{last}", name=name)] == served
+    udp("127.0.0.2").send(daemon.listener("own").port)
+    daemon.log.wait_for("datagram dropped", reason="deny")
 
 
 @pytest.mark.parametrize("block, served", [("0.0.0.0/0", "::1"), ("::/0", "127.0.0.1"),

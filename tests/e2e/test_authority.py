@@ -206,3 +206,12 @@ def test_issue_finds_a_listeners_authority_unless_there_are_two(echod, made, des
     assert "more than one" in echod.refusal(
         "-c", echod.config(listeners=[own, own | {"ssl_authority": "other"}]), "--issue", "a")
     assert echod.run("-c", echod.config(listeners=[{}, own]), "--issue", "a").returncode == 0
+
+
+def test_root_makes_the_files_for_the_owner_of_the_directory(echod, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    (directory := tmp_path / "service").mkdir()
+    os.chown(directory, 65534, 65534)
+    echod.start(ssl=True, ssl_authority=directory)
+    assert [each.stat().st_uid for each in directory.iterdir()] == [65534] * 3

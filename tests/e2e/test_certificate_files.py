@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.certificates import CA_CONFIG, openssl
+from harness.certificates import gets_in, openssl
 from harness.clients import tls_context
 from harness.libraries import openssl as s_client
 from harness.machine import require_program
@@ -138,15 +138,6 @@ def test_weak_certificate_names_both_remedies(
                      echod.config(**settings, ssl_ciphers="@SECLEVEL=0")).returncode == 0
 
 
-def gets_in(daemon, client):
-    context = tls_context()
-    context.load_cert_chain(client.certificate, client.key)
-    try:
-        return daemon.connect(context=context).echoes()
-    except (OSError, EOFError):
-        return False
-
-
 @pytest.mark.parametrize("script", [
     "openssl x509 -in root.pem -outform der >ca",
     "openssl pkcs12 -export -nokeys -in root.pem -passout pass: >ca",
@@ -176,39 +167,6 @@ def test_700_authorities_verify_clients(echod, make, tls, identity, tmp_path, au
     daemon = echod.start(**tls, ssl_client_ca="ca")
     assert converse([*s_client(daemon.port, ca=authority.root), version, "-key", identity.key,
                      "-cert", identity.certificate, "-cert_chain", authority.intermediate])
-
-
-@pytest.mark.parametrize("dates", [["-crldays", "1"], ["-crl_lastupdate", "20200101000000Z",
-                                                       "-crl_nextupdate", "20200102000000Z"]],
-                         ids=["fresh", "old"])
-def test_crl_refuses_whom_it_lists_and_nobody_else(
-        echod, tls, identity, authority, tmp_path, dates):
-    revoked = authority.issue("revoked")
-    (tmp_path / "index").touch()
-    (config := tmp_path / "ca.cnf").write_text(CA_CONFIG.format(database=tmp_path / "index"))
-    issuer = ["ca", "-config", config, "-md", "sha256", "-cert", authority.intermediate,
-              "-keyfile", authority.intermediate.with_suffix(".key")]
-    openssl(*issuer, "-revoke", revoked.certificate)
-    openssl(*issuer, "-gencrl", *dates, "-out", crl := tmp_path / "crl.pem")
-    (tmp_path / "ca").write_text(crl.read_text() + authority.root.read_text())
-    daemon = echod.start(**tls, ssl_client_ca="ca")
-    assert gets_in(daemon, identity) and not gets_in(daemon, revoked)
-    assert daemon.log.wait_for("tls handshake failed")["verify"] == "certificate revoked"
-
-
-@pytest.mark.parametrize("revokes", [True, False])
-def test_roots_crl_counts_though_the_intermediate_is_trusted_too(
-        echod, tls, identity, authority, tmp_path, revokes):
-    (tmp_path / "index").touch()
-    (config := tmp_path / "ca.cnf").write_text(CA_CONFIG.format(database=tmp_path / "index"))
-    issuer = ["ca", "-config", config, "-md", "sha256", "-cert", authority.root,
-              "-keyfile", authority.root.with_suffix(".key")]
-    if revokes:
-        openssl(*issuer, "-revoke", authority.intermediate)
-    openssl(*issuer, "-gencrl", "-crldays", "1", "-out", crl := tmp_path / "crl.pem")
-    (tmp_path / "ca").write_text("".join(
-        path.read_text() for path in (authority.root, authority.intermediate, crl)))
-    assert gets_in(echod.start(**tls, ssl_client_ca="ca"), identity) != revokes
 
 
 @pytest.mark.parametrize("edit", ["1s/^/#/", "s/^/# /", "s/^/-- /"])

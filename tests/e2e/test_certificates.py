@@ -7,8 +7,9 @@ import ssl
 
 import pytest
 
-from harness.certificates import openssl
+from harness.certificates import FUTURE, LEAF_EXTENSIONS, PAST, Authority, openssl
 from harness.clients import tls_context
+from harness.metrics_port import MetricsPort
 
 
 def served_certificate(daemon, **context_options):
@@ -62,6 +63,63 @@ def test_each_listener_serves_its_own_certificate(echod, authority):
     for name in ("first", "second"):
         client = daemon.connect(name, context=tls_context(ca=authority.root))
         assert client.tls.getpeercert()["subject"] == ((("commonName", name),),)
+
+
+def test_expired_intermediate_draws_a_warning_and_sets_the_metric(echod, tmp_path):
+    daemon = echod.start(**Authority(tmp_path, intermediate_dates=PAST).issue("leaf").settings,
+                         metrics_port=0)
+    assert daemon.log.wait_for("certificate has expired")["subject"] == "CN=intermediate"
+    assert (MetricsPort(daemon).total("tls_certificate_expiry_timestamp_seconds")
+            == ssl.cert_time_to_seconds("Jan 2 00:00:00 2020 GMT"))
+
+
+@pytest.mark.parametrize("options, cause", [
+    ({"dates": FUTURE}, "not yet valid"),
+    ({"extensions": [*LEAF_EXTENSIONS, "extendedKeyUsage=clientAuth"]}, "purpose"),
+    ({"extensions": LEAF_EXTENSIONS[:1]}, "subjectAltName")], ids=["date", "purpose", "name"])
+def test_certificate_that_clients_refuse_draws_a_warning(echod, tmp_path, options, cause):
+    config = echod.config(**Authority(tmp_path).issue("leaf", **options).settings)
+    [warning] = echod.run("--check", "-c", config).stderr.splitlines()
+    assert "clients will refuse" in warning and cause in warning
+
+
+@pytest.mark.parametrize("prefix", ["", "other-"], ids=["same name", "another name"])
+def test_wrong_intermediate_draws_a_warning(echod, identity, tmp_path, prefix):
+    openssl("x509", "-in", identity.certificate, "-out", chain := tmp_path / "chain")
+    chain.write_text(chain.read_text() + Authority(tmp_path, prefix).intermediate.read_text())
+    daemon = echod.start(**identity.settings | {"ssl_certificate": chain})
+    assert daemon.log.wait_for("clients will refuse the certificate")["subject"] == "CN=server"
+
+
+def test_good_chain_draws_no_warning_with_its_root_or_without_its_intermediate(
+        echod, identity, authority, tmp_path):
+    openssl("x509", "-in", identity.certificate, "-out", tmp_path / "alone")
+    (tmp_path / "all").write_text(authority.root.read_text() + identity.certificate.read_text())
+    for name in "alone", "all":
+        config = echod.config(**identity.settings | {"ssl_certificate": name})
+        assert echod.run("--check", "-c", config).stderr == ""
+
+
+def test_full_name_loses_its_last_dot(echod):
+    daemon = echod.start(ssl=True, ssl_authority="ca", ssl_names=["localhost."])
+    client = daemon.connect(context=tls_context(ca=echod.directory / "ca/ca.pem"))
+    assert client.tls.getpeercert()["subjectAltName"] == (("DNS", "localhost"),)
+
+
+@pytest.mark.parametrize("key", ["ssl_key", "ssl_psk_file"])
+@pytest.mark.parametrize("folder_mode, file_mode, is_public", [
+    (0o711, 0o604, True), (0o750, 0o644, False), (0o755, 0o640, False)])
+def test_secret_that_everyone_can_reach_and_read_draws_a_warning(
+        echod, tls, psk_file, socket_directory, key, folder_mode, file_mode, is_public):
+    (inner := socket_directory / "inner").mkdir(0o755)
+    settings = tls | {"ssl_psk_file": psk_file}
+    os.chmod(path := shutil.copy(settings[key], inner), file_mode)
+    socket_directory.chmod(folder_mode)
+    if not all(folder.stat().st_mode & 1 for folder in socket_directory.parents):
+        pytest.skip("the temporary folder is private")
+    (link := echod.directory / "link").symlink_to(path)
+    said = echod.run("--check", "-c", echod.config(**settings | {key: link})).stderr
+    assert (f"can read a secret key={key} " in said) == is_public
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from harness.certificates import Authority
+from harness.certificates import PAST, Authority
 from harness.clients import tls_context
 from harness.machine import require_program
 from harness.partners import converse
@@ -22,7 +22,7 @@ def other_authority(tmp_path_factory):
 @pytest.fixture(scope="module")
 def devices(authority, other_authority):
     return {"good": authority.issue("good"), "stranger": other_authority.issue("stranger"),
-            "expired": authority.issue("expired", is_expired=True), "none": None}
+            "expired": authority.issue("expired", dates=PAST), "none": None}
 
 
 def s_client(port, ca, version, device, only_aes_128=False):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.launcher import EXIT_USAGE
+from harness.launcher import EXIT_USAGE, binary
+from harness.machine import own_mounts
 from harness.settings import values
 
 
@@ -41,12 +42,39 @@ def test_bad_usage_exits_64_and_names_the_word(echod, word):
     (["-o", "log_level=trace"], "log_level", "trace"),
     (["--set", "idle_timeout=1.5"], "idle_timeout", 1.5),
     (["-o", "worker-threads=7"], "worker_threads", 7),
-    (["-p", "9001", "-o", "port=9002"], "port", 9002),
+    (["-o", "idle_timeout=1", "-o", "idle_timeout=2"], "idle_timeout", 2),
+    (["-p", "9001", "-o", "port=9002", "-p", "7"], "port", "7, 9001-9002"),
+    (["-o", "allow=::1", "-o", 'allow=["::2", "::3"]'], "allow", ["::1", "::2", "::3"]),
 ], ids=lambda value: " ".join(value) if isinstance(value, list) else "")
 def test_flag_beats_the_file(echod, arguments, key, value):
     file = ('port = 1; address = "127.0.0.9"; ssl = false; log_level = "error";'
-            "idle_timeout = 9; worker_threads = 1;")
+            'idle_timeout = 9; worker_threads = 1; allow = "::9";')
     assert values(echod.effective(file, *arguments), key) == [value]
+
+
+def test_repeated_listeners_add_up(echod):
+    printed = echod.effective("listeners = ({ port = 1; });", "-o", "listeners=({port=2;})",
+                              "-o", "listeners=({port=3;})")
+    assert values(printed, "port") == [2, 3]
+
+
+@pytest.mark.parametrize("flag, value", [("-c", "/dev/null"), ("-a", "::1")])
+def test_second_file_or_address_is_bad_usage(echod, flag, value):
+    assert f"{flag} is given twice" in echod.refusal("-t", flag, value, flag, value,
+                                                     status=EXIT_USAGE)
+
+
+@pytest.mark.parametrize("word", ["-check", "-config", "-port=7", "-address", "-tls", "-status"])
+def test_long_flag_with_one_dash_is_named(echod, word):
+    assert f"write -{word.partition('=')[0]}\n" in echod.refusal(word, status=EXIT_USAGE)
+
+
+@pytest.mark.parametrize("flags", [["-a", "localhost"], ["-o", "address=127.0.0.1"]])
+def test_address_flag_leaves_no_listener_open(echod, flags):
+    listeners = 'listeners = ({ port = 1; }, { port = 2; name = "wide"; address = "%s"; });'
+    assert "the listener wide has its own address" in echod.refusal(
+        "-t", "-c", echod.write(listeners % "*"), *flags)
+    assert values(echod.effective(listeners % "127.0.0.1", *flags), "address")[1] == "127.0.0.1"
 
 
 def test_flags_alone_start_a_daemon(echod):
@@ -117,9 +145,24 @@ def test_named_file_that_cannot_be_read_exits_78(echod, tmp_path, name, cause):
     assert str(tmp_path / name) in message and cause in message
 
 
-def test_missing_default_file_means_the_built_in_defaults(echod):
+@pytest.fixture
+def without_default_file(echod):
+    """Makes a wrapper in which the folder of the default file is empty, but for what a shell
+    command then makes of "$file"."""
     default = Path(re.search(r"/\S*echod\.conf", echod.run("--help").stdout)[0])
-    if default.exists():
-        pytest.skip(f"this machine has {default}")
-    result = echod.run("--print-config")
+    existing = next(folder for folder in default.parents if folder.exists())
+    if existing == Path("/") or binary().is_relative_to(existing):
+        pytest.skip(f"{default} cannot be hidden")
+    return lambda command="true": own_mounts(
+        f"file={default} && mount -t tmpfs none {existing} && mkdir -p {default.parent} && {command}")
+
+
+def test_missing_default_file_means_the_defaults_and_the_log_says_so(echod, without_default_file):
+    result = echod.run("--print-config", wrapper=without_default_file())
     assert (result.returncode, result.stdout) == (0, echod.effective(""))
+    daemon = echod.spawn("-a", "127.0.0.1", "-p", "0", wrapper=without_default_file())
+    assert daemon.log.wait_for("no settings file, so using the defaults").level == "info"
+
+
+def test_default_file_that_is_a_dangling_link_is_an_error(echod, without_default_file):
+    assert "No such file" in echod.refusal("-t", wrapper=without_default_file('ln -s gone "$file"'))

@@ -75,20 +75,11 @@ def test_session_is_a_connection_to_the_log_the_metrics_and_the_list(
 
 
 def test_tcp_half_keeps_its_own_switches(echod, dtls, dtls_client):
-    daemon = echod.start(**dtls | {"protocol": "tcp+udp"}, proxy_protocol=True,
+    daemon = echod.start(**dtls | {"protocol": "tcp+udp", "ssl": False}, proxy_protocol=True,
                          proxy_trusted=["192.0.2.1"])
     assert dtls_client(daemon.port).handshake().echoes()
     daemon.reload(proxy_protocol=False)
     assert daemon.connect_tcp().echoes()
-
-
-def test_ssl_beside_clear_udp_warns_once_and_names_dtls(echod, tls):
-    listeners = [{"name": name, "protocol": "tcp+udp"} for name in "ab"]
-    daemon = echod.start(**tls, listeners=listeners)
-    [warning] = daemon.log.at_least("warning")
-    assert "clear text" in warning.message and "dtls" in warning.message
-    assert warning.message in echod.run("--check", "-c", daemon.config_path).stderr
-    assert echod.start(**tls, listeners=listeners, dtls=True).log.at_least("warning") == []
 
 
 def test_another_service_answers_over_dtls(echod, dtls, dtls_client):

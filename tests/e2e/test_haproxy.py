@@ -25,18 +25,18 @@ listen echo
     timeout connect 30s
     timeout client 30s
     timeout server 30s
-    bind fd@{front}
+    bind fd@{front} {bind_options}
     server-template echod {checks} 127.0.0.1:{port} check inter 30s {options}
 """
 
 
 @contextlib.contextmanager
-def haproxy(directory, daemon, options):
+def haproxy(directory, daemon, options, bind_options=""):
     """Yields its port, which listens before HAProxy starts."""
     program, path = require_program("haproxy"), directory / "haproxy.cfg"
     with socket.create_server(("127.0.0.1", 0)) as front:
         path.write_text(CONFIG.format(front=front.fileno(), port=daemon.port, checks=CHECKS,
-                                      options=options))
+                                      options=options, bind_options=bind_options))
         with subprocess.Popen([program, "-db", "-f", path], pass_fds=[front.fileno()]) as child:
             try:
                 yield front.getsockname()[1]
@@ -74,3 +74,17 @@ def test_version_2_health_checks_pass_an_allow_list_in_silence(echod, tmp_path, 
     daemon = echod.start(**BEHIND_PROXY, **transport, allow=["192.0.2.0/24"])
     with haproxy(tmp_path, daemon, "send-proxy-v2"):
         assert_checks_are_silent(daemon)
+
+
+def test_the_greeting_shows_the_name_in_the_clients_certificate(echod, tmp_path, identity,
+                                                                authority):
+    (both := tmp_path / "both.pem").write_text(identity.certificate.read_text()
+                                               + identity.key.read_text())
+    (context := tls_context()).load_cert_chain(both)
+    daemon = echod.start(**BEHIND_PROXY, greeting="{proxy_tlv:22}")
+    with haproxy(tmp_path, daemon, "send-proxy-v2-ssl-cn",
+                 f"ssl crt {both} ca-file {authority.root} verify required") as port, \
+            open_socket("127.0.0.1", port) as connection:
+        client = TlsClient(connection, context)
+        client.handshake()
+        assert client.receive_line() == "server\n"

@@ -1,6 +1,7 @@
 """ssl_key_log, read by the program that it is for."""
 
 import contextlib
+import os
 import ssl
 import stat
 import subprocess
@@ -30,6 +31,22 @@ def test_each_session_appends_the_secrets_that_its_client_has(echod, tls, tmp_pa
     ours.unlink()
     assert daemon.connect().echoes()
     assert ours.read_text() and stat.S_IMODE(ours.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("mode, owner, cause", [(0o644, None, "chmod 600"),
+                                                (0o640, None, "chmod 600"),
+                                                (0o600, 65534, "another user")])
+def test_no_secret_goes_to_a_file_that_others_can_read(echod, tls, tmp_path, mode, owner, cause):
+    if owner and os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    daemon = echod.start(**tls, ssl_key_log=(path := tmp_path / "keys"))
+    path.chmod(mode)
+    os.chown(path, owner or -1, -1)
+    assert daemon.connect().echoes() and path.read_text() == ""
+    assert cause in daemon.log.wait_for("cannot write to ssl_key_log")["cause"]
+    path.chmod(0o600)
+    os.chown(path, os.geteuid(), -1)
+    assert daemon.connect().echoes() and path.read_text()
 
 
 @pytest.mark.parametrize("path", ["missing/keys.log", "."])

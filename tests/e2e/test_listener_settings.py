@@ -18,7 +18,8 @@ TCP_ONLY = {
     "delay_ms": 0.25, "jitter_ms": 50, "rate_limit": 9600, "fragment_size": 1,
     "close_after": 0, "close_on": "BYE\\\n", "close_with": "reset",
 }
-UDP_ONLY = {"udp_rate": 5, "udp_sockets": 3, "udp_greeting": "{host}", "udp_loss_percent": 0.1,
+UDP_ONLY = {"udp_any_source_port": ["192.0.2.7"],
+            "udp_rate": 5, "udp_sockets": 3, "udp_greeting": "{host}", "udp_loss_percent": 0.1,
             "udp_duplicate_percent": 100, "udp_delay_ms": 0.5, "udp_jitter_ms": 20, "dtls": False}
 FOR_BOTH = {"port": 7, "address": "::1", "protocol": "tcp+udp", "name": "all",
             "service": "chargen", "socket_buffer": 32768, "freebind": True, "fault_seed": 0,
@@ -46,8 +47,8 @@ def keys_in(printed):
     return set(re.findall(r"^ *(\w+) = .*;$", printed, re.M))
 
 
-@pytest.mark.parametrize("protocol, key", [*(("udp", key) for key in TCP_ONLY),
-                                           *(("tcp", key) for key in UDP_ONLY)])
+@pytest.mark.parametrize("protocol, key", [*(("udp", key) for key in TCP_ONLY if key != "ssl"),
+                                           *(("tcp", key) for key in UDP_ONLY if key != "dtls")])
 def test_key_for_the_other_protocol_is_refused_in_an_entry(echod, protocol, key):
     message = refusal(echod, render({"listeners": [{"protocol": protocol,
                                                     key: FOR_LISTENER[key]}]}))
@@ -55,9 +56,8 @@ def test_key_for_the_other_protocol_is_refused_in_an_entry(echod, protocol, key)
 
 
 @pytest.mark.parametrize("content, arguments, key", [
-    ('protocol = "udp"; ssl = true;', [], "ssl"),
     ('protocol = "udp";', ["-o", "delay_ms=5"], "delay_ms"),
-    ('listeners = ({ protocol = "udp"; });', ["--ssl"], "ssl"),
+    ('listeners = ({ protocol = "udp"; });', ["-o", "backlog=5"], "backlog"),
     ("udp_rate = 5;", [], "udp_rate"),
 ])
 def test_top_level_key_that_no_protocol_takes_is_refused_once(echod, content, arguments, key):
@@ -88,8 +88,9 @@ def test_entry_with_its_own_certificate_leaves_the_authority_of_the_top_level(ec
     assert not keys_in(printed) & {"ssl_authority", "ssl_names"}
 
 
-def test_udp_entry_does_not_load_the_certificate_of_the_top_level(echod):
-    path = echod.config(ssl=True, ssl_certificate="missing.pem", listeners=[{"protocol": "udp"}])
+def test_clear_udp_entry_does_not_load_the_certificate_of_the_top_level(echod):
+    path = echod.config(ssl=True, ssl_certificate="missing.pem",
+                        listeners=[{"protocol": "udp", "dtls": False}])
     result = echod.run("--check", "-c", path)
     assert result.returncode == 0, result.stderr
 
@@ -143,9 +144,17 @@ def test_key_beside_a_switch_that_is_explicitly_off_is_unused(echod, content, un
     assert unused not in keys_in(echod.effective(content))
 
 
-def test_client_ca_alone_requires_a_certificate(echod):
-    printed = echod.effective('ssl = true; ssl_client_ca = "/ca.pem";')
-    assert values(printed, "ssl_client_auth") == ["require"]
+@pytest.mark.parametrize("key", ["ssl_client_ca", "ssl_psk_file"])
+def test_credentials_of_clients_alone_make_them_required(echod, key):
+    assert values(echod.effective(f'ssl = true; {key} = "/a";'), "ssl_client_auth") == ["require"]
+
+
+@pytest.mark.parametrize("content, line", [
+    ('protocol = "udp";', "udp_rate = 10000;"), ('protocol = "tcp+udp";', "dtls = false;"),
+    ('protocol = "tcp+udp";', "ssl = false;"), ("ssl = true;", 'ssl_client_auth = "none";')])
+def test_default_that_would_mean_more_if_written_is_printed_as_a_comment(echod, content, line):
+    assert "#" + line in echod.effective(content).splitlines()
+    assert line in echod.effective(content + line).splitlines()
 
 
 def test_tcp_and_udp_entries_may_share_a_port_but_not_a_protocol(echod):
@@ -173,10 +182,10 @@ def test_list_as_people_type_it(echod, key, content, override):
 
 
 @pytest.mark.parametrize("empty", ["[]", '""'])
-def test_list_of_an_entry_replaces_the_top_level_one(echod, empty):
+def test_deny_of_an_entry_is_printed_with_the_top_level_one(echod, empty):
     printed = echod.effective('deny = "::1"; listeners = ({ port = 1; }, '
                               f'{{ port = 2; deny = "::2"; }}, {{ port = 3; deny = {empty}; }});')
-    assert re.findall(r"deny = (.*);", printed) == ['[ "::1" ]', '[ "::2" ]']
+    assert re.findall(r"deny = (.*);", printed) == ['[ "::1" ]', '[ "::1", "::2" ]', '[ "::1" ]']
 
 
 @pytest.mark.parametrize("content, remedy", [
@@ -191,7 +200,6 @@ def test_list_of_an_entry_replaces_the_top_level_one(echod, empty):
     ("delay_ms = 200ms;", "milliseconds"),
     ('delay_ms = "200ms";', "milliseconds"),
     ('greeting = "{hostname}";', "{host}"),
-    ('protocol = "udp"; ssl = true;', "dtls = true"),
     ('protocol = "udp"; ssl_psk_file = "keys";', "dtls = true"),
     ("dtls = true;", "change protocol"),
     ('protocol = "udp"; dtls = true; ssl_min_version = "1.3";', "only version for dtls"),
@@ -202,6 +210,17 @@ def test_list_of_an_entry_replaces_the_top_level_one(echod, empty):
     ('ssl = true; ssl_names = "192.0.2.256";', "IP address"),
     ('ssl = true; ssl_names = "bücher.example";', "ASCII"),
     ('greeting = "one\\ntwo";', "one line"),
+    ('ssl = true; ssl_names = "dev.example..";', "host name"),
+    *((f"max_connections = {number};", "without separators")
+      for number in ("10,000", "10,500", "10'000", '"10,000"', '"10 000"')),
+    ('idle_timeout = "1,5";', "without separators"),
+    ("port = [ 8,007 ];", "without separators"),
+    ('port = "8,007";', "without separators"),
+    ("port\u200b = 7;", "invisible character U+200B"),
+    ("port = 7;\u2060", "invisible character U+2060"),
+    ("port =\u20097;", "invisible character U+2009"),
+    ('address = "localhost\u200b";', '"localhost<U+200B>"'),
+    ('allow = "10.0.0.0/8\u00a0";', '"10.0.0.0/8<U+00A0>"'),
 ])
 def test_slip_is_refused_with_its_remedy(echod, content, remedy):
     message = refusal(echod, content)

@@ -8,11 +8,13 @@ import signal
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
 from harness.clients import Client, open_socket
 from harness.launcher import binary
+from harness.machine import own_mounts, require_program
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, Stopwatch, wait_until
 
@@ -108,6 +110,27 @@ def test_next_line_after_a_gap_says_how_many_were_dropped(piped):
     finally:
         daemon.child.terminate()
         reader.join()
+
+
+@pytest.mark.parametrize("cause", ["ulimit", "full disk"])
+def test_lines_that_a_file_cannot_take_are_counted_and_echod_serves_on(echod, tmp_path, cause):
+    limit = 65536
+    (folder := tmp_path / "disk").mkdir()
+    into_file = ["sh", "-c", f'exec "$@" 2>>{folder}/log', "sh"]
+    daemon = echod.spawn("-c", echod.config(log_level="trace", metrics_port=0), wrapper=[
+        *([require_program("prlimit"), f"--fsize={limit}"] if cause == "ulimit"
+          else own_mounts(f"mount -t tmpfs -o size={limit} none {folder}")), *into_file])
+    log = Path(f"/proc/{daemon.process.pid}/root{folder}/log")
+    wait_until(lambda: log.exists() and " ready " in log.read_text(), "the start")
+    port, metrics_port = map(int, re.findall(r"address=127.0.0.1:(\d+)", log.read_text()))
+    http = MetricsPort.at(metrics_port)
+    assert echoes_on(port, bytes(50_000))
+    http.wait_for(0, "connections_open")
+    assert http.total("log_lines_dropped_total") > 2000
+
+    log.write_text("")
+    assert echoes_on(port)
+    assert wait_until(lambda: re.search(r" dropped=\d{4}\n", log.read_text()), "the count")
 
 
 def test_json_lines_have_the_fields_of_text_with_numbers_as_numbers(piped):

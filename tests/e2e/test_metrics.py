@@ -1,12 +1,14 @@
 """The HTTP port: counters, health, and the limits that keep it from hurting the echo."""
 
 import contextlib
+import json
 import socket
 import ssl
 import subprocess
 
 import pytest
 
+from harness.certificates import PAST
 from harness.clients import Client, open_socket
 from harness.machine import require_descriptors, require_program
 from harness.metrics_port import MetricsPort
@@ -85,7 +87,7 @@ def test_only_a_handshake_that_began_counts_as_failed(echod, tls):
 
 def test_certificate_expiry_follows_a_reload(echod, tls, authority):
     daemon = echod.start(**tls, metrics_port=0)
-    daemon.reload(**authority.issue("outdated", is_expired=True).settings)
+    daemon.reload(**authority.issue("outdated", dates=PAST).settings)
     assert (MetricsPort(daemon).total("tls_certificate_expiry_timestamp_seconds")
             == ssl.cert_time_to_seconds("Jan 2 00:00:00 2020 GMT"))
 
@@ -259,3 +261,10 @@ def test_a_reload_to_a_port_in_use_keeps_the_old_one(daemon, http):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         assert "metrics_port" in daemon.refused_reload(metrics_port=holder.getsockname()[1])
     assert http.ask("/healthz")[0] == 200
+
+
+def test_status_gives_the_port_that_the_kernel_chose(echod, socket_directory):
+    daemon = echod.start(metrics_port=0, control_socket=socket_directory / "control")
+    status, port = ["-c", daemon.config_path, "--status"], MetricsPort(daemon).port
+    assert json.loads(echod.run(*status, "--json").stdout)["metrics_port"] == port
+    assert f" metrics_port={port}\n" in echod.run(*status).stdout

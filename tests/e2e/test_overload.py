@@ -9,6 +9,7 @@ import pytest
 
 from harness.clients import Client, open_socket
 from harness.machine import descriptor_limit, require_backlog, require_descriptors
+from harness.metrics_port import MetricsPort
 from harness.waiting import wait_until
 
 FEW_LINES = 10
@@ -169,3 +170,23 @@ def test_20000_quick_connects_against_stalled_workers_leak_nothing(echod, transp
         client.close()
     daemon.process.wait_for_descriptors(baseline)
     assert daemon.connect().echoes()
+
+
+def test_reload_at_the_descriptor_limit_leaves_the_reserve_alone(echod, network, socket_directory):
+    daemon = echod.start(port=9000, metrics_port=0, control_socket=socket_directory / "control",
+                         wrapper=[*network.wrapper, *descriptor_limit(120, 120)])
+    clients = []
+    while not daemon.log.find("limit reached"):
+        clients.append(network.connect(9000))
+        clients[-1].is_served()
+    assert "descriptor" in daemon.refused_reload(port="9000-9010")
+    assert MetricsPort(daemon, network).ask("/healthz")[0] == 200
+    assert echod.run("-c", daemon.config_path, "--status").returncode == 0
+    daemon.reload(port=9000, idle_timeout=600)
+
+    for client in clients[:15]:
+        client.close()
+        daemon.wait_for_close(client)
+    daemon.reload(port="9000-9010")
+    for client in clients:
+        client.close()

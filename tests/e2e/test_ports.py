@@ -90,6 +90,8 @@ def test_a_list_is_one_listener_with_a_line_for_each_range(echod, network, socke
     name = "tcp+udp-7,9000-9010"
     rows = [{"name": name, "protocol": protocol, **where} for protocol in ("tcp", "udp") for where
             in ({"address": "127.0.0.1:7"}, {"address": "127.0.0.1:9000", "ports": "9000-9010"})]
+    for row in rows[2:]:
+        row["clients"] = "local"
     assert daemon.log.find("listening") == rows
     status = json.loads(echod.run("-c", daemon.config_path, "--status", "--json").stdout)
     assert status["listeners"] == [row | {"ssl": False, "activated": False} for row in rows]

@@ -1,16 +1,19 @@
 """echoprobe ports and mtu, across a router."""
 
+import re
 import subprocess
 
 import pytest
 
 from harness import probe
 from harness.faulty_servers import datagram_server
+from harness.launcher import SOURCE_ROOT
 from harness.probe import EXIT_BAD_ECHO
-from harness.routed import SERVER, RoutedPath
+from harness.routed import CLIENT, SERVER, RoutedPath
 
 HEADERS = {4: 28, 6: 48}
 DROP_TOO_BIG = ["icmp type destination-unreachable drop", "icmpv6 type packet-too-big drop"]
+OPEN = {"address": "*", "allow": list(CLIENT.values())}
 
 
 def ask(path, flags, port=8007, family=4, **options):
@@ -24,7 +27,7 @@ def test_mtu_finds_a_narrow_link_with_or_without_icmp(echod, family, larger):
     with RoutedPath(mtu=1300) as path:
         if larger == "vanish":
             path.filter("output", *DROP_TOO_BIG)
-        echod.start("--udp", address="*", port=8007, wrapper=path.server)
+        echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
         # The second run meets what the kernels have learnt from the first.
         for _ in range(2):
             result = ask(path, *probe.command_on_the_page("mtu"), family)
@@ -35,7 +38,7 @@ def test_mtu_finds_a_narrow_link_with_or_without_icmp(echod, family, larger):
 @pytest.mark.slow
 def test_mtu_sees_dropped_fragments_and_a_narrow_way_back(echod):
     with RoutedPath() as path:
-        echod.start("--udp", address="*", port=8007, wrapper=path.server)
+        echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
         result = ask(path, "mtu")
         assert (result["path_mtu"], result["larger"], result["fragments_pass"]) == (
             1500, "local", True)
@@ -52,7 +55,7 @@ def test_mtu_sees_dropped_fragments_and_a_narrow_way_back(echod):
 def test_mtu_works_over_dtls_and_on_a_lossy_path(echod, dtls):
     with RoutedPath(mtu=1300) as path:
         echod.start(**dtls, address="*", port=8007, wrapper=path.server)
-        echod.start("--udp", address="*", port=8008, udp_loss_percent=30, fault_seed=1,
+        echod.start("--udp", **OPEN, port=8008, udp_loss_percent=30, fault_seed=1,
                     wrapper=path.server)
         assert ask(path, "mtu --dtls --insecure")["path_mtu"] == 1300
         assert ask(path, "mtu", 8008)["path_mtu"] == 1300
@@ -72,7 +75,7 @@ def test_mtu_that_only_the_protocol_limits_is_a_lower_bound(echod, dtls):
 @pytest.mark.slow
 def test_ping_goes_on_when_the_mtu_falls(echod):
     with RoutedPath() as path:
-        echod.start("--udp", address="*", port=8007, wrapper=path.server)
+        echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
         with probe.running("--udp -s 1400 -c 20 -i 0.05 --timeout 1 --max-loss 50", 8007,
                            host=SERVER[4], wrapper=path.client) as child:
             probe.read_until(child, "seq=1 time=")
@@ -85,9 +88,9 @@ def test_ping_goes_on_when_the_mtu_falls(echod):
 @pytest.mark.parametrize("recipe", ["ports", "ports --udp"])
 def test_ports_tells_the_four_results_apart(echod, recipe, family):
     with RoutedPath() as path:
-        echod.start(protocol="tcp+udp", address="*", wrapper=path.server, listeners=[
+        echod.start(protocol="tcp+udp", **OPEN, wrapper=path.server, listeners=[
             {"port": "20000-20049, 20052-20098"},
-            {"port": 20050, "service": "daytime", "allow": ["192.0.2.2", "2001:db8:1::2"]},
+            {"port": 20050, "service": "daytime"},
             {"port": 20051, "service": "discard"}])
         path.filter("forward", "th dport 20010-20019 drop", "th dport 20020 reject")
         flags, ports = probe.command_on_the_page(recipe)
@@ -97,6 +100,14 @@ def test_ports_tells_the_four_results_apart(echod, recipe, family):
                                "refused": ["20020", "20099"],
                                "silent": ["20010-20019", *["20051"] * is_udp],
                                "intercepted": ["20050" if is_udp else "20050-20051"]}
+
+
+@pytest.mark.parametrize("start, recipe", [("--udp -p", "ports --udp"), ("--udp -o", "mtu")])
+def test_server_of_the_recipe_answers_its_client(echod, routed, start, recipe):
+    page = (SOURCE_ROOT / "docs/recipes.md").read_text()
+    flags = re.search(rf"^    echod ({start} .*)$", page, re.M)[1].split()
+    echod.spawn("-c", "/dev/null", *flags, wrapper=routed.server).wait_until_ready()
+    assert ask(routed, *probe.command_on_the_page(recipe))["ok"]
 
 
 def test_ports_passes_only_if_all_echo(echod, network, tls):

@@ -55,6 +55,10 @@ def test_abbreviation_that_fits_several_flags_is_refused_naming_them():
     assert "--rate" in said and "--ramp" in said
 
 
+def test_long_flag_with_one_dash_is_named():
+    assert "write --count" in run("-count", "2", "localhost", status=EXIT_USAGE)
+
+
 def test_tls_port_suggests_the_flag_and_both_programs_take_both_names(echod):
     port = echod.start("--tls").port
     for command in "-c 1", "check", "load -c 1":

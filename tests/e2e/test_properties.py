@@ -102,6 +102,7 @@ def random_listener_settings(rng):
         {"address": rng.choice(["*", "localhost", "192.0.2.7", "::"])},
         {"protocol": "tcp+udp", "udp_rate": rng.getrandbits(31), "udp_sockets": rng.randint(1, 99),
          "udp_greeting": random_text(rng) + "{server}", "udp_duplicate_percent": 0,
+         "udp_any_source_port": random_blocks(rng),
          "udp_loss_percent": rng.randint(0, 100_000) / 1000,
          "udp_delay_ms": random_seconds(rng, 3600_000), "udp_jitter_ms": rng.randint(0, 3600_000)},
         {"freebind": rng.random() < 0.5, "fault_seed": rng.getrandbits(31)},
@@ -158,6 +159,12 @@ def test_printed_settings_hold_what_was_given_and_load_back_the_same(echod, seed
     assert echod.effective(printed) == printed
 
     head, *bodies = printed.split("\n  {\n")
+    for entry in entries:
+        if "deny" in entry:
+            entry["deny"] = shared.get("deny", []) + entry["deny"]
+        # A listener's own ssl is narrower than the top level's dtls.
+        if "ssl" in entry and "dtls" in shared:
+            entry.setdefault("dtls", True)
     given = [top, *(shared | entry for entry in entries)] if entries else [top | shared]
     for text, settings in zip([head, *bodies], given, strict=True):
         assert {key: values(text, key) for key in settings} == {

@@ -104,7 +104,7 @@ def test_handshake_timeout_ends_with_the_header(echod):
 def test_only_a_trusted_peer_may_send_a_header(echod):
     daemon = echod.start(**BEHIND_PROXY)
     assert not connect(daemon, v1("127.0.0.1"), source="127.0.0.2").is_served()
-    daemon.log.wait_for("limit reached", key="proxy_trusted")
+    daemon.log.wait_for("client refused", key="proxy_trusted")
     daemon.reload(proxy_trusted=["127.0.0.2"])
     assert connect(daemon, v1(), source="127.0.0.2").is_served()
     assert not connect(daemon, v1()).is_served()
@@ -133,20 +133,58 @@ def test_lists_and_limits_judge_the_source_and_not_the_proxy(echod, header):
     for host, key in [("192.0.2.9", "deny"), ("198.51.100.1", "allow"),
                       ("192.0.2.7", "max_connections_per_client")]:
         assert not connect(daemon, header(host)).is_served()
-        daemon.log.wait_for("limit reached", key=key, client=f"{host}:4242")
+        daemon.log.wait_for("client refused" if key in ("allow", "deny") else "limit reached",
+                            key=key, client=f"{host}:4242")
     first.half_close()
     assert first.receive_to_end() == b""
     assert connect(daemon, header()).echoes()
 
 
-def test_a_local_health_check_is_exempt_and_its_reset_is_no_error(echod):
-    daemon = echod.start(**BEHIND_PROXY, allow=["192.0.2.0/24"], max_connections_per_client=1)
-    checks = [connect(daemon, v2_frame(V2_LOCAL)) for _ in range(3)]
+def local_connection(daemon):
+    client = daemon.connect_tcp()
+    client.send(v2_frame(V2_LOCAL))
+    return daemon.begin_session(client)
+
+
+def test_local_connections_of_an_allowed_proxy_are_served_and_not_limited(echod):
+    daemon = echod.start(**BEHIND_PROXY, allow=["127.0.0.1"], max_connections_per_client=1)
+    checks = [local_connection(daemon) for _ in range(3)]
     assert all(check.echoes() for check in checks)
-    for check in checks:
-        check.reset()
+
+
+@pytest.mark.parametrize("key, block", [("allow", "192.0.2.0/24"), ("deny", "127.0.0.1")])
+def test_a_local_header_passes_a_health_check_but_not_the_lists(echod, transport, key, block):
+    daemon = echod.start(**GREETING, **transport, **{key: [block]})
+    for end in "reset", "half_close":
+        check = local_connection(daemon)
+        assert check.receive_line() == f"{check.name}\n"
+        getattr(check, end)()
+        if end == "half_close":
+            assert check.receive_to_end() == b""
         daemon.wait_for_close(check)
     assert daemon.log.at_least("warning") == []
+
+    client = local_connection(daemon)
+    client.receive_line()
+    assert not client.is_served()
+    daemon.log.wait_for("client refused", key=key)
+
+
+def test_a_local_header_gets_no_chargen_past_the_lists(echod):
+    daemon = echod.start(**BEHIND_PROXY, allow=["192.0.2.0/24"], service="chargen",
+                         handshake_timeout=0.2)
+    client = local_connection(daemon)
+    with pytest.raises(EOFError):
+        client.receive(1)
+    daemon.log.wait_for("client refused", key="allow")
+
+
+@both_versions
+def test_a_header_that_reaches_tls_is_named_with_the_key(echod, tls, header):
+    daemon = echod.start(**tls)
+    daemon.connect_tcp().send(header() + client_hello())
+    failure = daemon.log.wait_for("tls handshake failed")
+    assert "PROXY header" in failure["reason"] and "proxy_protocol" in failure["remedy"]
 
 
 def test_a_hand_over_keeps_the_source_and_asks_for_no_second_header(manager):

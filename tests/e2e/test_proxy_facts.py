@@ -128,3 +128,11 @@ def test_the_http_port_refuses_a_header_and_request_that_overfill_its_buffer(ech
 def test_the_http_port_takes_no_header_from_another_peer(echod):
     daemon = echod.start(metrics_port=0, proxy_protocol=True, proxy_trusted=["192.0.2.1"])
     assert health(daemon, v1() + b"GET /healthz HTTP/1.0\r\n\r\n") == "400"
+
+
+def test_a_tlv_inside_the_one_for_ssl_is_found(echod):
+    daemon = echod.start(**BEHIND_PROXY, greeting="{proxy_tlv:21} {proxy_tlv:22} {proxy_tlv:23}")
+    inner = bytes(5) + tlv(0x21, b"TLSv1.3") + tlv(0x22, b"device")
+    assert greeting_after(daemon, v2(extra=tlv(0x20, inner))) == "TLSv1.3 device -"
+    assert greeting_after(daemon, v2(extra=tlv(0x20, inner[:-1]) + tlv(4, b"x"))) == "TLSv1.3 - -"
+    assert greeting_after(daemon, v2(extra=tlv(0x20, bytes(4)))) == "- - -"

@@ -1,5 +1,6 @@
 """Pre-shared keys, and their file."""
 
+import base64
 import ssl
 import subprocess
 
@@ -11,12 +12,14 @@ from harness.machine import require_cipher, require_program
 from harness.partners import converse, talk
 
 VERSIONS = ["-tls1_2", "-tls1_3"]
+AGE_ADDEND_TAG = 0xae
 SECRET = "5ec2e75ec2e75ec2e7"
 
 
 @pytest.fixture
 def keys(tls, psk_file):
-    return tls | {"ssl_psk_file": psk_file, "greeting": "identity={psk_identity};"}
+    return tls | {"ssl_psk_file": psk_file, "greeting": "identity={psk_identity};",
+                  "ssl_client_auth": "none"}
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
@@ -90,14 +93,49 @@ def test_old_ticket_is_no_unknown_identity(echod, keys):
     assert second.receive_line() == "identity=-;\n" and not second.tls.session_reused
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+def with_age_0(session):
+    """OpenSSL sends a ticket's age in whole seconds, plus a number that came with the ticket."""
+    head, *body, tail = session.splitlines()
+    fields = base64.b64decode("".join(body))[4:]
+    kept = b""
+    while fields:
+        length_size = fields[1] - 0x80 if fields[1] > 0x80 else 0
+        size = 2 + length_size + int.from_bytes(fields[2:2 + length_size] or fields[1:2], "big")
+        kept += fields[:size] * (fields[0] != AGE_ADDEND_TAG)
+        fields = fields[size:]
+    encoded = base64.encodebytes(b"\x30\x82" + len(kept).to_bytes(2, "big") + kept).decode()
+    return f"{head}\n{encoded}{tail}\n"
+
+
+def test_ticket_of_age_0_resumes_and_after_a_reload_is_passed_over(echod, keys, authority,
+                                                                   tmp_path):
+    daemon, path = echod.start(**keys), tmp_path / "session"
+    client = [*openssl(daemon.port, ca=authority.root), "-tls1_3"]
+    assert converse([*client, "-sess_out", path])
+    path.write_text(with_age_0(path.read_text()))
+    assert converse([*client, "-sess_in", path])
+    daemon.reload()
+    assert converse([*client, "-sess_in", path])
+    assert [each["resumed"] for each in daemon.log.find("tls established")] == [
+        "false", "true", "false"]
+
+
+def test_dhe_has_2048_bits_though_old_versions_are_allowed(echod, keys, psk):
+    require_cipher(cipher := "DHE-PSK-AES128-GCM-SHA256")
+    daemon = echod.start(**keys, ssl_min_version="1.0")
+    has_echo, output = talk([*openssl(daemon.port, psk=psk), "-tls1_2", "-cipher", cipher])
+    assert has_echo and "DH, 2048 bits" in output
+
+
+@pytest.mark.parametrize("version", [*VERSIONS, "-dtls1_2"])
 @pytest.mark.parametrize("with_ca", [True, False])
-def test_key_satisfies_client_auth_which_keeps_the_others_out(
+def test_keys_keep_out_a_client_that_has_none_and_the_log_names_the_setting(
         echod, keys, psk, authority, version, with_ca):
-    daemon = echod.start(**keys, ssl_client_auth="require",
+    daemon = echod.start(**keys | {"ssl_client_auth": None}, protocol="tcp+udp",
                          ssl_client_ca=authority.root if with_ca else None)
     assert converse([*openssl(daemon.port, psk=psk), version])
     assert not converse([*openssl(daemon.port, ca=authority.root), version])
+    assert "ssl_client_auth" in daemon.log.wait_for("tls handshake failed")["remedy"]
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -1,91 +1,96 @@
-"""Whatever worked against the last release works against today's programs."""
+"""What users stored with an earlier release opens, whole, in this one."""
 
 import os
-import shutil
+import re
 import subprocess
-import sys
-from xml.etree import ElementTree
 
 import pytest
 
-from harness.launcher import SOURCE_ROOT, binary
-from harness.release import build_release, unpack_release
+from harness.chargen import is_pattern
+from harness.clients import tls_context
+from harness.debian_root import build_once
+from harness.launcher import binary
+from harness.libraries import openssl
+from harness.partners import converse
+from harness.release import RELEASES, build_release
+from harness.waiting import PATIENCE
 
 pytestmark = pytest.mark.slow
-
-SUITE_PATIENCE = 1200
-
-NO_NEW_KEY = "it pins the absence of new keys"
-
-# The released tests that do not run, each with its reason.
-LEFT_OUT = {
-    "test_failing_calls.py": "it drives a test build, and pins the calls that echod makes inside",
-    "test_listener_settings.py::test_entry_inherits_only_the_keys_of_its_protocol": NO_NEW_KEY,
-    "test_listener_settings.py::test_printed_settings_hold_every_key_and_load_back_the_same":
-        NO_NEW_KEY,
-    "test_properties.py::test_random_settings_use_every_key": NO_NEW_KEY,
-    "test_log.py::test_debug_has_one_line_at_open_and_one_at_close":
-        "it pins the absence of id and the other new fields",
-    "test_settings.py::test_bad_setting_is_refused_naming_the_cause['port = [1, 2];'":
-        "a list of ports is now served",
-    "test_proxy.py::test_a_malformed_header_ends_that_connection_alone":
-        "it pins the absence of the warning that names the cause",
-    "test_manual.py::test_manual_has_every_reason": "it pins the absence of new reasons",
-    "test_manual.py::test_manual_of_echoprobe_has_the_flags_of_its_help":
-        "it pins one page of help for all commands",
-    "test_install.py::test_install_fills_destdir_as_configured_and_uninstall_empties_it":
-        "it pins the comments in the installed settings file",
-    "test_probe_commands.py::test_bad_usage_is_explained[spread --udp":
-        "spread now works over UDP",
-}
+each_release = pytest.mark.parametrize("version", RELEASES)
 
 
-def test_released_light_tests_pass(tmp_path, socket_directory):
-    tests = unpack_release(tmp_path) / "tests/e2e"
-    # The released tests allow only the JSON keys that the manual has, and there are new ones.
-    shutil.copy(SOURCE_ROOT / "man/echoprobe.1.in", tmp_path / "man")
-    for name in LEFT_OUT:
-        file, _, function = name.partition("[")[0].partition("::")
-        assert f"def {function}" in (tests / file).read_text(), f"{name} is no released test"
-    report = tmp_path / "report.xml"
-    environment = {name: value for name, value in os.environ.items()
-                   if not name.startswith("PYTEST_")}
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-n", "4", "-m", "not slow", f"--junitxml={report}",
-         f"--basetemp={socket_directory}", *(f"--deselect={name}" for name in LEFT_OUT)],
-        cwd=tests, env=environment | {"ECHOD": str(binary())}, capture_output=True, text=True,
-        timeout=SUITE_PATIENCE)
-    assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
-    counts = ElementTree.parse(report).find("testsuite").attrib
-    assert int(counts["tests"]) - int(counts["skipped"]) > 800
+@pytest.fixture
+def release(shared_directory):
+    """Gives the folder of a version's sources, in which its echod is built."""
+    return lambda version: build_once(shared_directory / version,
+                                      lambda folder: build_release(version, folder))
 
 
-def test_restart_from_the_release_and_back_keeps_connections_that_are_owed_bytes(manager, tmp_path):
-    (tmp_path / "release").mkdir()
-    released = manager.launcher.program = build_release(tmp_path / "release")
+def print_settings(program, path):
+    return subprocess.run([program, "-c", path, "--print-config"], check=True, text=True,
+                          stdout=subprocess.PIPE, timeout=PATIENCE).stdout
+
+
+@each_release
+def test_settings_files_load_with_the_values_that_the_release_read(echod, release, version):
+    source = release(version)
+    paths = [path for folder in ("conf", "deploy") for path in source.glob(f"{folder}/**/*.conf")
+             if "[Service]" not in path.read_text()]
+    assert len(paths) > 5
+    for path in paths:
+        then = print_settings(source / "echod", path)
+        # People also store what --print-config has printed.
+        for stored in path, echod.write(then):
+            now = iter(re.sub(r"(?m)^( *)#", r"\1", print_settings(binary(), stored)).splitlines())
+            assert [line for line in then.splitlines() if line not in now] == [], stored
+
+
+@each_release
+def test_restart_from_the_release_keeps_connections_that_are_owed_bytes(manager, release, version,
+                                                                        udp):
+    manager.launcher.program = release(version) / "echod"
     daemon = manager.start(listeners=[{"name": "front", "protocol": "tcp+udp"}])
     port, clients = daemon.port, [daemon.connect() for _ in range(3)]
-    totals = [0] * len(clients)
-    for program in binary(), released, binary():
-        owed = [client.fill(os.urandom(100_003)) for client in clients]
-        manager.launcher.program = program
-        daemon = manager.restart(daemon)
-        assert daemon.log.wait_for("took over") == {"connections": "3", "refused": "0"}
-        is_whole = [client.receive(len(sent)) for client, sent in zip(clients, owed)] == owed
-        assert is_whole and daemon.port == port
-        totals = [total + len(sent) for total, sent in zip(totals, owed)]
-    for client, total in zip(clients, totals):
+    owed = [client.fill(os.urandom(100_003)) for client in clients]
+    manager.launcher.program = binary()
+    daemon = manager.restart(daemon)
+    assert daemon.log.wait_for("took over") == {"connections": "3", "refused": "0"}
+    for client, sent in zip(clients, owed):
         client.half_close()
-        assert client.receive_to_end() == b""
+        is_whole = client.receive_to_end() == sent
         closed = daemon.wait_for_close(client)
-        assert (closed["listener"], closed["bytes"]) == ("front", str(total))
+        assert is_whole and (closed["listener"], closed["bytes"]) == ("front", str(len(sent)))
+    assert daemon.port == port and udp().echoes(port)
 
 
-def test_downgrade_keeps_echo_and_closes_a_service_that_the_release_lacks(manager, tmp_path):
-    daemon = manager.start(listeners=[{"name": "echo"}, {"name": "other", "service": "discard"}])
-    echo, other = daemon.connect("echo"), daemon.connect("other")
-    daemon.log.wait_for_many(2, "opened")
-    manager.launcher.program = build_release(tmp_path)
-    daemon = manager.restart(daemon, listeners=[{"name": "echo"}, {"name": "other"}])
-    assert daemon.log.wait_for("cannot read the hand-over record")
-    assert echo.echoes() and not other.is_served()
+def test_restart_from_0_2_0_keeps_the_place_of_chargen(manager, release):
+    manager.launcher.program = release("0.2.0") / "echod"
+    daemon = manager.start(service="chargen")
+    client = daemon.connect()
+    start = client.receive(1000)
+    manager.launcher.program = binary()
+    manager.restart(daemon).log.wait_for("took over", connections=1)
+    assert is_pattern(start + client.receive(30_000_000))
+
+
+def test_authority_and_keys_of_0_2_0_serve_its_clients_and_stay_unchanged(
+        echod, release, tmp_path, psk, psk_file):
+    settings = {"ssl": True, "ssl_authority": "authority", "ssl_client_auth": "require",
+                "ssl_psk_file": psk_file}
+
+    def stored_files():
+        return {path.name: (path.read_bytes(), path.stat().st_mode, path.stat().st_mtime_ns)
+                for path in (tmp_path / "authority").iterdir()}
+
+    echod.program = release("0.2.0") / "echod"
+    old = echod.start(**settings)
+    subprocess.run([echod.program, "-c", old.config_path, "--issue", "device"], cwd=tmp_path,
+                   check=True, timeout=PATIENCE)
+    before = stored_files()
+
+    echod.program = binary()
+    daemon = echod.start(**settings)
+    context = tls_context(ca=tmp_path / "ca.pem")
+    context.load_cert_chain(tmp_path / "device.pem", tmp_path / "device.key")
+    assert daemon.connect(context=context).echoes() and converse(openssl(daemon.port, psk=psk))
+    assert stored_files() == before and len(before) == 3

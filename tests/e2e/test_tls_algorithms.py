@@ -48,6 +48,15 @@ def test_name_outlasts_a_resumption(echod, tls, version):
     assert daemon.log.wait_for("tls established", resumed="true")["sni"] == "localhost"
 
 
+@pytest.mark.parametrize("flags, group", [("-tls1_2 -groups X25519:P-256", "secp256r1"),
+                                          ("-tls1_3 -groups X25519:P-256", "x25519"),
+                                          ("-tls1_3 -groups X448:X25519:P-256", "secp256r1")])
+def test_order_of_groups_holds_unless_a_key_share_saves_a_round_trip(echod, tls, flags, group):
+    daemon = echod.start(**tls, ssl_groups="P-256:X25519")
+    assert converse(s_client(daemon, flags))
+    assert daemon.log.wait_for("tls established")["group"] == group
+
+
 def test_signature_algorithms_choose_the_certificate(echod):
     daemon = echod.start(ssl=True, ssl_signature_algorithms="rsa_pss_rsae_sha384")
     has_echo, output = talk(s_client(daemon, ""))

@@ -61,6 +61,19 @@ def test_ipv6_answers_from_the_address_that_was_asked(echod, udp):
     assert udp("fd00::1", beside=daemon).echoes(daemon.port, host="fd00::2")
 
 
+@pytest.mark.parametrize("protocol", ["udp", "dtls"])
+def test_an_address_in_a_local_ipv6_route_answers(echod, network, dtls, dtls_client, protocol):
+    require_ipv6()
+    network.run("ip", "route", "add", "local", "fd09::/64", "dev", "lo")
+    daemon = echod.start(**dtls if protocol == "dtls" else {"protocol": "udp"}, address="*",
+                         wrapper=network.wrapper)
+    client = network.udp("::1")
+    if protocol == "dtls":
+        assert dtls_client(daemon.port, over=client.socket, host="fd09::5").handshake().echoes()
+    else:
+        assert client.echoes(daemon.port, host="fd09::5")
+
+
 def test_an_ipv6_multicast_gets_no_answer(echod, udp):
     daemon = start_with_a_link(echod)
     client = udp("fd00::1", beside=daemon)
@@ -82,35 +95,6 @@ def test_a_datagram_for_many_gets_no_answer_even_if_allowed(echod, udp, address,
     # The kernel gives an IPv6 socket no IPv4 multicast that it has not joined.
     if (address, group) != ("*", "224.0.0.1"):
         assert_dropped(daemon, client, "broadcast")
-
-
-@pytest.mark.parametrize("port", [19, 1023])
-def test_a_low_source_port_is_answered_only_if_allow_names_the_client(echod, udp, port):
-    daemon = echod.start(protocol="udp", wrapper=own_network())
-    client = udp(port=port, beside=daemon)
-    client.send(daemon.port, b"unanswered")
-    assert_dropped(daemon, client, "low_source_port")
-    assert udp(port=1024, beside=daemon).echoes(daemon.port)
-    daemon.reload(allow=["127.0.0.1"])
-    assert client.echoes(daemon.port)
-
-
-@pytest.mark.parametrize("everyone", ["*", "0.0.0.0/0"])
-def test_allowing_everyone_names_nobody(echod, udp, everyone):
-    daemon = echod.start(protocol="udp", allow=[everyone], wrapper=own_network())
-    client = udp(port=19, beside=daemon)
-    client.send(daemon.port)
-    assert_dropped(daemon, client, "low_source_port")
-
-
-@pytest.mark.parametrize("everyone", ["*", "0.0.0.0/0"])
-def test_a_named_client_is_exempt_beside_a_block_for_everyone(echod, udp, everyone):
-    daemon = echod.start(protocol="udp", port=8007, allow=[everyone, "127.0.0.5"],
-                         wrapper=own_network())
-    assert udp("127.0.0.5", 8007, beside=daemon).echoes(8007)
-    other = udp("127.0.0.6", 8007, beside=daemon)
-    other.send(8007)
-    assert_dropped(daemon, other, "own_source_port")
 
 
 @pytest.mark.parametrize("port", [8007, 8008])

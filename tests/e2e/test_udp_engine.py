@@ -96,8 +96,8 @@ def test_a_batch_keeps_each_reply_with_its_own_client_and_address(echod, network
 
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_a_bad_destination_in_a_batch_costs_the_others_nothing(echod, network, place):
-    daemon = echod.start(protocol="udp", metrics_port=0, wrapper=network.wrapper)
     network.add_address("198.51.100.4")
+    daemon = echod.start(protocol="udp", metrics_port=0, wrapper=network.wrapper)
     clients = [network.udp(), network.udp()]
     unreachable = network.udp("198.51.100.4")
     with daemon.process.stopped():

@@ -134,8 +134,8 @@ END_TEST
 START_TEST(an_override_beats_the_file_and_earlier_overrides)
 {
     const struct settings *settings =
-        loaded("port = 1; worker_threads = 1;",
-               OVERRIDES("port=2", "Worker-Threads=3", "port=4", "address=::1", "name=a=b c"));
+        loaded("port = 1; worker_threads = 1;", OVERRIDES("worker_threads=2", "Worker-Threads=3",
+                                                          "port=4", "address=::1", "name=a=b c"));
     ck_assert_int_eq(settings->listeners->port.ranges->first, 4);
     ck_assert_int_eq(settings->worker_threads, 3);
     ck_assert_str_eq(settings->listeners->address.text, "::1");

@@ -23,7 +23,7 @@ static void shake_hands(SSL *client, SSL *server)
         SSL_connect(client);
         int size = BIO_read(SSL_get_wbio(client), flight, sizeof flight);
         result = tls_session_handshake(
-            server, &(struct tls_wire){ flight, (size_t)size, give_to_client, client });
+            server, &(struct tls_wire){ flight, (size_t)size, give_to_client, client, false });
     }
     ck_assert_int_eq(result, TLS_DONE);
 }
@@ -47,7 +47,7 @@ START_TEST(an_error_of_another_session_does_not_fail_one_that_waits_for_input)
 
     char payload[2 * TLS_RECORD_SIZE];
     size_t size;
-    struct tls_wire wire = { "\x17", 1, give_to_client, client };
+    struct tls_wire wire = { "\x17", 1, give_to_client, client, false };
     leave_stale_error();
     ck_assert_int_eq(
         tls_session_read(session, &wire, payload, sizeof payload, &size, &(size_t){ 0 }),

@@ -79,6 +79,8 @@ static enum tls_result take_record(struct dtls_session *session, const char *rec
     while (result == TLS_DONE &&
            (result = dtls_read(session->ssl, &wire, payload, &size)) == TLS_DONE)
         result = answer(session, payload, size);
+    if (wire.has_refused_renegotiation)
+        handshake_log_renegotiation(session->sender.context->server, &session->accepted);
     return result;
 }
 
@@ -140,6 +142,11 @@ static void take_hello(struct sender *sender, const struct datagram *datagram,
     enum tls_result result = dtls_check_cookie(ssl, &wire, &challenge);
     if (result != TLS_DONE) {
         SSL_free(ssl);
+        /* Such a client takes the request for a cookie as a refusal, so no session will tell. */
+        if (dtls_hello_needs_1_3(datagram->bytes, datagram->size)) {
+            const struct address client = address_from_socket(&sender->flow.peer);
+            handshake_log_dtls_1_3(sender->context->server, sender->entry->listener, &client);
+        }
         if (result == TLS_FAILED)
             drop(sender, DROPPED_DTLS_INVALID);
         return;

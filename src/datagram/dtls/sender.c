@@ -21,5 +21,5 @@ static void transmit(void *argument, const void *records, size_t size)
 
 struct tls_wire sender_wire(struct sender *sender, const char *received, size_t size)
 {
-    return (struct tls_wire){ received, size, transmit, sender };
+    return (struct tls_wire){ received, size, transmit, sender, false };
 }

@@ -67,11 +67,14 @@ static void on_timer(void *owner)
 {
     struct dtls_session *session = owner;
     struct tls_wire wire = sender_wire(&session->sender, NULL, 0);
-    if (clock_now() < deadline_of(session) && dtls_retransmit(session->ssl, &wire))
-        session_schedule(session);
-    else
-        session_end(session,
-                    session->is_established ? CLOSED_IDLE_TIMEOUT : CLOSED_HANDSHAKE_TIMEOUT);
+    if (clock_now() < deadline_of(session)) {
+        if (dtls_retransmit(session->ssl, &wire)) {
+            session_schedule(session);
+            return;
+        }
+        session->failure = "the client stalled until OpenSSL gave up, after 12 retransmissions";
+    }
+    session_end(session, session->is_established ? CLOSED_IDLE_TIMEOUT : CLOSED_HANDSHAKE_TIMEOUT);
 }
 
 static bool admit(const struct sender *sender, struct accepted_socket *accepted)
@@ -150,7 +153,7 @@ void session_end(struct dtls_session *session, enum close_reason reason)
     tdelete(session, &context->sessions_by_key, compare_keys);
     timer_set(context->timers, &session->timer, NEVER);
     buffer_account_add(context->account, -SESSION_COST);
-    SSL_free(session->ssl);
+    tls_session_free(session->ssl);
     server_dismiss(context->server, &session->accepted);
     free(session);
 }

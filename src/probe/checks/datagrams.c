@@ -132,7 +132,7 @@ static bool send_series(struct checker *checker, struct series *series, nanos ga
         is_good = take_echoes(checker, series, waiter_now(waiter) + checker->options->timeout);
     is_good = is_good && take_echoes(checker, series, waiter_now(waiter) + AWAKE_TICK);
     int lost = SERIES_LENGTH - series->returned;
-    int own = is_good ? (int)socket_dropped_datagrams(series->sender.link.fd) : 0;
+    int own = is_good ? (int)socket_receive_buffer(series->sender.link.fd).drops : 0;
     link_close(&series->sender.link, false);
 
     const char *manner = gap ? "that were sent at a steady pace" : "in a burst";

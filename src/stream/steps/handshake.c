@@ -40,6 +40,7 @@ static struct step_result handshake_on_input(struct connection *connection, cons
     if (!attempt)
         return (struct step_result){ STEP_FAILED, 0 };
 
+    tls_evidence_note_input(&attempt->evidence, bytes, size);
     size_t used;
     enum tls_result result = transport_tls_handshake(connection, bytes, size, &used);
     attempt->has_succeeded = result == TLS_DONE;
@@ -53,6 +54,12 @@ static struct step_result handshake_on_input(struct connection *connection, cons
 static void handshake_on_leave(struct connection *connection)
 {
     const struct attempt *attempt = connection->step_state;
+    /* A client of chargen or daytime, or one that waits for the greeting, sends nothing. */
+    if (!attempt && connection->reason == CLOSED_HANDSHAKE_TIMEOUT &&
+        !connection->is_health_check &&
+        text_equal(connection_settings(connection)->implied_key, "ssl"))
+        handshake_log_failure(connection->context->server, &connection->accepted, NULL,
+                              &(struct tls_evidence){ 0 }, NULL, connection->reason);
     if (!attempt)
         return;
     SSL *session = transport_tls_session(connection);

@@ -1,4 +1,4 @@
-/* The opening step that reads the PROXY header, and admits the client that the header names. */
+/* The opening steps that read the PROXY header, and admit the client that the header names. */
 #include "listener/connection_log.h"
 #include "stream/steps/step.h"
 
@@ -103,4 +103,45 @@ const struct step proxy_step = {
     .applies = proxy_applies,
     .on_input = proxy_on_input,
     .on_leave = proxy_on_leave,
+};
+
+static void refuse_local(struct connection *connection)
+{
+    struct accepted_socket *accepted = &connection->accepted;
+    admit_client(&connection->context->server->admission,
+                 &(struct applicant){ accepted->listener, &accepted->client, accepted->id },
+                 &accepted->ticket);
+    connection_end(connection, CLOSED_REFUSED);
+}
+
+/* A LOCAL header names no client. A health check sends one, but so does HAProxy for a client of a
+ * Unix socket. So unless the lists admit the proxy itself, the connection opens, which is all that
+ * a check needs, and never reaches the service. */
+static struct step_result local_on_input(struct connection *connection, const char *bytes,
+                                         size_t size)
+{
+    const struct accepted_socket *accepted = &connection->accepted;
+    if (!connection->is_health_check ||
+        access_admits(listener_access(accepted->listener, &accepted->client)))
+        return (struct step_result){ STEP_DONE, 0 };
+    const struct payload payload = connection->transport->decode(connection, bytes, size);
+    if (payload.size > 0)
+        refuse_local(connection);
+    else if (payload.is_last)
+        connection_end(connection, CLOSED_EOF);
+    return (struct step_result){ connection->state == STATE_OPENING ? STEP_MORE : STEP_FAILED,
+                                 size };
+}
+
+/* A client that waits for chargen or daytime sends nothing. */
+static void local_on_leave(struct connection *connection)
+{
+    if (connection->state != STATE_OPENING && connection->reason == CLOSED_HANDSHAKE_TIMEOUT)
+        refuse_local(connection);
+}
+
+const struct step local_step = {
+    .applies = proxy_applies,
+    .on_input = local_on_input,
+    .on_leave = local_on_leave,
 };

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum { WANTED = ITEM_CERTIFICATE | ITEM_CRL };
@@ -25,7 +26,13 @@ static bool read_member(struct bundle *bundle, const char *setting, const char *
     int count = count_items(bundle);
     if (!bundle_read(bundle, setting, path, WANTED, error))
         return false;
-    if (count_items(bundle) == count && !is_quiet)
+    if (count_items(bundle) > count)
+        return true;
+    /* To skip what a failed download has left of a CRL would let revoked certificates in. */
+    if (strcasestr(strrchr(path, '/'), "crl"))
+        return fail(error, "%s %s is named as a CRL, but holds none; copy it again, or remove it",
+                    setting, path);
+    if (!is_quiet)
         log_warning("file holds no certificate", field_text("file", path));
     return true;
 }

@@ -77,6 +77,8 @@ static bool refuse(const struct reader *reader, const char *problem)
 }
 
 static const char is_encrypted[] = "is encrypted; remove the passphrase with openssl pkey";
+static const char is_damaged_der[] =
+    "is damaged: its end cannot be read as DER; copy it again, whole";
 static const char is_pkcs7[] = "is in PKCS#7 format; convert it with openssl pkcs7 -print_certs";
 
 static unsigned item_of(const char *label)
@@ -177,6 +179,16 @@ static const char *diagnose_pkcs12(PKCS12 *archive)
                      "-noenc";
 }
 
+/* Whether the file starts as a long DER structure does, and is shorter than that says. */
+static bool is_cut_der(const struct tls_file *file)
+{
+    enum { SEQUENCE = V_ASN1_CONSTRUCTED | V_ASN1_SEQUENCE, LONG_FORM = 0x80, ERROR = 0x80 };
+    const unsigned char *bytes = (unsigned char *)file->bytes;
+    return bytes[0] == SEQUENCE && bytes[1] > LONG_FORM &&
+           ASN1_get_object(&bytes, &(long){ 0 }, &(int){ 0 }, &(int){ 0 }, (long)file->size) &
+               ERROR;
+}
+
 /* What is wrong with a file that gave no item. NULL: its format is unknown. */
 static const char *diagnose(const struct tls_file *file)
 {
@@ -194,6 +206,8 @@ static const char *diagnose(const struct tls_file *file)
         problem = is_encrypted;
     else if (strncmp(file->bytes, "\xfe\xed\xfe\xed", 4) == 0)
         problem = "is a Java key store; convert it to PKCS#12 with keytool -importkeystore";
+    else if (is_cut_der(file))
+        problem = is_damaged_der;
     PKCS12_free(archive);
     PKCS7_free(message);
     X509_SIG_free(locked_key);
@@ -212,7 +226,7 @@ static bool read_der(struct reader *reader)
         return !problem || refuse(reader, problem);
     }
     return strspn(file->bytes + file->size - result.unread, "\r\n") == result.unread ||
-           refuse(reader, "is damaged: its end cannot be read as DER; copy it again, whole");
+           refuse(reader, is_damaged_der);
 }
 
 bool bundle_read(struct bundle *bundle, const char *setting, const char *path, unsigned wanted,

@@ -4,6 +4,7 @@
 #include "tls/error.h"
 #include "tls/facts.h"
 #include "tls/files/bundle.h"
+#include "tls/files/file.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -24,7 +25,11 @@ static bool read_files(struct tls_builder *builder, struct bundle *bundle)
         if (!bundle_read(bundle, builder->culprit, path, ITEM_KEY, builder->error))
             return false;
     }
-    return bundle_has_key(bundle, builder->culprit, path, builder->error);
+    if (!bundle_has_key(bundle, builder->culprit, path, builder->error))
+        return false;
+    if (!builder->is_quiet)
+        tls_file_warn_if_public(builder->culprit, path);
+    return true;
 }
 
 /* Takes the certificate's issuer from the bundle, or else its first one. NULL: it is empty. */
@@ -58,6 +63,68 @@ static bool refuse(struct tls_builder *builder, const X509 *certificate)
                     path, subject);
 }
 
+static void warn(const char *path, const X509 *certificate, const char *message, const char *cause)
+{
+    char subject[TLS_NAME_SIZE];
+    tls_format_name(subject, sizeof subject, X509_get_subject_name(certificate));
+    log_warning(message, field_text("file", path), field_text("subject", subject),
+                field_text("cause", cause));
+}
+
+static const char will_refuse[] = "clients will refuse the certificate";
+
+static int warn_and_go_on(int is_good, X509_STORE_CTX *store)
+{
+    int problem = X509_STORE_CTX_get_error(store);
+    bool has_expired = problem == X509_V_ERR_CERT_HAS_EXPIRED;
+    if (!is_good)
+        warn(X509_STORE_CTX_get_app_data(store), X509_STORE_CTX_get_current_cert(store),
+             has_expired ? "certificate has expired" : will_refuse,
+             has_expired ? NULL : X509_verify_cert_error_string(problem));
+    return 1;
+}
+
+/* The last certificate that the leaf leads to. If it leads to none of the others, an intermediate
+ * is wrong or missing, and the last of all makes the verification say so. */
+static X509 *find_anchor(X509 *leaf, const STACK_OF(X509) * chain)
+{
+    X509 *anchor = leaf;
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        if (X509_NAME_cmp(X509_get_issuer_name(anchor),
+                          X509_get_subject_name(sk_X509_value(chain, i))) == 0)
+            anchor = sk_X509_value(chain, i);
+    bool is_stranded = anchor == leaf && sk_X509_num(chain) > 0 && X509_self_signed(leaf, 0) != 1;
+    return is_stranded ? sk_X509_value(chain, sk_X509_num(chain) - 1) : anchor;
+}
+
+/* Verifies the chain as a client would that trusts its last certificate. */
+static bool warn_of_chain(const struct tls_builder *builder)
+{
+    enum { USUAL_SECURITY_LEVEL = 2 };
+    const char *path = builder->options->ssl_certificate;
+    X509 *leaf = SSL_CTX_get0_certificate(builder->context);
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(builder->context, &chain);
+    if (X509_get_ext_by_NID(leaf, NID_subject_alt_name, -1) < 0)
+        warn(path, leaf, will_refuse, "it has no subjectAltName, which Go and browsers demand");
+
+    X509_STORE *anchors = X509_STORE_new();
+    X509_STORE_CTX *store = X509_STORE_CTX_new();
+    bool has_memory = anchors && store && X509_STORE_add_cert(anchors, find_anchor(leaf, chain)) &&
+                      X509_STORE_CTX_init(store, anchors, leaf, chain) &&
+                      X509_STORE_CTX_set_default(store, "ssl_server") &&
+                      X509_STORE_CTX_set_app_data(store, (void *)path);
+    if (has_memory) {
+        X509_STORE_CTX_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+        X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(store), USUAL_SECURITY_LEVEL);
+        X509_STORE_CTX_set_verify_cb(store, warn_and_go_on);
+        X509_verify_cert(store);
+    }
+    X509_STORE_CTX_free(store);
+    X509_STORE_free(anchors);
+    return has_memory || fail_memory(builder->error);
+}
+
 /* Some devices read a chain only in order, each certificate before its issuer. */
 static bool use_chain(struct tls_builder *builder, X509 *leaf, struct bundle *bundle)
 {
@@ -72,10 +139,7 @@ static bool use_chain(struct tls_builder *builder, X509 *leaf, struct bundle *bu
             return false;
         }
     }
-    if (!builder->is_quiet && ASN1_TIME_cmp_time_t(X509_get0_notAfter(leaf), time(NULL)) < 0)
-        log_warning("certificate has expired",
-                    field_text("file", builder->options->ssl_certificate));
-    return true;
+    return builder->is_quiet || warn_of_chain(builder);
 }
 
 static bool use_bundle(struct tls_builder *builder, struct bundle *bundle)

@@ -1,5 +1,8 @@
 #include "tls/files/file.h"
 
+#include "base/log.h"
+
+#include <limits.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +44,25 @@ bool tls_file_read(struct tls_file *file, struct error *error)
     if (strncmp(file->bytes, "\xff\xfe", 2) == 0 || strncmp(file->bytes, "\xfe\xff", 2) == 0)
         return fail(error, "%s %s is saved as UTF-16; save it as UTF-8", file->setting, file->path);
     return true;
+}
+
+static bool others_may(const char *path, mode_t permission)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_mode & permission;
+}
+
+void tls_file_warn_if_public(const char *setting, const char *path)
+{
+    char real[PATH_MAX];
+    bool is_public = realpath(path, real) && others_may(real, S_IROTH);
+    for (char *slash; is_public && (slash = strrchr(real, '/')) && slash > real;) {
+        *slash = '\0';
+        is_public = others_may(real, S_IXOTH);
+    }
+    if (is_public)
+        log_warning("every user of this machine can read a secret", field_text("key", setting),
+                    field_text("file", path), field_text("remedy", "chmod o-r the file"));
 }
 
 void tls_file_clear(struct tls_file *file)

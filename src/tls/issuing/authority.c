@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "tls/files/bundle.h"
+#include "tls/files/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -102,6 +103,7 @@ static bool read_files(struct identity *authority, const char *directory, struct
 {
     struct bundle pair = { 0 };
     struct bundle copy = { 0 };
+    tls_file_warn_if_public(SETTING, FINAL(directory, KEY_FILE));
     bool is_read = read_file(&pair, FINAL(directory, PEM_FILE), ITEM_CERTIFICATE, error) &&
                    read_file(&pair, FINAL(directory, KEY_FILE), ITEM_KEY, error) &&
                    read_file(&copy, FINAL(directory, DER_FILE), ITEM_CERTIFICATE, error);
@@ -122,6 +124,14 @@ static bool fail_to_write(const char *path, struct error *error)
                             "cannot make " SETTING " %s", path);
 }
 
+/* Root's files in the service's directory would lock the service out. */
+static bool give_to_owner_of(const char *directory, const char *path)
+{
+    struct stat status;
+    return geteuid() == 0 && stat(directory, &status) == 0 &&
+           lchown(path, status.st_uid, status.st_gid) == 0;
+}
+
 static bool write_drafts(const char *directory, struct error *error)
 {
     struct identity made = { 0 };
@@ -131,6 +141,7 @@ static bool write_drafts(const char *directory, struct error *error)
         unlink(draft);
         is_written = identity_write(&made, files[i].part, draft) ||
                      fail_to_write(FINAL(directory, i), error);
+        give_to_owner_of(directory, draft);
     }
     identity_clear(&made);
     for (size_t i = 0; !is_written && i < COUNT_OF(files); i++)

@@ -4,12 +4,15 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from .clients import tls_context
 from .machine import require_program
 
 KEY_KINDS = {"ec": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"], "rsa": ["rsa:2048"],
              "slow": ["rsa:3072"]}
 CA_EXTENSIONS = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign,cRLSign"]
 LEAF_EXTENSIONS = ["basicConstraints=CA:FALSE", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+PAST = ("20200101000000Z", "20200102000000Z")
+FUTURE = ("20480101000000Z", "20490101000000Z")
 CA_CONFIG = """
 [ca]
 default_ca = issuer
@@ -17,6 +20,7 @@ default_ca = issuer
 database = {database}
 serial = {database}.serial
 policy = policy
+copy_extensions = copy
 [policy]
 commonName = supplied
 """
@@ -45,31 +49,48 @@ def _make(directory, name, extensions, issuer=None, kind="ec"):
     return made
 
 
+def run_ca(issuer, database, *arguments, config=""):
+    """In OpenSSL 3.0 only the ca command takes dates, and makes CRLs."""
+    database.touch()
+    (path := database.with_suffix(".cnf")).write_text(CA_CONFIG.format(database=database) + config)
+    openssl("ca", "-batch", "-config", path, "-md", "sha256", "-cert", issuer.certificate,
+            "-keyfile", issuer.key, *arguments)
+
+
+def redate(made, issuer, dates):
+    request, database = map(made.key.with_suffix, (".csr", ".index"))
+    openssl("x509", "-x509toreq", "-in", made.certificate, "-key", made.key, "-out", request,
+            "-copy_extensions", "copy")
+    run_ca(issuer, database, "-notext", "-rand_serial", "-startdate", dates[0], "-enddate",
+           dates[1], "-outdir", made.key.parent, "-in", request, "-out", made.certificate)
+
+
 class Authority:
     """Issues through an intermediate, so that a client which trusts `root` needs the chain."""
 
-    def __init__(self, directory, prefix=""):
+    def __init__(self, directory, prefix="", intermediate_dates=None):
         self._directory = directory
-        root = _make(directory, prefix + "root", CA_EXTENSIONS)
-        self._intermediate = _make(directory, prefix + "intermediate", CA_EXTENSIONS, root)
+        self.root_identity = root = _make(directory, prefix + "root", CA_EXTENSIONS)
+        self.issuer = _make(directory, prefix + "intermediate", CA_EXTENSIONS, root)
+        if intermediate_dates:
+            redate(self.issuer, root, intermediate_dates)
         self.root = root.certificate
-        self.intermediate = self._intermediate.certificate
+        self.intermediate = self.issuer.certificate
 
-    def _backdate(self, made):
-        """In OpenSSL 3.0 only the ca command takes dates."""
-        request, database, config = map(made.key.with_suffix, (".csr", ".index", ".cnf"))
-        database.write_text("")
-        config.write_text(CA_CONFIG.format(database=database))
-        openssl("x509", "-x509toreq", "-in", made.certificate, "-key", made.key, "-out", request)
-        openssl("ca", "-batch", "-notext", "-config", config, "-md", "sha256", "-rand_serial",
-                "-cert", self._intermediate.certificate, "-keyfile", self._intermediate.key,
-                "-startdate", "20200101000000Z", "-enddate", "20200102000000Z",
-                "-outdir", self._directory, "-in", request, "-out", made.certificate)
-
-    def issue(self, name, kind="ec", is_expired=False):
-        made = _make(self._directory, name, LEAF_EXTENSIONS, self._intermediate, kind)
-        if is_expired:
-            self._backdate(made)
+    def issue(self, name, kind="ec", dates=None, extensions=LEAF_EXTENSIONS):
+        made = _make(self._directory, name, extensions, self.issuer, kind)
+        if dates:
+            redate(made, self.issuer, dates)
         with made.certificate.open("a") as chain:
-            chain.write(self._intermediate.certificate.read_text())
+            chain.write(self.intermediate.read_text())
         return made
+
+
+def gets_in(daemon, client):
+    """Whether a TLS client with this identity is served."""
+    context = tls_context()
+    context.load_cert_chain(client.certificate, client.key)
+    try:
+        return daemon.connect(context=context).echoes()
+    except (OSError, EOFError):
+        return False

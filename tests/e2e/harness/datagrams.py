@@ -10,7 +10,8 @@ from .waiting import PATIENCE
 
 MAKE_SOCKET = """
 import socket, sys
-made = socket.socket(int(sys.argv[1]), int(sys.argv[4]))
+kind = int(sys.argv[4])
+made = socket.socket(int(sys.argv[1]), kind, socket.IPPROTO_RAW * (kind == socket.SOCK_RAW))
 made.bind((sys.argv[2], int(sys.argv[3])))
 socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
 """

@@ -13,7 +13,8 @@ ALERT, HANDSHAKE, PAYLOAD = 21, 22, 23
 HELLO_VERIFY_REQUEST = 3
 HEADER_SIZE = 13
 
-NO_QUERY_MTU, SET_MTU, HANDLE_TIMEOUT, WANT_READ, ZERO_RETURN = 0x1000, 17, 74, 2, 6
+NO_QUERY_MTU, NO_TICKET = 0x1000, 0x4000
+SET_MTU, HANDLE_TIMEOUT, WANT_READ, ZERO_RETURN = 17, 74, 2, 6
 PSK_CALLBACK = ctypes.CFUNCTYPE(c_uint, c_void_p, c_char_p, c_void_p, c_uint, c_void_p, c_uint)
 SIGNATURES = {
     "DTLS_client_method": [c_void_p], "SSL_CTX_new": [c_void_p, c_void_p],
@@ -26,6 +27,8 @@ SIGNATURES = {
     "SSL_set_tlsext_max_fragment_length": [c_int, c_void_p, c_uint8],
     "SSL_ctrl": [c_long, c_void_p, c_int, c_long, c_void_p],
     "SSL_connect": [c_int, c_void_p], "SSL_shutdown": [c_int, c_void_p],
+    "SSL_get1_session": [c_void_p, c_void_p], "SSL_set_session": [c_int, c_void_p, c_void_p],
+    "SSL_renegotiate": [c_int, c_void_p],
     "SSL_get_error": [c_int, c_void_p, c_int], "ERR_clear_error": [None],
     **{name: [c_int, c_void_p, c_char_p, c_int]
        for name in ("SSL_read", "SSL_write", "BIO_read", "BIO_write")},
@@ -81,6 +84,17 @@ class DtlsClient:
         assert not ciphers or lib.SSL_set_cipher_list(self._ssl, f"{ciphers}:@SECLEVEL=0".encode())
         if psk:
             self._use_psk(psk[0].encode() + b"\0", psk[1])
+
+    def take_no_ticket(self, resuming=None):
+        """Before the handshake. `resuming` is an earlier client, whose session this one offers."""
+        self._lib.SSL_set_options(self._ssl, NO_TICKET)
+        if resuming:
+            self._lib.SSL_set_session(self._ssl, self._lib.SSL_get1_session(resuming._ssl))
+        return self
+
+    def ask_to_renegotiate(self):
+        assert self._lib.SSL_renegotiate(self._ssl)
+        self.send_raw(*self.advance()[1])
 
     def _use_psk(self, identity, key):
         def give_key(ssl, hint, identity_room, identity_size, key_room, key_size):

@@ -63,6 +63,12 @@ def own_network(setup="true"):
                      "sh"], "a network namespace")
 
 
+def own_mounts(setup):
+    """A wrapper: a new mount namespace, after a shell command."""
+    return _checked([require_program("unshare"), "--map-root-user", "--mount", "sh", "-c",
+                     f'{setup} && exec "$@"', "sh"], "a mount namespace")
+
+
 def network_of(daemon):
     """A wrapper for a client of a daemon in own_network()."""
     return [require_program("nsenter"), f"--target={daemon.process.pid}", "--user", "--net",

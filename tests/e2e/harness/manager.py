@@ -1,5 +1,6 @@
 """A stand-in for systemd: the notify socket, the descriptor store and LISTEN_FDS."""
 
+import contextlib
 import fcntl
 import os
 import signal
@@ -86,8 +87,14 @@ class Manager:
         """Binds as ListenDatagram= would. Returns the port."""
         self._activated.append(socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET,
                                              socket.SOCK_DGRAM))
-        self._activated[-1].bind((host, self._reserve_tcp_port(host)))
-        return self._activated[-1].getsockname()[1]
+
+        def bind():
+            # Another test may have the same number for UDP.
+            with contextlib.suppress(OSError):
+                self._activated[-1].bind((host, self._reserve_tcp_port(host)))
+            return self._activated[-1].getsockname()[1]
+
+        return wait_until(bind, "a port that is free for both protocols")
 
     def _reserve_tcp_port(self, host):
         """Keeps other tests' clients off it, yet lets a daemon listen there."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import struct
 import subprocess
 import sys
 
@@ -24,10 +25,12 @@ for port in range(int(sys.argv[1]), int(sys.argv[2]) + 1):
 
 
 class Network(contextlib.ExitStack):
-    def __init__(self):
+    def __init__(self, beside=None):
+        """One that is made `beside` another can be linked to it."""
         super().__init__()
+        wrapper = [*beside.wrapper, "unshare", "--net"] if beside else own_network()
         holder = self.enter_context(subprocess.Popen(
-            [*own_network(), "sh", "-c", "echo && exec cat"], stdin=subprocess.PIPE,
+            [*wrapper, "sh", "-c", "echo && exec cat"], stdin=subprocess.PIPE,
             stdout=subprocess.PIPE))
         assert holder.stdout.readline()
         self.process = Process(holder.pid)
@@ -54,6 +57,15 @@ class Network(contextlib.ExitStack):
 
     def udp(self, host="127.0.0.1", port=0):
         return self.enter_context(contextlib.closing(UdpClient(host, port, beside=self)))
+
+    def forge(self, source, destination, payload=b"ping", count=1, checksum=0):
+        """Sends IPv4 datagrams between two (host, port) pairs. A checksum of 0 is never wrong."""
+        header = struct.pack("!BBHIBBH4s4s", 0x45, 0, 0, 0, 64, socket.IPPROTO_UDP, 0,
+                             socket.inet_aton(source[0]), socket.inet_aton(destination[0]))
+        datagram = struct.pack("!4H", source[1], destination[1], 8 + len(payload), checksum)
+        with bind_beside(self, socket.AF_INET, "0.0.0.0", 0, socket.SOCK_RAW) as raw:
+            for _ in range(count):
+                raw.sendto(header + datagram + payload, destination)
 
     def all_echo(self, first, last):
         """Whether each of these ports echoes over TCP and over UDP."""

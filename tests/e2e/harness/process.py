@@ -169,12 +169,15 @@ class Process:
         with self.borrow_other_end(client) as copy:
             copy.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
 
-    def send_from_udp_port(self, source, destination):
-        """Sends a datagram to a loopback port through one of the daemon's own sockets."""
+    def send_from_udp_port(self, source, destination, ipv6_host=None):
+        """Sends a datagram to a loopback port through one of the daemon's own sockets. An IPv6 host
+        is both its source and its destination."""
         with self._borrow_socket(lambda copy: copy.type == socket.SOCK_DGRAM
                                  and copy.getsockname()[1:2] == (source,)) as copy:
             prefix = "::ffff:" if copy.family == socket.AF_INET6 else ""
-            copy.sendto(b"ping", (prefix + "127.0.0.1", destination))
+            origin = [(socket.IPPROTO_IPV6, socket.IPV6_PKTINFO,
+                       socket.inet_pton(socket.AF_INET6, ipv6_host) + bytes(4))] if ipv6_host else []
+            copy.sendmsg([b"ping"], origin, 0, (ipv6_host or prefix + "127.0.0.1", destination))
 
     def borrow_listener(self):
         """A copy of the first listening socket, for the caller to close."""

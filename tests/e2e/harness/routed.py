@@ -2,34 +2,31 @@
 
 import contextlib
 import subprocess
-import types
 
-from .machine import network_of, require_program
+from .machine import require_program
 from .network import Network
-from .process import Process
 
+CLIENT = {4: "192.0.2.2", 6: "2001:db8:1::2"}
 SERVER = {4: "198.51.100.2", 6: "2001:db8:2::2"}
 
 
 class RoutedPath(contextlib.ExitStack):
-    """`client` and `server` are wrappers. The link between router and server has this MTU."""
+    """`near` and `far` are the networks of the client and the server, and `client` and `server`
+    their wrappers. The link between router and server has this MTU."""
 
     def __init__(self, mtu=1500):
         super().__init__()
         self.router = self.enter_context(Network())
-        self.client = self._attach("near", "192.0.2", "2001:db8:1:", 1500)
-        self.server = self._attach("far", "198.51.100", "2001:db8:2:", mtu)
+        self.near = self._attach("near", "192.0.2", "2001:db8:1:", 1500)
+        self.far = self._attach("far", "198.51.100", "2001:db8:2:", mtu)
+        self.client, self.server = self.near.wrapper, self.far.wrapper
         self.router.run("sh", "-c", "cd /proc/sys/net && echo 1 >ipv4/ip_forward && "
                                     "echo 1 >ipv6/conf/all/forwarding")
 
     def _attach(self, name, ipv4, ipv6, mtu):
-        holder = self.enter_context(subprocess.Popen(
-            [*self.router.wrapper, "unshare", "--net", "sh", "-c", "echo && exec cat"],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        assert holder.stdout.readline()
-        wrapper = network_of(types.SimpleNamespace(process=Process(holder.pid)))
+        host = self.enter_context(Network(beside=self.router))
         self.router.run("ip", "link", "add", name, "mtu", mtu, "type", "veth", "peer", "name",
-                        "uplink", "mtu", mtu, "netns", holder.pid)
+                        "uplink", "mtu", mtu, "netns", host.process.pid)
 
         def configure(device, host):
             # Neighbour discovery needs a link-local address that is usable at once.
@@ -38,10 +35,10 @@ class RoutedPath(contextlib.ExitStack):
                     f"ip address add {ipv6}:{host}/64 dev {device} nodad;")
 
         self.router.run("sh", "-ec", configure(name, 1))
-        subprocess.run([*wrapper, "sh", "-ec", configure("uplink", 2) +
-                        f"ip link set lo up; ip route add default via {ipv4}.1;"
-                        f"ip route add default via {ipv6}:1"], check=True)
-        return wrapper
+        host.run("sh", "-ec", configure("uplink", 2) +
+                 f"ip link set lo up; ip route add default via {ipv4}.1;"
+                 f"ip route add default via {ipv6}:1")
+        return host
 
     def filter(self, hook, *rules):
         """Adds nftables rules to the router."""

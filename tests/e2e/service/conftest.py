@@ -1,7 +1,5 @@
 """Each test gets a systemd of its own, so they all run side by side and use the real port."""
 
-import os
-
 import pytest
 
 from harness.debian_root import build_once, debian_root
@@ -22,11 +20,8 @@ def root():
 
 
 @pytest.fixture(scope="session")
-def package(root, tmp_path_factory):
-    folder = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        folder = folder.parent
-    return build_once(folder / "package", build_package) / "echod.deb"
+def package(root, shared_directory):
+    return build_once(shared_directory / "package", build_package) / "echod.deb"
 
 
 @pytest.fixture

@@ -32,6 +32,31 @@ def test_authority_is_the_services_own_and_root_issues_beside_it(service, tmp_pa
     assert not [line for _, line in service.journal() if "cannot list the addresses" in line]
 
 
+def test_the_manuals_backup_restores_the_authority_on_a_new_machine(service, tmp_path):
+    page = (SOURCE_ROOT / "docs/running.md").read_text()
+    backup, restore = ("cd /root\n" + block.replace("sudo ", "")
+                       for block in re.findall(r"```sh\n([^`]*echod-authority[^`]*)```", page))
+    service.start(ssl=True, ssl_authority="/var/lib/echod")
+    (tmp_path / "ca.pem").write_text(service.container.output("cat /var/lib/echod/ca.pem"))
+    service.container.run(backup)
+    assert service.container.output("stat -c %a /root/echod-authority.tar") == "600"
+    for loss in "rm -r /var/lib/private/echod /var/lib/echod", "rm /var/lib/echod/*":
+        service.systemctl("stop")
+        service.container.run(loss)
+        service.container.run(restore)
+        assert service.served_client(tls=tls_context(ca=tmp_path / "ca.pem"))
+        service.close_clients()
+
+
+def test_the_greeting_and_new_certificates_follow_the_hosts_name(service, tmp_path):
+    service.start(ssl=True, ssl_authority="/var/lib/echod", greeting="{host}")
+    (tmp_path / "ca.pem").write_text(service.container.output("cat /var/lib/echod/ca.pem"))
+    service.container.run("hostname renamed && systemctl reload echod")
+    client = service.connect(tls=tls_context(ca=tmp_path / "ca.pem"))
+    assert client.receive_line() == "renamed\n"
+    assert ("DNS", "renamed") in client.tls.getpeercert()["subjectAltName"]
+
+
 def test_keys_stay_private_with_the_manuals_drop_in(service, dtls_client, psk):
     manual = (SOURCE_ROOT / "man/echod.conf.5.in").read_text()
     drop_in, source = re.search(r"\[Service\]\nLoadCredential=.*:(.*)\n", manual).group(0, 1)

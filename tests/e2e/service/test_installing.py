@@ -63,3 +63,9 @@ def test_port_7_works_without_root(service):
     service.start(port=7)
     assert netcat(service.container, 7) == "hello"
     assert service.container.output(f"stat -c %u /proc/{service['MainPID']}") != "0"
+
+
+def test_a_missing_settings_file_fails_the_start(service):
+    service.container.run("rm /etc/echod.conf")
+    assert service.fails_to("start") and service.refuses()
+    service.wait_for_line("/etc/echod.conf", "No such file")

@@ -94,8 +94,7 @@ def test_a_stream_lives_through_reloads_restarts_and_an_upgrade(service):
 
 def test_upgrade_from_the_released_package_keeps_settings_and_connections(package, container,
                                                                           tmp_path):
-    (tmp_path / "release").mkdir()
-    build_package(tmp_path / "built", unpack_release(tmp_path / "release"))
+    build_package(tmp_path / "built", unpack_release("0.2.0", tmp_path / "release"))
     container.write("/root/old.deb", (tmp_path / "built/echod.deb").read_bytes())
     container.write("/root/new.deb", package.read_bytes())
     container.run("dpkg --install /root/old.deb")
@@ -103,7 +102,7 @@ def test_upgrade_from_the_released_package_keeps_settings_and_connections(packag
     edited = container.output("cat /etc/echod.conf")
     service = Service(container)
     service.systemctl("start")
-    assert container.output("echod --version") == "echod 0.1.0"
+    assert container.output("echod --version") == "echod 0.2.0"
 
     with Streams([service.served_client(8008) for _ in range(3)]) as streams:
         # An empty line is the default answer when dpkg asks about the edited file.
@@ -112,8 +111,9 @@ def test_upgrade_from_the_released_package_keeps_settings_and_connections(packag
         streams.wait_for_progress()
     running = container.output(f"/proc/{service['MainPID']}/exe --version")
     assert running == subprocess.check_output([binary(), "--version"], text=True).strip()
-    assert running != "echod 0.1.0"
+    assert running != "echod 0.2.0"
     assert container.output("cat /etc/echod.conf") == edited
+    assert "dtls = false" in container.output("zcat /usr/share/doc/echod/NEWS*.gz")
     service.close_clients()
 
 
