@@ -146,7 +146,7 @@ static bool attach_datagram_socket(SSL *session, int fd, const struct address *p
         return false;
     union socket_address native;
     address_to_socket(peer, &native);
-    BIO_ctrl_set_connected(bio, &native);
+    (void)BIO_ctrl_set_connected(bio, &native);
     SSL_set_bio(session, bio, bio);
     return SSL_set_mtu(session, DTLS_HANDSHAKE_MTU);
 }

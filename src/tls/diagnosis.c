@@ -94,6 +94,10 @@ static const char *explain(SSL *session, const struct tls_evidence *evidence)
         return "wrong pre-shared key";
     if (evidence->psk == PSK_KNOWN && reason == SSL_R_BAD_EXTENSION)
         return "the pre-shared key is for another hash than the suite's; use a SHA256 suite";
+    if (reason == SSL_R_READ_TIMEOUT_EXPIRED)
+        return evidence->psk == PSK_KNOWN
+                   ? "probably a wrong pre-shared key; OpenSSL gave up after 12 retransmissions"
+                   : "the client stalled until OpenSSL gave up, after 12 retransmissions";
     if (reason == SSL_R_NO_SUITABLE_KEY_SHARE)
         return tls_no_shared_groups;
     if (reason == SSL_R_NO_SUITABLE_SIGNATURE_ALGORITHM ||

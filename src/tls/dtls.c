@@ -178,7 +178,6 @@ nanos dtls_time_to_retransmit(SSL *session)
 bool dtls_retransmit(SSL *session, struct tls_wire *wire)
 {
     tls_session_attach(session, wire);
-    bool goes_on = DTLSv1_handle_timeout(session) >= 0;
     ERR_clear_error();
-    return goes_on;
+    return DTLSv1_handle_timeout(session) >= 0;
 }

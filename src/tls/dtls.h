@@ -44,5 +44,5 @@ enum tls_result dtls_read(SSL *, struct tls_wire *, char payload[static TLS_RECO
 /* How long until the last flight is due to be sent again, or NEVER. */
 nanos dtls_time_to_retransmit(SSL *);
 
-/* Does nothing before that time. False: OpenSSL has given up. */
+/* Does nothing before that time. False: OpenSSL has given up; see tls_diagnose. */
 bool dtls_retransmit(SSL *, struct tls_wire *);

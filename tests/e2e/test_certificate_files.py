@@ -1,6 +1,6 @@
 """Certificates, keys and authorities in the forms that tools write them."""
 
-import contextlib
+import re
 import shutil
 import ssl
 import subprocess
@@ -127,13 +127,14 @@ def test_authoritys_key_does_not_make_the_authority_the_server(echod, tls, autho
 def test_weak_certificate_names_both_remedies(
         echod, make, tmp_path, psk_file, script, remedy, with_keys):
     make(script)
-    with contextlib.suppress(ssl.SSLError):
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tmp_path / "cert", tmp_path / "key")
-        pytest.skip("this OpenSSL does not find the chain too weak to serve")
     settings = {"ssl": True, "ssl_certificate": "cert", "ssl_key": "key",
                 "ssl_psk_file": psk_file if with_keys else None}
-    message = echod.refusal("--check", "-c", echod.config(**settings))
-    assert "CN=weak" in message and remedy in message and "@SECLEVEL=0" in message
+    result = echod.run("--check", "-c", echod.config(**settings))
+    # OpenSSL's release and security level decide whether it serves such a chain at all.
+    if result.returncode == 0:
+        assert re.search('clients will refuse.*subject="CN=weak" cause=".*weak', result.stderr)
+    else:
+        assert all(part in result.stderr for part in ("CN=weak", remedy, "@SECLEVEL=0"))
     assert echod.run("--check", "-c",
                      echod.config(**settings, ssl_ciphers="@SECLEVEL=0")).returncode == 0
 

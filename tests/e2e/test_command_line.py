@@ -154,7 +154,7 @@ def without_default_file(echod):
     if existing == Path("/") or binary().is_relative_to(existing):
         pytest.skip(f"{default} cannot be hidden")
     return lambda command="true": own_mounts(
-        f"file={default} && mount -t tmpfs none {existing} && mkdir -p {default.parent} && {command}")
+        f"file={default}; mount -t tmpfs none {existing} && mkdir -p {default.parent} && {command}")
 
 
 def test_missing_default_file_means_the_defaults_and_the_log_says_so(echod, without_default_file):

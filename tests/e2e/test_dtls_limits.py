@@ -53,7 +53,8 @@ def flood(client, count):
 
 @pytest.mark.slow
 def test_100000_first_hellos_leave_memory_flat_and_tcp_served(echod, dtls, dtls_client):
-    daemon = echod.start(**dtls | {"protocol": "tcp+udp"}, worker_threads=1, udp_rate=0)
+    daemon = echod.start(**dtls | {"ssl": False, "protocol": "tcp+udp"}, worker_threads=1,
+                         udp_rate=0)
     pinger, flooders = daemon.connect_tcp(), [dtls_client(daemon.port) for _ in range(2)]
     for flooder in flooders:
         flooder.socket.settimeout(30)

@@ -10,7 +10,7 @@ from harness.launcher import SOURCE_ROOT
 from harness.libraries import client_on, gnutls, openssl
 from harness.machine import require_program
 from harness.partners import converse
-from harness.waiting import PATIENCE
+from harness.waiting import PATIENCE, wait_until
 
 FAILED = "tls handshake failed"
 PAGE = (SOURCE_ROOT / "docs/recipes.md").read_text()
@@ -24,10 +24,14 @@ def assert_explained(text):
 def test_client_that_takes_only_raw_public_keys(echod, tls, dtls):
     daemon = echod.start("--udp", **tls)
     # As tinydtls, it also has one cipher alone, which echod does not offer.
-    assert not converse([*gnutls(daemon.port, dtls), "--priority",
-                         "NORMAL:-VERS-TLS1.3:-CTYPE-ALL:+CTYPE-SRV-RAWPK:+CTYPE-CLI-RAWPK:"
-                         "-CIPHER-ALL:+AES-128-CCM-8"])
-    reason = daemon.log.wait_for(FAILED)["reason"]
+    priority = ("NORMAL:-VERS-TLS1.3:-CTYPE-ALL:+CTYPE-SRV-RAWPK:+CTYPE-CLI-RAWPK:"
+                "-CIPHER-ALL:+AES-128-CCM-8")
+    with subprocess.Popen([*map(str, gnutls(daemon.port, dtls)), "--priority", priority],
+                          stdin=subprocess.PIPE) as client:
+        try:
+            reason = daemon.log.wait_for(FAILED)["reason"]
+        finally:
+            client.kill()
     assert reason == "the client takes only raw public keys"
     assert_explained(reason)
 
@@ -78,8 +82,11 @@ def test_dtls_handshake_that_openssl_gives_up_is_not_put_down_to_the_time_out(
     # The faketime command would stand between the test and the daemon, so this borrows its library.
     library = subprocess.check_output([require_program("faketime"), "-m", "now", "printenv",
                                        "LD_PRELOAD"], text=True, timeout=PATIENCE).strip()
-    daemon = echod.start(**dtls, handshake_timeout=900, shutdown_timeout=3600,
-                         env={"LD_PRELOAD": library, "FAKETIME": "+0 x100"})
+    daemon = echod.start(**dtls, handshake_timeout=900, env={
+        "LD_PRELOAD": library, "FAKETIME": "+0 x100", "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
     client = dtls_client(daemon.port).pass_cookie_exchange()
-    assert "12 retransmissions" in daemon.log.wait_for(FAILED)["reason"]
-    assert 480 < float(daemon.wait_for_close(client)["seconds"]) < 900
+    # Only OpenSSL's clock runs fast, and it looks at that when a record comes.
+    [failure] = wait_until(lambda: client.send_raw(client.sent[-1]) or daemon.log.find(FAILED),
+                           "the failure")
+    assert "12 retransmissions" in failure["reason"]
+    assert float(daemon.wait_for_close(client)["seconds"]) >= 483 / 100

@@ -84,7 +84,8 @@ def test_crl_that_a_download_cut_short_is_an_error(
 
 def test_echoprobe_refuses_a_server_that_a_crl_beside_its_authority_lists(
         echod, tls, revoked, authority, crl, tmp_path):
-    trusted = join(tmp_path / "ca", authority.root, crl(authority.issuer, DELTA, revoked.certificate))
+    trusted = join(tmp_path / "ca", authority.root,
+                   crl(authority.issuer, DELTA, revoked.certificate))
     probe.text("-c 1 --ca", echod.start(**tls).port, trusted)
     assert "certificate revoked" in probe.text("-c 1 --ca", echod.start(**revoked.settings).port,
                                                trusted, status=probe.EXIT_NO_CONNECTION)[1]

@@ -3,6 +3,7 @@
 #include "datagram/outcome.h"
 #include "listener/connection_log.h"
 #include "listener/handshake_log.h"
+#include "tls/diagnosis.h"
 
 #include <errno.h>
 #include <openssl/ssl.h>
@@ -72,7 +73,7 @@ static void on_timer(void *owner)
             session_schedule(session);
             return;
         }
-        session->failure = "the client stalled until OpenSSL gave up, after 12 retransmissions";
+        session->failure = tls_diagnose(session->ssl, &session->evidence);
     }
     session_end(session, session->is_established ? CLOSED_IDLE_TIMEOUT : CLOSED_HANDSHAKE_TIMEOUT);
 }

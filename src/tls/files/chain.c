@@ -100,7 +100,7 @@ static X509 *find_anchor(X509 *leaf, const STACK_OF(X509) * chain)
 /* Verifies the chain as a client would that trusts its last certificate. */
 static bool warn_of_chain(const struct tls_builder *builder)
 {
-    enum { USUAL_SECURITY_LEVEL = 2 };
+    enum { USUAL_SECURITY_LEVEL = 2, USUAL_SECURITY_BITS = 112 };
     const char *path = builder->options->ssl_certificate;
     X509 *leaf = SSL_CTX_get0_certificate(builder->context);
     STACK_OF(X509) *chain = NULL;
@@ -108,9 +108,16 @@ static bool warn_of_chain(const struct tls_builder *builder)
     if (X509_get_ext_by_NID(leaf, NID_subject_alt_name, -1) < 0)
         warn(path, leaf, will_refuse, "it has no subjectAltName, which Go and browsers demand");
 
+    /* A client would check this signature too, against a root that echod does not have. */
+    X509 *anchor = find_anchor(leaf, chain);
+    int bits;
+    if (X509_self_signed(anchor, 0) != 1 &&
+        X509_get_signature_info(anchor, NULL, NULL, &bits, NULL) && bits < USUAL_SECURITY_BITS)
+        warn(path, anchor, will_refuse, "its signature is weak; have it signed with SHA-256");
+
     X509_STORE *anchors = X509_STORE_new();
     X509_STORE_CTX *store = X509_STORE_CTX_new();
-    bool has_memory = anchors && store && X509_STORE_add_cert(anchors, find_anchor(leaf, chain)) &&
+    bool has_memory = anchors && store && X509_STORE_add_cert(anchors, anchor) &&
                       X509_STORE_CTX_init(store, anchors, leaf, chain) &&
                       X509_STORE_CTX_set_default(store, "ssl_server") &&
                       X509_STORE_CTX_set_app_data(store, (void *)path);

@@ -176,7 +176,8 @@ class Process:
                                  and copy.getsockname()[1:2] == (source,)) as copy:
             prefix = "::ffff:" if copy.family == socket.AF_INET6 else ""
             origin = [(socket.IPPROTO_IPV6, socket.IPV6_PKTINFO,
-                       socket.inet_pton(socket.AF_INET6, ipv6_host) + bytes(4))] if ipv6_host else []
+                       socket.inet_pton(socket.AF_INET6, host) + bytes(4))
+                      for host in [ipv6_host] if host]
             copy.sendmsg([b"ping"], origin, 0, (ipv6_host or prefix + "127.0.0.1", destination))
 
     def borrow_listener(self):
