@@ -29,10 +29,11 @@ static const char *remedy_for(const struct listener_entry *entry, enum drop_reas
     long buffer_size = listener->settings->socket_buffer;
     switch (reason) {
     case DROPPED_ALLOW:
-    case DROPPED_NOT_LOCAL:
         return "list the client in allow";
+    case DROPPED_NOT_LOCAL:
+        return "set allow to all of the listener's clients, the local ones too";
     case DROPPED_UDP_RATE:
-        return "raise udp_rate, or set it to 0";
+        return "if the client is no server that would answer, raise udp_rate";
     case DROPPED_LOW_SOURCE_PORT:
     case DROPPED_OWN_SOURCE_PORT:
         return service_amplifies(listener->service, listener->settings)

@@ -68,10 +68,10 @@ static const char *advise(const struct accepted_socket *accepted,
                    ? "this is a second one; have only the last proxy send it"
                    : "set proxy_protocol and proxy_trusted, or have the proxy send none";
     }
-    /* The first byte of an old hello, in the format of SSL 2, is above 127. */
-    char first = *evidence->first_bytes;
-    if (accepted->fd >= 0 && first != SSL3_RT_HANDSHAKE && first != SSL3_RT_ALERT &&
-        isascii(first)) {
+    const char *start = evidence->first_bytes;
+    bool is_ssl_2_hello = !isascii(start[0]) && start[2] == SSL3_MT_CLIENT_HELLO;
+    if (accepted->fd >= 0 && *start != SSL3_RT_HANDSHAKE && *start != SSL3_RT_ALERT &&
+        !is_ssl_2_hello) {
         if (is_cut_short)
             *failure = "the client sent no handshake";
         return "if the client does not speak TLS, ssl = false serves TCP in clear text";

@@ -129,7 +129,7 @@ static void check_override_has_effect(const struct settings *settings, const str
                                       struct error *error)
 {
     const struct listener_settings *inheritor = find_inheritor(settings, key);
-    if (inheritor && key_applies(key, inheritor))
+    if (inheritor && (key_applies(key, inheritor) || !key_has_value(key, inheritor)))
         return;
     if (!inheritor)
         fail(error,
@@ -162,9 +162,11 @@ static void check_tls(const struct listener_settings *listener, struct error *er
             "needs ssl_client_ca; name the authority's file, set ssl_authority, or use \"any\"",
             error);
     if (auth == CLIENT_AUTH_NONE && listener->tls.ssl_client_ca &&
-        are_both_written(listener, "ssl_client_ca", "ssl_client_auth"))
+        key_is_written(key_find("ssl_client_ca"), listener))
         refuse_key(listener, "ssl_client_ca",
-                   "has no effect with ssl_client_auth = \"none\"; remove one of them", error);
+                   "has no effect with ssl_client_auth = \"none\"; remove one of them, or add "
+                   "ssl_client_auth = \"require\"; beside it",
+                   error);
     if (listener->tls.ssl_min_version > listener->tls.ssl_max_version)
         refuse_key(listener, "ssl_max_version", "is below ssl_min_version; change one of them",
                    error);
@@ -245,8 +247,11 @@ static void check_listener(const struct listener_settings *listener, struct erro
     check_needs(listener, true, error);
     check_address_flag(listener, error);
     if (settings_encrypt(listener)) {
+        unsigned earlier_problems = error->count;
         check_tls(listener, error);
         check_generated_certificate(listener, error);
+        if (error->count > earlier_problems && listener->protocol != PROTOCOL_BOTH)
+            rules_advise_clear_text(listener, listener->protocol, error);
     }
     if (settings_serve_dtls(listener))
         rules_check_dtls(listener, error);
@@ -307,6 +312,23 @@ void rules_log_unused_keys(const struct settings *settings)
     }
 }
 
+/* With no word on ssl anywhere, these keys look like a check of clients that is not there. */
+static void check_clients_are_checked(const struct settings *settings, struct error *error)
+{
+    static const char *const names[] = { "ssl_client_ca", "ssl_psk_file" };
+    for (size_t i = 0; i < settings->listener_count; i++)
+        if (key_is_set(key_find("ssl"), &settings->listeners[i]) ||
+            key_is_set(key_find("dtls"), &settings->listeners[i]))
+            return;
+    for (size_t i = 0; settings->listeners != &settings->top && i < COUNT_OF(names); i++) {
+        const struct key *key = key_find(names[i]);
+        if (key_origin(key, &settings->top)->source == FROM_FILE &&
+            key_has_value(key, &settings->top))
+            refuse_for_condition(PLACE_OF(&settings->top, key->name), key,
+                                 key_unmet_condition(key, &settings->top), error);
+    }
+}
+
 void rules_apply(struct settings *settings, struct error *error)
 {
     check_needs(&settings->top, false, error);
@@ -319,6 +341,7 @@ void rules_apply(struct settings *settings, struct error *error)
         for (size_t j = 0; j < i && check_distinct(listener, &settings->listeners[j], error); j++)
             continue;
     }
+    check_clients_are_checked(settings, error);
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (key_origin(key, &settings->top)->source == FROM_COMMAND_LINE)
             check_override_has_effect(settings, key, error);

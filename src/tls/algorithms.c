@@ -65,6 +65,19 @@ static const char *base_ciphers(const struct tls_options *options)
     return wants_weak ? "DEFAULT" : DEFAULT_CIPHERS;
 }
 
+/* Whether the list names ciphers that do not encrypt or do not authenticate. */
+static bool asks_for_null(const char *ciphers)
+{
+    for (size_t length; *ciphers; ciphers += length + strspn(ciphers + length, ":, ")) {
+        length = strcspn(ciphers, ":, ");
+        if (!strchr("!-", *ciphers) &&
+            (memmem(ciphers, length, "NULL", 4) || memmem(ciphers, length, "ADH", 3) ||
+             memmem(ciphers, length, "AECDH", 5)))
+            return true;
+    }
+    return false;
+}
+
 static bool use_ciphers(struct tls_builder *builder)
 {
     const char *ciphers = builder->options->ssl_ciphers ? builder->options->ssl_ciphers : "";
@@ -72,7 +85,8 @@ static bool use_ciphers(struct tls_builder *builder)
     struct line list = { 0 };
     if (!*ciphers || *ciphers == '@')
         line_printf(&list, "%s:", base_ciphers(builder->options));
-    line_printf(&list, "%s", ciphers);
+    /* At security level 0, even "ECDHE" and "HIGH" include such ciphers. */
+    line_printf(&list, "%s%s", ciphers, asks_for_null(ciphers) ? "" : ":!eNULL:!aNULL");
     builder->culprit = "ssl_ciphers";
     return SSL_CTX_set_cipher_list(builder->context, list.bytes) ||
            fail_tls(builder->error,

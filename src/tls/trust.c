@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <sys/param.h>
 
 /* Test authorities often share a name and number their certificates from 1. So a CRL is another
  * authority's if that one is trusted too and signed it, and this issuer did not. */
@@ -19,7 +20,7 @@ static bool is_of_namesake(X509_STORE_CTX *store, X509_CRL *crl, const X509 *iss
 }
 
 /* OpenSSL's own check reads only the one CRL that it likes best. Here every CRL counts, also a
- * delta or one that is out of date, and a missing one locks nobody out. `issuer` may be NULL. */
+ * delta or one that is out of date, and a missing one locks nobody out. */
 static bool is_listed(X509_STORE_CTX *store, X509 *certificate, const X509 *issuer)
 {
     STACK_OF(X509_CRL) *crls = X509_STORE_CTX_get1_crls(store, X509_get_issuer_name(certificate));
@@ -28,7 +29,7 @@ static bool is_listed(X509_STORE_CTX *store, X509 *certificate, const X509 *issu
         X509_CRL *crl = sk_X509_CRL_value(crls, i);
         /* The result 2 stands for a delta's entry that lifts a hold. */
         is_found = X509_CRL_get0_by_cert(crl, NULL, certificate) == 1 &&
-                   !(issuer && is_of_namesake(store, crl, issuer));
+                   !is_of_namesake(store, crl, issuer);
     }
     sk_X509_CRL_pop_free(crls, X509_CRL_free);
     return is_found;
@@ -37,8 +38,9 @@ static bool is_listed(X509_STORE_CTX *store, X509 *certificate, const X509 *issu
 static bool has_revoked_link(X509_STORE_CTX *store)
 {
     const STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(store);
-    for (int i = 0; i < sk_X509_num(chain); i++)
-        if (is_listed(store, sk_X509_value(chain, i), sk_X509_value(chain, i + 1)))
+    int root = sk_X509_num(chain) - 1;
+    for (int i = 0; i <= root; i++)
+        if (is_listed(store, sk_X509_value(chain, i), sk_X509_value(chain, MIN(i + 1, root))))
             return true;
     return false;
 }

@@ -64,7 +64,8 @@ def test_second_file_or_address_is_bad_usage(echod, flag, value):
                                                      status=EXIT_USAGE)
 
 
-@pytest.mark.parametrize("word", ["-check", "-config", "-port=7", "-address", "-tls", "-status"])
+@pytest.mark.parametrize("word", ["-check", "-config", "-port=7", "-address", "-tls", "-status",
+                                  "-conf=x"])
 def test_long_flag_with_one_dash_is_named(echod, word):
     assert f"write -{word.partition('=')[0]}\n" in echod.refusal(word, status=EXIT_USAGE)
 

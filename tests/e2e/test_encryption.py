@@ -116,9 +116,20 @@ def test_a_clear_datagram_is_logged_with_the_setting_that_lets_it_in(echod, tls,
     assert "dtls = false" in daemon.log.wait_for("datagram dropped")["remedy"]
 
 
-@pytest.mark.parametrize("text", [b"hello, echod\n", b"hi\n", b""])
+@pytest.mark.parametrize("text", [b"hello, echod\n", b"hi\n", b"", "\u00e9cho, echod\n".encode()])
 def test_a_clear_connection_is_logged_with_the_setting_that_lets_it_in(echod, dtls, text):
     daemon = echod.start("--udp", **dtls, handshake_timeout=0.2, log_level=None)
     with socket.create_connection(("127.0.0.1", daemon.port)) as connection:
         connection.send(text)
         assert "ssl = false" in daemon.log.wait_for("tls handshake failed")["remedy"]
+
+
+@pytest.mark.parametrize("text, advice", [
+    ('ssl = true; ssl_client_auth = "none"; listeners = ({ ssl_client_ca = "ca"; });',
+     'add ssl_client_auth = "require";'),
+    ('ssl_client_ca = "ca"; listeners = ({ port = 1; });', "without ssl = true"),
+    ('ssl_psk_file = "keys"; listeners = ({ port = 1; });', "without ssl = true"),
+    ('ssl = true; ssl_client_auth = "require"; listeners = ({ protocol = "udp"; });',
+     "add dtls = false;")])
+def test_a_check_of_clients_that_would_not_happen_is_an_error(echod, text, advice):
+    assert advice in echod.refusal("--check", "-c", echod.write(text))

@@ -82,6 +82,21 @@ def test_crl_that_a_download_cut_short_is_an_error(
     assert not gets_in(daemon, revoked)
 
 
+def test_serial_file_of_openssl_ca_is_no_crl(echod, tls, identity, authority, tmp_path):
+    (folder := tmp_path / "ca").mkdir()
+    join(folder / "root.pem", authority.root)
+    (folder / "crlnumber").write_text("01\n")
+    assert gets_in(echod.start(**tls, ssl_client_ca=folder), identity)
+
+
+def test_der_crl_joined_to_pem_is_an_error(echod, tls, revoked, authority, crl, tmp_path):
+    openssl("crl", "-in", crl(authority.issuer, CURRENT, revoked.certificate), "-outform", "der",
+            "-out", der := tmp_path / "der")
+    der.write_bytes(authority.root.read_bytes() + der.read_bytes())
+    assert "mixes PEM with DER" in echod.refusal("--check", "-c",
+                                                 echod.config(**tls, ssl_client_ca=der))
+
+
 def test_echoprobe_refuses_a_server_that_a_crl_beside_its_authority_lists(
         echod, tls, revoked, authority, crl, tmp_path):
     trusted = join(tmp_path / "ca", authority.root,

@@ -154,3 +154,13 @@ def test_server_prefers_aes_128_unless_the_client_puts_chacha_first(echod, tls, 
                                                                     chosen):
     client = echod.start(**tls).connect(context=tls_context(version=version, ciphers=offered))
     assert client.tls.cipher()[0] == chosen
+
+
+@pytest.mark.parametrize("family, cipher", [("ECDHE:!aNULL", "ECDHE-ECDSA-NULL-SHA"),
+                                            ("HIGH", "AECDH-AES128-SHA")])
+def test_null_and_anonymous_ciphers_are_served_only_by_name(echod, tls, family, cipher):
+    client = tls_context(version=TLS_1_2, ciphers=f"{cipher}:@SECLEVEL=0")
+    daemon = echod.start(**tls, ssl_min_version="1.0", ssl_ciphers=family)
+    assert failure_of(daemon, client)["reason"] == "no shared cipher"
+    daemon.reload(ssl_ciphers=cipher)
+    assert daemon.connect(context=client).echoes()

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +30,9 @@ static bool read_member(struct bundle *bundle, const char *setting, const char *
     if (count_items(bundle) > count)
         return true;
     /* To skip what a failed download has left of a CRL would let revoked certificates in. */
-    if (strcasestr(strrchr(path, '/'), "crl"))
+    const char *name = strrchr(path, '/');
+    if (fnmatch("*crl", name, FNM_CASEFOLD) == 0 ||
+        fnmatch("*crl*.[dp]e[mr]", name, FNM_CASEFOLD) == 0)
         return fail(error, "%s %s is named as a CRL, but holds none; copy it again, or remove it",
                     setting, path);
     if (!is_quiet)

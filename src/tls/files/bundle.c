@@ -155,6 +155,9 @@ static const char *find_marker(const struct tls_file *file, const char *from)
 static bool read_pem(struct reader *reader, const char *start)
 {
     const struct tls_file *file = &reader->file;
+    /* No text has this byte, and every certificate, key and CRL in DER does. */
+    if (memchr(file->bytes, V_ASN1_OBJECT, file->size))
+        return refuse(reader, "mixes PEM with DER; convert each part to PEM before you join them");
     bool is_good = true;
     for (unsigned number = 1; start && is_good; number++) {
         const char *next = find_marker(file, start + 1);
