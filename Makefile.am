@@ -9,17 +9,17 @@ ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(LIBURING_LIBS)
 	$(SYSTEMD_LIBS)
 
 sbin_PROGRAMS = echod
-echod_SOURCES = src/main.c
-echod_LDADD = libechod.a $(ECHOD_LIBS)
-noinst_LIBRARIES = libechod.a libprobe.a
+echod_SOURCES = src/echod/main.c
+echod_LDADD = libechod.a libcommon.a $(ECHOD_LIBS)
+noinst_LIBRARIES = libcommon.a libechod.a libprobe.a
 
 bin_PROGRAMS = echoprobe
-echoprobe_SOURCES = src/probe/main.c
-echoprobe_LDADD = libprobe.a libechod.a $(PROBE_LIBS)
+echoprobe_SOURCES = src/echoprobe/main.c
+echoprobe_LDADD = libprobe.a libcommon.a $(PROBE_LIBS)
 PROBE_LIBS = $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) -lm
 
 # The default of -c must follow when configure runs again with other paths.
-object_with_sysconfdir = src/daemon/options.$(OBJEXT)
+object_with_sysconfdir = src/echod/cli/options.$(OBJEXT)
 $(object_with_sysconfdir): Makefile
 
 TESTS =
@@ -27,7 +27,7 @@ TESTS =
 # The end-to-end tests run these. They are no part of `all`, or `sudo make install` would build them.
 e2e_programs = tests/settings_table tests/failing/echod
 check_PROGRAMS = $(e2e_programs)
-tests_settings_table_LDADD = libechod.a $(ECHOD_LIBS)
+tests_settings_table_LDADD = libechod.a libcommon.a $(ECHOD_LIBS)
 
 debian_files = debian/NEWS debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.postinst debian/echod.prerm debian/rules \

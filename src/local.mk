@@ -1,225 +1,228 @@
-# Everything but main, so that the unit tests can link it. Lowest layer first.
+# What both programs use.
+libcommon_a_SOURCES = \
+	src/lib/base/address.c src/lib/base/address.h \
+	src/lib/base/arena.c src/lib/base/arena.h \
+	src/lib/base/bytes.h \
+	src/lib/base/cgroup.c src/lib/base/cgroup.h \
+	src/lib/base/clock.c src/lib/base/clock.h \
+	src/lib/base/descriptors.c src/lib/base/descriptors.h \
+	src/lib/base/error.c src/lib/base/error.h \
+	src/lib/base/fields.c src/lib/base/fields.h \
+	src/lib/base/flags.c src/lib/base/flags.h \
+	src/lib/base/list.h \
+	src/lib/base/log.c src/lib/base/log.h \
+	src/lib/base/log_queue.c src/lib/base/log_queue.h \
+	src/lib/base/macros.h \
+	src/lib/base/memory.c src/lib/base/memory.h \
+	src/lib/base/networks.c src/lib/base/networks.h \
+	src/lib/base/ports.c src/lib/base/ports.h \
+	src/lib/base/random.c src/lib/base/random.h \
+	src/lib/base/socket.c src/lib/base/socket.h \
+	src/lib/base/text.c src/lib/base/text.h \
+	src/lib/base/thread.c src/lib/base/thread.h \
+	src/lib/loop/chooser.c src/lib/loop/chooser.h \
+	src/lib/loop/group.c src/lib/loop/group.h \
+	src/lib/loop/inbox.c src/lib/loop/inbox.h \
+	src/lib/loop/loop.c src/lib/loop/loop.h \
+	src/lib/loop/polling.c src/lib/loop/polling.h \
+	src/lib/loop/ring.c src/lib/loop/ring.h \
+	src/lib/loop/timers.c src/lib/loop/timers.h \
+	src/lib/loop/turn.h \
+	src/lib/proto/greeting.c src/lib/proto/greeting.h \
+	src/lib/proto/http_request.c src/lib/proto/http_request.h \
+	src/lib/proto/proxy_header.c src/lib/proto/proxy_header.h \
+	src/lib/tls/algorithms.c src/lib/tls/algorithms.h \
+	src/lib/tls/builder.h \
+	src/lib/tls/client_auth.c src/lib/tls/client_auth.h \
+	src/lib/tls/context.c src/lib/tls/context.h \
+	src/lib/tls/diagnosis.c src/lib/tls/diagnosis.h \
+	src/lib/tls/dtls.c src/lib/tls/dtls.h \
+	src/lib/tls/error.c src/lib/tls/error.h \
+	src/lib/tls/evidence.c src/lib/tls/evidence.h \
+	src/lib/tls/facts.c src/lib/tls/facts.h \
+	src/lib/tls/key_log.c src/lib/tls/key_log.h \
+	src/lib/tls/options.h \
+	src/lib/tls/psk.c src/lib/tls/psk.h \
+	src/lib/tls/report.c src/lib/tls/report.h \
+	src/lib/tls/session.c src/lib/tls/session.h \
+	src/lib/tls/trial.c src/lib/tls/trial.h \
+	src/lib/tls/trust.c src/lib/tls/trust.h \
+	src/lib/tls/files/authorities.c src/lib/tls/files/authorities.h \
+	src/lib/tls/files/bundle.c src/lib/tls/files/bundle.h \
+	src/lib/tls/files/chain.c src/lib/tls/files/chain.h \
+	src/lib/tls/files/file.c src/lib/tls/files/file.h \
+	src/lib/tls/files/psk_table.c src/lib/tls/files/psk_table.h \
+	src/lib/tls/issuing/authority.c src/lib/tls/issuing/authority.h \
+	src/lib/tls/issuing/faults.c src/lib/tls/issuing/faults.h \
+	src/lib/tls/issuing/identity.c src/lib/tls/issuing/identity.h \
+	src/lib/tls/issuing/keyring.c src/lib/tls/issuing/keyring.h \
+	src/lib/tls/issuing/names.c src/lib/tls/issuing/names.h
+
+# Each program but for its main, so that the unit tests can link it.
 libechod_a_SOURCES = \
-	src/base/address.c src/base/address.h \
-	src/base/arena.c src/base/arena.h \
-	src/base/bytes.h \
-	src/base/cgroup.c src/base/cgroup.h \
-	src/base/clock.c src/base/clock.h \
-	src/base/descriptors.c src/base/descriptors.h \
-	src/base/error.c src/base/error.h \
-	src/base/fields.c src/base/fields.h \
-	src/base/flags.c src/base/flags.h \
-	src/base/list.h \
-	src/base/log.c src/base/log.h \
-	src/base/log_queue.c src/base/log_queue.h \
-	src/base/macros.h \
-	src/base/memory.c src/base/memory.h \
-	src/base/networks.c src/base/networks.h \
-	src/base/ports.c src/base/ports.h \
-	src/base/random.c src/base/random.h \
-	src/base/socket.c src/base/socket.h \
-	src/base/text.c src/base/text.h \
-	src/base/thread.c src/base/thread.h \
-	src/loop/chooser.c src/loop/chooser.h \
-	src/loop/group.c src/loop/group.h \
-	src/loop/inbox.c src/loop/inbox.h \
-	src/loop/loop.c src/loop/loop.h \
-	src/loop/polling.c src/loop/polling.h \
-	src/loop/ring.c src/loop/ring.h \
-	src/loop/timers.c src/loop/timers.h \
-	src/loop/turn.h \
-	src/proto/greeting.c src/proto/greeting.h \
-	src/proto/http_request.c src/proto/http_request.h \
-	src/proto/proxy_header.c src/proto/proxy_header.h \
-	src/tls/algorithms.c src/tls/algorithms.h \
-	src/tls/builder.h \
-	src/tls/client_auth.c src/tls/client_auth.h \
-	src/tls/context.c src/tls/context.h \
-	src/tls/diagnosis.c src/tls/diagnosis.h \
-	src/tls/dtls.c src/tls/dtls.h \
-	src/tls/error.c src/tls/error.h \
-	src/tls/evidence.c src/tls/evidence.h \
-	src/tls/facts.c src/tls/facts.h \
-	src/tls/key_log.c src/tls/key_log.h \
-	src/tls/options.h \
-	src/tls/psk.c src/tls/psk.h \
-	src/tls/report.c src/tls/report.h \
-	src/tls/session.c src/tls/session.h \
-	src/tls/trial.c src/tls/trial.h \
-	src/tls/trust.c src/tls/trust.h \
-	src/tls/issuing/authority.c src/tls/issuing/authority.h \
-	src/tls/issuing/faults.c src/tls/issuing/faults.h \
-	src/tls/issuing/identity.c src/tls/issuing/identity.h \
-	src/tls/issuing/keyring.c src/tls/issuing/keyring.h \
-	src/tls/issuing/names.c src/tls/issuing/names.h \
-	src/tls/files/authorities.c src/tls/files/authorities.h \
-	src/tls/files/bundle.c src/tls/files/bundle.h \
-	src/tls/files/chain.c src/tls/files/chain.h \
-	src/tls/files/file.c src/tls/files/file.h \
-	src/tls/files/psk_table.c src/tls/files/psk_table.h \
-	src/settings/compare.c src/settings/compare.h \
-	src/settings/document.c src/settings/document.h \
-	src/settings/guard.c src/settings/guard.h \
-	src/settings/hint.c src/settings/hint.h \
-	src/settings/key.h \
-	src/settings/keys.c src/settings/keys.h \
-	src/settings/kinds.h \
-	src/settings/kinds_hosts.c \
-	src/settings/kinds_list.c \
-	src/settings/kinds_ports.c \
-	src/settings/kinds_scalar.c \
-	src/settings/kinds_text.c \
-	src/settings/load.c src/settings/load.h \
-	src/settings/parse.c src/settings/parse.h \
-	src/settings/place.c src/settings/place.h \
-	src/settings/print.c src/settings/print.h \
-	src/settings/rules.c src/settings/rules.h \
-	src/settings/settings.c src/settings/settings.h \
-	src/settings/suggest.c src/settings/suggest.h \
-	src/service/chargen.c \
-	src/service/daytime.c \
-	src/service/discard.c \
-	src/service/echo.c \
-	src/service/service.h \
-	src/service/table.c src/service/table.h \
-	src/listener/admission.c src/listener/admission.h \
-	src/listener/buffer_budget.c src/listener/buffer_budget.h \
-	src/listener/client_facts.c src/listener/client_facts.h \
-	src/listener/connection_log.c src/listener/connection_log.h \
-	src/listener/counters.c src/listener/counters.h \
-	src/listener/greeting_facts.c src/listener/greeting_facts.h \
-	src/listener/handshake_log.c src/listener/handshake_log.h \
-	src/listener/listen_socket.c src/listener/listen_socket.h \
-	src/listener/listener.c src/listener/listener.h \
-	src/listener/listener_set.c src/listener/listener_set.h \
-	src/listener/local_networks.c src/listener/local_networks.h \
-	src/listener/naming.c src/listener/naming.h \
-	src/listener/reasons.c src/listener/reasons.h \
-	src/listener/server.c src/listener/server.h \
-	src/listener/socket_buffer.c src/listener/socket_buffer.h \
-	src/listener/turn_histogram.c src/listener/turn_histogram.h \
-	src/datagram/answer.c src/datagram/answer.h \
-	src/datagram/context.h \
-	src/datagram/engine.c src/datagram/engine.h \
-	src/datagram/exchange.c src/datagram/exchange.h \
-	src/datagram/faults.c src/datagram/faults.h \
-	src/datagram/guard.c src/datagram/guard.h \
-	src/datagram/message.c src/datagram/message.h \
-	src/datagram/outcome.c src/datagram/outcome.h \
-	src/datagram/placement.c src/datagram/placement.h \
-	src/datagram/rate_table.c src/datagram/rate_table.h \
-	src/datagram/dtls/input.c src/datagram/dtls/input.h \
-	src/datagram/dtls/sender.c src/datagram/dtls/sender.h \
-	src/datagram/dtls/session.c src/datagram/dtls/session.h \
-	src/stream/batch.c src/stream/batch.h \
-	src/stream/closing.c src/stream/closing.h \
-	src/stream/connection.c src/stream/connection.h \
-	src/stream/context.h \
-	src/stream/events.c src/stream/events.h \
-	src/stream/handover.c src/stream/handover.h \
-	src/stream/input.c src/stream/input.h \
-	src/stream/lifetime.c src/stream/lifetime.h \
-	src/stream/listing.c src/stream/listing.h \
-	src/stream/opening.c src/stream/opening.h \
-	src/stream/output.c src/stream/output.h \
-	src/stream/scheduler.c src/stream/scheduler.h \
-	src/stream/serving.c src/stream/serving.h \
-	src/stream/splice.c src/stream/splice.h \
-	src/stream/splice_pipe.c src/stream/splice_pipe.h \
-	src/stream/streams.c src/stream/streams.h \
-	src/stream/timeouts.c src/stream/timeouts.h \
-	src/stream/transport.h \
-	src/stream/transport_plain.c src/stream/transport_plain.h \
-	src/stream/transport_tls.c src/stream/transport_tls.h \
-	src/stream/work_queue.c src/stream/work_queue.h \
-	src/stream/faults/fault_close.c src/stream/faults/fault_close.h \
-	src/stream/faults/fault_queue.c src/stream/faults/fault_queue.h \
-	src/stream/faults/prefix.c src/stream/faults/prefix.h \
-	src/stream/steps/greeting.c \
-	src/stream/steps/handshake.c \
-	src/stream/steps/proxy.c \
-	src/stream/steps/step.h \
-	src/accept/activated.c src/accept/activated.h \
-	src/accept/binder.c src/accept/binder.h \
-	src/accept/boss.c src/accept/boss.h \
-	src/worker/worker.c src/worker/worker.h \
-	src/daemon/clients.c src/daemon/clients.h \
-	src/daemon/control.c src/daemon/control.h \
-	src/daemon/control_client.c src/daemon/control_client.h \
-	src/daemon/daemon.c src/daemon/daemon.h \
-	src/daemon/descriptor_budget.c src/daemon/descriptor_budget.h \
-	src/daemon/events.c src/daemon/events.h \
-	src/daemon/handover_bundle.c src/daemon/handover_bundle.h \
-	src/daemon/handover_leave.c src/daemon/handover_leave.h \
-	src/daemon/handover_record.c src/daemon/handover_record.h \
-	src/daemon/handover_take.c src/daemon/handover_take.h \
-	src/daemon/health.c src/daemon/health.h \
-	src/daemon/http.c src/daemon/http.h \
-	src/daemon/http_connection.c src/daemon/http_connection.h \
-	src/daemon/http_sockets.c src/daemon/http_sockets.h \
-	src/daemon/issue.c src/daemon/issue.h \
-	src/daemon/metrics.c src/daemon/metrics.h \
-	src/daemon/options.c src/daemon/options.h \
-	src/daemon/reload.c src/daemon/reload.h \
-	src/daemon/report.c src/daemon/report.h \
-	src/daemon/requests.c src/daemon/requests.h \
-	src/daemon/routes.c src/daemon/routes.h \
-	src/daemon/signals.c src/daemon/signals.h \
-	src/daemon/state.h \
-	src/daemon/status.c src/daemon/status.h \
-	src/daemon/stop.c src/daemon/stop.h \
-	src/daemon/systemd.c src/daemon/systemd.h \
-	src/daemon/task.c src/daemon/task.h \
-	src/daemon/trim.c src/daemon/trim.h
+	src/echod/admin/clients.c src/echod/admin/clients.h \
+	src/echod/admin/control.c src/echod/admin/control.h \
+	src/echod/admin/health.c src/echod/admin/health.h \
+	src/echod/admin/http.c src/echod/admin/http.h \
+	src/echod/admin/http_connection.c src/echod/admin/http_connection.h \
+	src/echod/admin/http_sockets.c src/echod/admin/http_sockets.h \
+	src/echod/admin/metrics.c src/echod/admin/metrics.h \
+	src/echod/admin/requests.c src/echod/admin/requests.h \
+	src/echod/admin/routes.c src/echod/admin/routes.h \
+	src/echod/admin/status.c src/echod/admin/status.h \
+	src/echod/cli/control_client.c src/echod/cli/control_client.h \
+	src/echod/cli/issue.c src/echod/cli/issue.h \
+	src/echod/cli/options.c src/echod/cli/options.h \
+	src/echod/client/admission.c src/echod/client/admission.h \
+	src/echod/client/buffer_budget.c src/echod/client/buffer_budget.h \
+	src/echod/client/client_facts.c src/echod/client/client_facts.h \
+	src/echod/client/connection_log.c src/echod/client/connection_log.h \
+	src/echod/client/greeting_facts.c src/echod/client/greeting_facts.h \
+	src/echod/client/handshake_log.c src/echod/client/handshake_log.h \
+	src/echod/client/server.c src/echod/client/server.h \
+	src/echod/datagram/answer.c src/echod/datagram/answer.h \
+	src/echod/datagram/context.h \
+	src/echod/datagram/engine.c src/echod/datagram/engine.h \
+	src/echod/datagram/exchange.c src/echod/datagram/exchange.h \
+	src/echod/datagram/faults.c src/echod/datagram/faults.h \
+	src/echod/datagram/guard.c src/echod/datagram/guard.h \
+	src/echod/datagram/message.c src/echod/datagram/message.h \
+	src/echod/datagram/outcome.c src/echod/datagram/outcome.h \
+	src/echod/datagram/placement.c src/echod/datagram/placement.h \
+	src/echod/datagram/rate_table.c src/echod/datagram/rate_table.h \
+	src/echod/datagram/dtls/input.c src/echod/datagram/dtls/input.h \
+	src/echod/datagram/dtls/sender.c src/echod/datagram/dtls/sender.h \
+	src/echod/datagram/dtls/session.c src/echod/datagram/dtls/session.h \
+	src/echod/handover/bundle.c src/echod/handover/bundle.h \
+	src/echod/handover/leave.c src/echod/handover/leave.h \
+	src/echod/handover/record.c src/echod/handover/record.h \
+	src/echod/handover/take.c src/echod/handover/take.h \
+	src/echod/listener/activated.c src/echod/listener/activated.h \
+	src/echod/listener/binder.c src/echod/listener/binder.h \
+	src/echod/listener/counters.c src/echod/listener/counters.h \
+	src/echod/listener/listen_socket.c src/echod/listener/listen_socket.h \
+	src/echod/listener/listener.c src/echod/listener/listener.h \
+	src/echod/listener/listener_set.c src/echod/listener/listener_set.h \
+	src/echod/listener/local_networks.c src/echod/listener/local_networks.h \
+	src/echod/listener/naming.c src/echod/listener/naming.h \
+	src/echod/listener/reasons.c src/echod/listener/reasons.h \
+	src/echod/listener/socket_buffer.c src/echod/listener/socket_buffer.h \
+	src/echod/listener/turn_histogram.c src/echod/listener/turn_histogram.h \
+	src/echod/process/daemon.c src/echod/process/daemon.h \
+	src/echod/process/descriptor_budget.c src/echod/process/descriptor_budget.h \
+	src/echod/process/events.c src/echod/process/events.h \
+	src/echod/process/reload.c src/echod/process/reload.h \
+	src/echod/process/report.c src/echod/process/report.h \
+	src/echod/process/signals.c src/echod/process/signals.h \
+	src/echod/process/state.h \
+	src/echod/process/stop.c src/echod/process/stop.h \
+	src/echod/process/systemd.c src/echod/process/systemd.h \
+	src/echod/process/task.c src/echod/process/task.h \
+	src/echod/process/trim.c src/echod/process/trim.h \
+	src/echod/service/chargen.c \
+	src/echod/service/daytime.c \
+	src/echod/service/discard.c \
+	src/echod/service/echo.c \
+	src/echod/service/service.h \
+	src/echod/service/table.c src/echod/service/table.h \
+	src/echod/settings/compare.c src/echod/settings/compare.h \
+	src/echod/settings/document.c src/echod/settings/document.h \
+	src/echod/settings/guard.c src/echod/settings/guard.h \
+	src/echod/settings/hint.c src/echod/settings/hint.h \
+	src/echod/settings/key.h \
+	src/echod/settings/keys.c src/echod/settings/keys.h \
+	src/echod/settings/kinds.h \
+	src/echod/settings/kinds_hosts.c \
+	src/echod/settings/kinds_list.c \
+	src/echod/settings/kinds_ports.c \
+	src/echod/settings/kinds_scalar.c \
+	src/echod/settings/kinds_text.c \
+	src/echod/settings/load.c src/echod/settings/load.h \
+	src/echod/settings/parse.c src/echod/settings/parse.h \
+	src/echod/settings/place.c src/echod/settings/place.h \
+	src/echod/settings/print.c src/echod/settings/print.h \
+	src/echod/settings/rules.c src/echod/settings/rules.h \
+	src/echod/settings/settings.c src/echod/settings/settings.h \
+	src/echod/settings/suggest.c src/echod/settings/suggest.h \
+	src/echod/stream/batch.c src/echod/stream/batch.h \
+	src/echod/stream/closing.c src/echod/stream/closing.h \
+	src/echod/stream/connection.c src/echod/stream/connection.h \
+	src/echod/stream/context.h \
+	src/echod/stream/events.c src/echod/stream/events.h \
+	src/echod/stream/handover.c src/echod/stream/handover.h \
+	src/echod/stream/input.c src/echod/stream/input.h \
+	src/echod/stream/lifetime.c src/echod/stream/lifetime.h \
+	src/echod/stream/listing.c src/echod/stream/listing.h \
+	src/echod/stream/opening.c src/echod/stream/opening.h \
+	src/echod/stream/output.c src/echod/stream/output.h \
+	src/echod/stream/scheduler.c src/echod/stream/scheduler.h \
+	src/echod/stream/serving.c src/echod/stream/serving.h \
+	src/echod/stream/splice.c src/echod/stream/splice.h \
+	src/echod/stream/splice_pipe.c src/echod/stream/splice_pipe.h \
+	src/echod/stream/streams.c src/echod/stream/streams.h \
+	src/echod/stream/timeouts.c src/echod/stream/timeouts.h \
+	src/echod/stream/transport.h \
+	src/echod/stream/transport_plain.c src/echod/stream/transport_plain.h \
+	src/echod/stream/transport_tls.c src/echod/stream/transport_tls.h \
+	src/echod/stream/work_queue.c src/echod/stream/work_queue.h \
+	src/echod/stream/faults/fault_close.c src/echod/stream/faults/fault_close.h \
+	src/echod/stream/faults/fault_queue.c src/echod/stream/faults/fault_queue.h \
+	src/echod/stream/faults/prefix.c src/echod/stream/faults/prefix.h \
+	src/echod/stream/steps/greeting.c \
+	src/echod/stream/steps/handshake.c \
+	src/echod/stream/steps/proxy.c \
+	src/echod/stream/steps/step.h \
+	src/echod/threads/boss.c src/echod/threads/boss.h \
+	src/echod/threads/worker.c src/echod/threads/worker.h
 
 libprobe_a_SOURCES = \
-	src/probe/awake_clock.h \
-	src/probe/blocking.c src/probe/blocking.h \
-	src/probe/chargen.c src/probe/chargen.h \
-	src/probe/client_tls.c src/probe/client_tls.h \
-	src/probe/command.h \
-	src/probe/command_line.c src/probe/command_line.h \
-	src/probe/commands.c src/probe/commands.h \
-	src/probe/driver.c src/probe/driver.h \
-	src/probe/endpoint.c src/probe/endpoint.h \
-	src/probe/exchange.c \
-	src/probe/flags.c src/probe/flags.h \
-	src/probe/flights.c src/probe/flights.h \
-	src/probe/help.c src/probe/help.h \
-	src/probe/histogram.c src/probe/histogram.h \
-	src/probe/idle_round.c src/probe/idle_round.h \
-	src/probe/link.c src/probe/link.h \
-	src/probe/link_opening.c \
-	src/probe/lone_datagram.c src/probe/lone_datagram.h \
-	src/probe/mismatch.c src/probe/mismatch.h \
-	src/probe/one_way.c src/probe/one_way.h \
-	src/probe/options.h \
-	src/probe/outages.c src/probe/outages.h \
-	src/probe/pattern.c src/probe/pattern.h \
-	src/probe/problem.c src/probe/problem.h \
-	src/probe/reactor.c src/probe/reactor.h \
-	src/probe/report.c src/probe/report.h \
-	src/probe/session.c src/probe/session.h \
-	src/probe/share.h \
-	src/probe/target.c src/probe/target.h \
-	src/probe/times.c src/probe/times.h \
-	src/probe/totals.c src/probe/totals.h \
-	src/probe/totals_report.c src/probe/totals_report.h \
-	src/probe/commands/check.c \
-	src/probe/commands/idle.c \
-	src/probe/commands/load.c \
-	src/probe/commands/mtu.c \
-	src/probe/commands/ping.c \
-	src/probe/commands/ports.c \
-	src/probe/commands/spread.c \
-	src/probe/commands/watch.c \
-	src/probe/checks/checker.c src/probe/checks/checker.h \
-	src/probe/checks/content.c \
-	src/probe/checks/cross_talk.c \
-	src/probe/checks/datagrams.c \
-	src/probe/checks/flow.c \
-	src/probe/checks/half_close.c \
-	src/probe/checks/measure.c \
-	src/probe/checks/small_delay.c \
-	src/probe/checks/tests.h \
-	src/probe/checks/transfer.c src/probe/checks/transfer.h
+	src/echoprobe/awake_clock.h \
+	src/echoprobe/blocking.c src/echoprobe/blocking.h \
+	src/echoprobe/chargen.c src/echoprobe/chargen.h \
+	src/echoprobe/client_tls.c src/echoprobe/client_tls.h \
+	src/echoprobe/command.h \
+	src/echoprobe/command_line.c src/echoprobe/command_line.h \
+	src/echoprobe/commands.c src/echoprobe/commands.h \
+	src/echoprobe/driver.c src/echoprobe/driver.h \
+	src/echoprobe/endpoint.c src/echoprobe/endpoint.h \
+	src/echoprobe/exchange.c \
+	src/echoprobe/flags.c src/echoprobe/flags.h \
+	src/echoprobe/flights.c src/echoprobe/flights.h \
+	src/echoprobe/help.c src/echoprobe/help.h \
+	src/echoprobe/histogram.c src/echoprobe/histogram.h \
+	src/echoprobe/idle_round.c src/echoprobe/idle_round.h \
+	src/echoprobe/link.c src/echoprobe/link.h \
+	src/echoprobe/link_opening.c \
+	src/echoprobe/lone_datagram.c src/echoprobe/lone_datagram.h \
+	src/echoprobe/mismatch.c src/echoprobe/mismatch.h \
+	src/echoprobe/one_way.c src/echoprobe/one_way.h \
+	src/echoprobe/options.h \
+	src/echoprobe/outages.c src/echoprobe/outages.h \
+	src/echoprobe/pattern.c src/echoprobe/pattern.h \
+	src/echoprobe/problem.c src/echoprobe/problem.h \
+	src/echoprobe/reactor.c src/echoprobe/reactor.h \
+	src/echoprobe/report.c src/echoprobe/report.h \
+	src/echoprobe/session.c src/echoprobe/session.h \
+	src/echoprobe/share.h \
+	src/echoprobe/target.c src/echoprobe/target.h \
+	src/echoprobe/times.c src/echoprobe/times.h \
+	src/echoprobe/totals.c src/echoprobe/totals.h \
+	src/echoprobe/totals_report.c src/echoprobe/totals_report.h \
+	src/echoprobe/checks/checker.c src/echoprobe/checks/checker.h \
+	src/echoprobe/checks/content.c \
+	src/echoprobe/checks/cross_talk.c \
+	src/echoprobe/checks/datagrams.c \
+	src/echoprobe/checks/flow.c \
+	src/echoprobe/checks/half_close.c \
+	src/echoprobe/checks/measure.c \
+	src/echoprobe/checks/small_delay.c \
+	src/echoprobe/checks/tests.h \
+	src/echoprobe/checks/transfer.c src/echoprobe/checks/transfer.h \
+	src/echoprobe/commands/check.c \
+	src/echoprobe/commands/idle.c \
+	src/echoprobe/commands/load.c \
+	src/echoprobe/commands/mtu.c \
+	src/echoprobe/commands/ping.c \
+	src/echoprobe/commands/ports.c \
+	src/echoprobe/commands/spread.c \
+	src/echoprobe/commands/watch.c

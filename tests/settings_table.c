@@ -1,7 +1,7 @@
 /* Prints the settings table in the words of echod.conf(5), for test_manual.py. */
-#include "service/table.h"
-#include "settings/keys.h"
-#include "settings/kinds.h"
+#include "echod/service/table.h"
+#include "echod/settings/keys.h"
+#include "echod/settings/kinds.h"
 
 #include <stdlib.h>
 

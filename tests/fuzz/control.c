@@ -1,9 +1,9 @@
 /* Only a first line that is exactly a known request is granted. The bytes go through the real
  * socket, in pieces. */
-#include "daemon/control.h"
+#include "echod/admin/control.h"
 
-#include "base/socket.h"
 #include "fuzz.h"
+#include "lib/base/socket.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* A template that passes the check gives one line, whatever the fields hold, and a JSON one
  * gives JSON. The input is the template, a NUL, and the bytes of every field. */
-#include "proto/greeting.h"
+#include "lib/proto/greeting.h"
 
 #include "fuzz.h"
 

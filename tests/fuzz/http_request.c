@@ -1,5 +1,5 @@
 /* More bytes never change a verdict, and a full buffer always has one. */
-#include "proto/http_request.h"
+#include "lib/proto/http_request.h"
 
 #include "fuzz.h"
 

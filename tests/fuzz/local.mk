@@ -6,7 +6,7 @@ fuzz_flags = -O1 -g -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize
 
 # A second copy of the library, with the fuzzer's counters in it.
 EXTRA_LIBRARIES = libfuzzed.a
-libfuzzed_a_SOURCES = $(libechod_a_SOURCES)
+libfuzzed_a_SOURCES = $(libcommon_a_SOURCES) $(libechod_a_SOURCES)
 libfuzzed_a_CFLAGS = $(AM_CFLAGS) $(fuzz_flags) -fsanitize=fuzzer-no-link
 
 fuzz:

@@ -1,6 +1,6 @@
 /* The index of a list holds an address exactly if one of the blocks does. The input is blocks with
  * commas between them, and the addresses asked for lie at the edges of those. */
-#include "base/networks.h"
+#include "lib/base/networks.h"
 
 #include "fuzz.h"
 

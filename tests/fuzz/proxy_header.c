@@ -1,6 +1,6 @@
 /* A header reads the same whole and in pieces, and the client that it names can be written back.
  * Any TLV that is found lies within the header. */
-#include "proto/proxy_header.h"
+#include "lib/proto/proxy_header.h"
 
 #include "fuzz.h"
 

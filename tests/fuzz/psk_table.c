@@ -1,6 +1,6 @@
 /* A file of keys is either refused with a reason, or gives a table in which each key is found by
  * its identity and is within the limits. */
-#include "tls/files/psk_table.h"
+#include "lib/tls/files/psk_table.h"
 
 #include "fuzz.h"
 

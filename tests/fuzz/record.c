@@ -1,5 +1,5 @@
 /* Reading a hand-over file ends, and each readable record in it survives another hand-over. */
-#include "daemon/handover_record.h"
+#include "echod/handover/record.h"
 
 #include "fuzz.h"
 

@@ -1,10 +1,10 @@
 /* A file is refused with its name, or it prints as a file that loads back to the same. */
-#include "settings/settings.h"
+#include "echod/settings/settings.h"
 
-#include "base/log.h"
+#include "echod/settings/load.h"
+#include "echod/settings/print.h"
 #include "fuzz.h"
-#include "settings/load.h"
-#include "settings/print.h"
+#include "lib/base/log.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "base/address.h"
+#include "lib/base/address.h"
 
 #include "suites.h"
 

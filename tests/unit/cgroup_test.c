@@ -1,4 +1,4 @@
-#include "base/cgroup.h"
+#include "lib/base/cgroup.h"
 
 #include "scratch.h"
 #include "suites.h"

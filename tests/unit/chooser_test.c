@@ -1,4 +1,4 @@
-#include "loop/chooser.h"
+#include "lib/loop/chooser.h"
 
 #include "suites.h"
 

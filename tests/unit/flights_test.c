@@ -1,4 +1,4 @@
-#include "probe/flights.h"
+#include "echoprobe/flights.h"
 
 #include "suites.h"
 

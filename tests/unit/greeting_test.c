@@ -1,4 +1,4 @@
-#include "proto/greeting.h"
+#include "lib/proto/greeting.h"
 
 #include "suites.h"
 

@@ -1,4 +1,4 @@
-#include "loop/group.h"
+#include "lib/loop/group.h"
 
 #include "suites.h"
 

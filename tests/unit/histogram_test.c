@@ -1,4 +1,4 @@
-#include "probe/histogram.h"
+#include "echoprobe/histogram.h"
 
 #include "suites.h"
 

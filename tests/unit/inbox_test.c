@@ -1,4 +1,4 @@
-#include "loop/inbox.h"
+#include "lib/loop/inbox.h"
 
 #include "suites.h"
 

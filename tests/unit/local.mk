@@ -37,4 +37,4 @@ tests_unit_units_SOURCES = \
 	tests/unit/timers_test.c \
 	tests/unit/tls_session_test.c
 tests_unit_units_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-tests_unit_units_LDADD = libprobe.a libechod.a $(ECHOD_LIBS) $(PROBE_LIBS) $(CHECK_LIBS)
+tests_unit_units_LDADD = libprobe.a libechod.a libcommon.a $(ECHOD_LIBS) $(PROBE_LIBS) $(CHECK_LIBS)

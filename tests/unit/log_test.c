@@ -1,4 +1,4 @@
-#include "base/log.h"
+#include "lib/base/log.h"
 
 #include "suites.h"
 

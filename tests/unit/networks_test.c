@@ -1,4 +1,4 @@
-#include "base/networks.h"
+#include "lib/base/networks.h"
 
 #include "suites.h"
 

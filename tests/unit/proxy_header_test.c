@@ -1,4 +1,4 @@
-#include "proto/proxy_header.h"
+#include "lib/proto/proxy_header.h"
 
 #include "suites.h"
 

@@ -1,4 +1,4 @@
-#include "datagram/rate_table.h"
+#include "echod/datagram/rate_table.h"
 
 #include "suites.h"
 

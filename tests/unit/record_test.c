@@ -1,4 +1,4 @@
-#include "daemon/handover_record.h"
+#include "echod/handover/record.h"
 
 #include "suites.h"
 

@@ -1,7 +1,7 @@
 #include "settings_fixture.h"
 
+#include "echod/settings/print.h"
 #include "scratch.h"
-#include "settings/print.h"
 
 #include <stdlib.h>
 

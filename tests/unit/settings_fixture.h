@@ -1,8 +1,8 @@
 /* Loads settings as the daemon does: from a file, echod.conf, and from -o. */
 #pragma once
 
-#include "settings/load.h"
-#include "settings/settings.h"
+#include "echod/settings/load.h"
+#include "echod/settings/settings.h"
 
 #include "testing.h"
 

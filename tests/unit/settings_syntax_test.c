@@ -1,8 +1,8 @@
 /* Settings as people type them: read as they were meant, or refused with the way to write them. */
-#include "base/log.h"
+#include "echod/settings/guard.h"
+#include "echod/settings/load.h"
+#include "lib/base/log.h"
 #include "scratch.h"
-#include "settings/guard.h"
-#include "settings/load.h"
 #include "settings_fixture.h"
 #include "suites.h"
 

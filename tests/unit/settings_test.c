@@ -1,8 +1,8 @@
 /* What the settings mean: defaults, ranges, inheritance, overrides and printing. */
-#include "base/log.h"
+#include "echod/settings/load.h"
+#include "echod/settings/place.h"
+#include "lib/base/log.h"
 #include "scratch.h"
-#include "settings/load.h"
-#include "settings/place.h"
 #include "settings_fixture.h"
 #include "suites.h"
 

@@ -1,7 +1,7 @@
 /* Check, and what the tests add to it. */
 #pragma once
 
-#include "base/macros.h"
+#include "lib/base/macros.h"
 
 #include <check.h>
 #include <string.h>

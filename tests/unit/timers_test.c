@@ -1,4 +1,4 @@
-#include "loop/timers.h"
+#include "lib/loop/timers.h"
 
 #include "suites.h"
 

@@ -1,8 +1,8 @@
 /* OpenSSL keeps errors in a queue for each thread, which all the clients of a worker share. */
-#include "tls/context.h"
-#include "tls/error.h"
-#include "tls/issuing/keyring.h"
-#include "tls/session.h"
+#include "lib/tls/context.h"
+#include "lib/tls/error.h"
+#include "lib/tls/issuing/keyring.h"
+#include "lib/tls/session.h"
 
 #include "suites.h"
 

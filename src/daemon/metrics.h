@@ -1,7 +1,0 @@
-/* The metrics, as Prometheus text. */
-#pragma once
-
-#include "daemon/state.h"
-
-/* False: memory ran out, and the page is not whole. */
-bool metrics_write(struct daemon *, struct evbuffer *);

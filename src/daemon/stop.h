@@ -1,7 +1,0 @@
-/* The end of the process: a drain or, for a restart under systemd, a hand-over. */
-#pragma once
-
-#include "daemon/state.h"
-
-/* False: a loop does not answer, and so cannot be joined. */
-bool stop(struct daemon *);

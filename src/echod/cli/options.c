@@ -1,0 +1,205 @@
+#include "echod/cli/options.h"
+
+#include "echod/cli/issue.h"
+#include "echod/settings/load.h"
+#include "lib/base/flags.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#define DEFAULT_SETTINGS_FILE SYSCONFDIR "/echod.conf"
+
+enum {
+    FLAG_SSL = 256,
+    FLAG_UDP,
+    FLAG_PRINT_CONFIG,
+    FLAG_ISSUE,
+    FLAG_RELOAD,
+    FLAG_STATUS,
+    FLAG_CLIENTS,
+    FLAG_JSON
+};
+
+static const struct option flags[] = {
+    { "config", required_argument, NULL, 'c' },
+    { "port", required_argument, NULL, 'p' },
+    { "address", required_argument, NULL, 'a' },
+    { "ssl", no_argument, NULL, FLAG_SSL },
+    { "tls", no_argument, NULL, FLAG_SSL },
+    { "udp", no_argument, NULL, FLAG_UDP },
+    { "set", required_argument, NULL, 'o' },
+    { "check", no_argument, NULL, 't' },
+    { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
+    { "issue", required_argument, NULL, FLAG_ISSUE },
+    { "reload", no_argument, NULL, FLAG_RELOAD },
+    { "status", no_argument, NULL, FLAG_STATUS },
+    { "clients", no_argument, NULL, FLAG_CLIENTS },
+    { "json", no_argument, NULL, FLAG_JSON },
+    { "help", no_argument, NULL, 'h' },
+    { "version", no_argument, NULL, 'V' },
+    { 0 },
+};
+
+void options_print_help(FILE *file)
+{
+    fputs("Usage: echod [-c FILE] [-p PORT] [-a ADDRESS] [--ssl] [--udp] [-o KEY=VALUE]...\n"
+          "Send every byte back to the client that sent it.\n"
+          "\n"
+          "  -c, --config FILE      settings file (default " DEFAULT_SETTINGS_FILE ")\n"
+          "  -p, --port PORT        port or range; may repeat (default 8007; 0: any free one)\n"
+          "  -a, --address ADDRESS  \"*\" (default), \"localhost\", or one IP address\n"
+          "      --ssl              serve TLS, and DTLS on UDP; self-signed by default\n"
+          "      --tls              the same as --ssl\n"
+          "      --udp              serve UDP too, on the same port\n"
+          "  -o, --set KEY=VALUE    set any top-level key, over the file\n"
+          "  -t, --check            check the settings and certificates, and exit\n"
+          "      --print-config     print the settings in effect, and exit\n"
+          "      --issue NAME       write a client certificate from ssl_authority, and exit\n"
+          "      --reload           have the running daemon load its settings again\n"
+          "      --status           show the running daemon's listeners and connections\n"
+          "      --clients          list the running daemon's open connections\n"
+          "      --json             print --status or --clients as JSON\n"
+          "  -h, --help             print this help, and exit\n"
+          "  -V, --version          print the version, and exit\n"
+          "\n"
+          "Exit status: 0 clean stop, 1 run-time failure, 64 bad usage, 78 bad settings.\n",
+          file);
+}
+
+struct parser {
+    struct options *options;
+    const char **overrides;
+    bool has_address;
+    struct error *error;
+};
+
+static bool add_override(struct parser *parser, const char *prefix, const char *value)
+{
+    size_t size = strlen(prefix) + strlen(value) + 1;
+    char *override = arena_alloc(&parser->options->arena, size);
+    if (!override)
+        return fail_memory(parser->error);
+    snprintf(override, size, "%s%s", prefix, value);
+    parser->overrides[parser->options->source.override_count++] = override;
+    return true;
+}
+
+static bool set_action(struct parser *parser, enum action action, const char *word)
+{
+    enum action *chosen = &parser->options->action;
+    if (*chosen != ACTION_SERVE && *chosen != action && *chosen < ACTION_HELP &&
+        action < ACTION_HELP)
+        return fail(parser->error, "echod: %s cannot go with another action; give only one", word);
+    if (*chosen < ACTION_HELP)
+        *chosen = action;
+    return true;
+}
+
+static bool take_flag(struct parser *parser, int flag, const char *word)
+{
+    switch (flag) {
+    case 'c':
+        if (!parser->options->source.may_be_missing)
+            return fail(parser->error, "echod: -c is given twice; keep all settings in one file");
+        parser->options->source.path = optarg;
+        parser->options->source.may_be_missing = false;
+        return true;
+    case 'p':
+        return add_override(parser, "port=", optarg);
+    case 'a':
+        if (parser->has_address)
+            return fail(parser->error, "echod: -a is given twice; give one address, or give each "
+                                       "its own entry in listeners");
+        parser->has_address = true;
+        return add_override(parser, "address=", optarg);
+    case FLAG_SSL:
+        return add_override(parser, "ssl=", "true");
+    case FLAG_UDP:
+        return add_override(parser, "protocol=", "tcp+udp");
+    case 'o':
+        return add_override(parser, "", optarg);
+    case 't':
+        return set_action(parser, ACTION_CHECK, word);
+    case FLAG_PRINT_CONFIG:
+        return set_action(parser, ACTION_PRINT_CONFIG, word);
+    case FLAG_ISSUE:
+        if (parser->options->client_name)
+            return fail(parser->error, "echod: --issue takes one name; run it once for each");
+        parser->options->client_name = optarg;
+        return issue_check_name(optarg, parser->error) && set_action(parser, ACTION_ISSUE, word);
+    case FLAG_RELOAD:
+        return set_action(parser, ACTION_RELOAD, word);
+    case FLAG_STATUS:
+        return set_action(parser, ACTION_STATUS, word);
+    case FLAG_CLIENTS:
+        return set_action(parser, ACTION_CLIENTS, word);
+    case FLAG_JSON:
+        parser->options->as_json = true;
+        return true;
+    case 'h':
+        return set_action(parser, ACTION_HELP, word);
+    case 'V':
+        return set_action(parser, ACTION_VERSION, word);
+    case ':':
+        return fail(parser->error, "echod: %s needs an argument; see echod --help", word);
+    default:
+        if (optopt && strncmp(word, "--", 2) == 0)
+            return fail(parser->error, "echod: %s takes no value; see echod --help", word);
+        return fail(parser->error, "echod: unknown flag %s; see echod --help", word);
+    }
+}
+
+static bool sets_control_socket(const char *override)
+{
+    char name[32] = "";
+    sscanf(override, " %31[^= \t]", name);
+    return text_names_match(name, "control_socket");
+}
+
+/* The daemon reloads from its own command line. This one only says where to find it. */
+static bool check_reload(const struct settings_source *source, struct error *error)
+{
+    for (size_t i = 0; i < source->override_count; i++)
+        if (!sets_control_socket(source->overrides[i]))
+            return fail(error,
+                        "echod: --reload cannot pass on %s; it takes only control_socket, so put "
+                        "other keys in the settings file",
+                        source->overrides[i]);
+    return true;
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    *options =
+        (struct options){ .source = { .path = DEFAULT_SETTINGS_FILE, .may_be_missing = true } };
+    struct parser parser = { .options = options,
+                             .overrides =
+                                 arena_alloc(&options->arena, (size_t)argc * sizeof(char *)),
+                             .error = error };
+    if (!parser.overrides)
+        return fail_memory(error);
+    options->source.overrides = parser.overrides;
+
+    while (optind < argc) {
+        const char *word = argv[optind];
+        if (!flags_check_dashes(word, flags, "echod: ", error))
+            return false;
+        int flag = getopt_long(argc, argv, "+:c:p:a:o:thV", flags, NULL);
+        if (flag == -1)
+            break;
+        if (!take_flag(&parser, flag, word))
+            return false;
+    }
+    if (optind < argc)
+        return fail(error, "echod: unexpected argument %s; give a port with -p, a file with -c",
+                    argv[optind]);
+    if (options->as_json && options->action < ACTION_STATUS)
+        return fail(error, "echod: --json goes with --status or --clients; for a JSON log, use -o "
+                           "log_format=json");
+    return options->action != ACTION_RELOAD || check_reload(&options->source, error);
+}
+
+void options_clear(struct options *options)
+{
+    arena_clear(&options->arena);
+}

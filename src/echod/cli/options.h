@@ -1,0 +1,33 @@
+/* The command line. */
+#pragma once
+
+#include "echod/settings/load.h"
+#include "echod/settings/settings.h"
+#include "lib/base/arena.h"
+#include "lib/base/error.h"
+
+enum action {
+    ACTION_SERVE,
+    ACTION_CHECK,
+    ACTION_PRINT_CONFIG,
+    ACTION_ISSUE,
+    ACTION_RELOAD,
+    ACTION_STATUS,
+    ACTION_CLIENTS,
+    ACTION_HELP,
+    ACTION_VERSION
+};
+
+struct options {
+    enum action action;
+    bool as_json;
+    const char *client_name; /* for --issue */
+    struct settings_source source;
+    struct arena arena;
+};
+
+/* options_clear is needed either way. */
+bool options_parse(struct options *, int argc, char **argv, struct error *);
+void options_clear(struct options *);
+
+void options_print_help(FILE *);

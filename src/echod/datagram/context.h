@@ -1,0 +1,40 @@
+/* What UDP sockets need of their worker. The worker owns it, and only that thread touches it. */
+#pragma once
+
+#include "echod/client/server.h"
+#include "echod/datagram/message.h"
+#include "echod/datagram/rate_table.h"
+#include "echod/listener/listener_set.h"
+#include "lib/loop/timers.h"
+#include "lib/loop/turn.h"
+#include "lib/tls/dtls.h"
+
+/* All UDP sockets of a worker share these. Only the pages that datagrams fill take memory. */
+struct datagram_buffers {
+    struct receive_batch received;
+    char replies[DATAGRAM_BATCH * DATAGRAM_SIZE_MAX];
+    char greeting[GREETING_MAX];
+    char decrypted[TLS_RECORD_SIZE];
+};
+
+/* The worker sets the members up to `account`, and zeroes the rest. */
+struct datagram_context {
+    struct loop *loop;
+    struct server *server;
+    struct turn *turn;
+    struct timers *timers;
+    struct buffer_account *account;
+
+    const struct listener_set *set; /* NULL while no listener has UDP */
+    struct list ready;              /* sockets with datagrams, in the order of their turns */
+    struct list held;               /* replies that wait for udp_delay_ms */
+    /* These three are made for the worker's first socket. */
+    struct datagram_buffers *buffers;
+    struct rate_table *rates;
+    unsigned char cookie_secret[DTLS_SECRET_SIZE];
+    void *sessions_by_key; /* a tsearch tree */
+    struct list sessions;
+    struct dtls_session *next_to_list;
+    struct event retry;
+    struct log_limit shortages;
+};

@@ -1,0 +1,21 @@
+/* All the UDP sockets of one worker: watches them, and gives the ready ones turns. */
+#pragma once
+
+#include "echod/datagram/context.h"
+
+/* Stops watching the previous set's sockets, and serves this one's. The set may be NULL. */
+void engine_follow(struct datagram_context *, const struct listener_set *);
+
+/* For a stop: closes the worker's sockets, so that clients are refused and not ignored. */
+void engine_close_sockets(struct datagram_context *);
+
+/* After engine_follow with NULL. */
+void engine_clear(struct datagram_context *);
+
+static inline bool engine_has_ready(const struct datagram_context *context)
+{
+    return context->ready.first;
+}
+
+/* Serves the ready sockets in turn, a batch each, until `budget` is spent. */
+void engine_serve(struct datagram_context *, nanos budget);

@@ -1,0 +1,64 @@
+/* Receives and sends datagrams in batches, with one system call for each. A reply leaves from the
+ * address that its request was sent to, also on a wildcard socket. */
+#pragma once
+
+#include "lib/base/address.h"
+#include "lib/base/macros.h"
+
+#include <sys/types.h>
+
+enum {
+    /* It bounds one socket's turn, so that a flood cannot starve the worker's other clients. */
+    DATAGRAM_BATCH = 64,
+    DATAGRAM_SIZE_MAX = 65536,
+};
+
+/* The two ends of a datagram, which its reply needs too. */
+struct flow {
+    union socket_address peer;
+    socklen_t peer_size;
+    struct address asked; /* where it was sent to; the port is not set */
+};
+
+struct datagram {
+    struct flow flow;
+    bool is_for_many; /* a broadcast or a multicast */
+    /* Over IPv6. It shows a sender on this machine whose address is only in a local route. */
+    bool came_by_loopback;
+    const char *bytes;
+    size_t size;
+};
+
+/* An IPv4 datagram on an IPv6 socket brings both kinds of packet information. */
+struct control_data {
+    _Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(struct in_pktinfo)) +
+                                        CMSG_SPACE(sizeof(struct in6_pktinfo))];
+};
+
+struct receive_batch {
+    struct datagram datagrams[DATAGRAM_BATCH];
+    struct mmsghdr headers[DATAGRAM_BATCH];
+    struct iovec parts[DATAGRAM_BATCH];
+    struct control_data controls[DATAGRAM_BATCH];
+    /* The spare line keeps the datagrams from all falling into the same sets of the CPU's cache. */
+    char bytes[DATAGRAM_BATCH][DATAGRAM_SIZE_MAX + CACHE_LINE];
+};
+
+/* Once, before the batch is first used. */
+void message_prepare_batch(struct receive_batch *);
+
+/* Fills `datagrams` with up to `most` of those that wait, and returns how many that was. */
+unsigned message_receive(int fd, struct receive_batch *, unsigned most);
+
+/* One datagram to send. It points at its flow and its bytes. */
+struct reply {
+    const struct flow *flow;
+    const char *bytes;
+    size_t size;
+    size_t overhead; /* how many of the bytes are those of DTLS, and not payload */
+    bool is_duplicate;
+    int failure; /* the result: an errno, or 0 */
+};
+
+/* Sends up to DATAGRAM_BATCH replies. One that the kernel refuses costs the others nothing. */
+void message_send(int fd, bool is_wildcard, struct reply *, unsigned count);

@@ -1,0 +1,106 @@
+#include "echod/datagram/outcome.h"
+
+#include "echod/listener/socket_buffer.h"
+#include "echod/service/table.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct worker_counters *outcome_counters(const struct listener_entry *entry)
+{
+    return entry->listener->counters->by_worker[entry->socket->worker];
+}
+
+void outcome_receive(const struct listener_entry *entry, const struct datagram *datagram)
+{
+    counter_add(&outcome_counters(entry)->received_bytes, datagram->size);
+    if (!log_enabled(LEVEL_TRACE))
+        return;
+    const struct address client = address_from_socket(&datagram->flow.peer);
+    log_hex_dump(&client, 0, datagram->bytes, datagram->size,
+                 FIELDS(field_text("listener", entry->listener->name)));
+}
+
+/* What lets such a datagram in, or its reply out. NULL: there is nothing to advise. */
+static const char *remedy_for(const struct listener_entry *entry, enum drop_reason reason,
+                              int send_failure)
+{
+    const struct listener *listener = entry->listener;
+    long buffer_size = listener->settings->socket_buffer;
+    switch (reason) {
+    case DROPPED_ALLOW:
+        return "list the client in allow";
+    case DROPPED_NOT_LOCAL:
+        return "set allow to all of the listener's clients, the local ones too";
+    case DROPPED_UDP_RATE:
+        return "if the client is no server that would answer, raise udp_rate";
+    case DROPPED_LOW_SOURCE_PORT:
+    case DROPPED_OWN_SOURCE_PORT:
+        return service_amplifies(listener->service, listener->settings)
+                   ? "send from another port, since this listener amplifies"
+                   : "if the client is no server that would answer, list it in udp_any_source_port";
+    case DROPPED_SOCKET_FULL:
+        return socket_buffer_remedy(entry->socket->fd, SO_RCVBUF, buffer_size);
+    case DROPPED_SEND_FAILED:
+        return send_failure == EAGAIN
+                   ? socket_buffer_remedy(entry->socket->fd, SO_SNDBUF, buffer_size)
+                   : NULL;
+    case DROPPED_DTLS_INVALID:
+        return "if the client does not speak DTLS, dtls = false serves UDP in clear text";
+    default:
+        return NULL;
+    }
+}
+
+static void drop(struct datagram_context *context, const struct listener_entry *entry,
+                 enum drop_reason reason, const struct address *client, uint64_t count,
+                 int send_failure)
+{
+    counter_add(&outcome_counters(entry)->dropped[reason], count);
+    /* A loss that the settings ask for is nothing to warn of. */
+    if (reason == DROPPED_UDP_LOSS)
+        return;
+    log_limited(&context->server->drops[reason], "datagram dropped",
+                field_text("reason", drop_reason_names[reason]),
+                field_text("listener", entry->listener->name),
+                client ? field_address("client", client) : field_number("count", count),
+                field_if(send_failure,
+                         field_text("cause", send_failure == EAGAIN ? "the send buffer is full"
+                                                                    : strerror(send_failure))),
+                field_text("remedy", remedy_for(entry, reason, send_failure)));
+}
+
+void outcome_drop(struct datagram_context *context, const struct listener_entry *entry,
+                  enum drop_reason reason, const struct address *client, uint64_t count)
+{
+    drop(context, entry, reason, client, count, 0);
+}
+
+void outcome_send(struct datagram_context *context, const struct listener_entry *entry,
+                  struct reply *replies, unsigned count)
+{
+    message_send(entry->socket->fd, address_is_wildcard(&entry->socket->address), replies, count);
+    struct worker_counters *counters = outcome_counters(entry);
+    for (const struct reply *reply = replies; reply < replies + count; reply++) {
+        if (!reply->failure) {
+            bool answers_payload = !reply->overhead || reply->overhead < reply->size;
+            counter_add(&counters->sent_bytes, reply->size - reply->overhead);
+            counter_add(&counters->datagrams, answers_payload && !reply->is_duplicate);
+        } else if (!reply->is_duplicate) {
+            const struct address client = address_from_socket(&reply->flow->peer);
+            drop(context, entry, DROPPED_SEND_FAILED, &client, 1, reply->failure);
+        }
+    }
+}
+
+const struct listener_entry *outcome_successor(const struct listener_set *set,
+                                               const struct listener_entry *entry)
+{
+    const struct listen_socket *socket = entry->socket;
+    for (const struct listener_entry *each = NULL;
+         set && (each = listener_set_next_on_port(set, PROTOCOL_UDP, socket->address.port, each));)
+        if (each->socket == socket)
+            return counters_of_worker(each->listener->counters, (unsigned)socket->worker) ? each
+                                                                                          : NULL;
+    return NULL;
+}

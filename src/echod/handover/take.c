@@ -1,0 +1,168 @@
+#include "echod/handover/take.h"
+
+#include "echod/handover/bundle.h"
+#include "echod/process/systemd.h"
+#include "echod/service/table.h"
+#include "lib/base/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PLACING_TIMEOUT (5 * SECOND)
+
+struct adoption {
+    struct listener_set *set;
+    struct server *server;
+    size_t adopted;
+    size_t refused;
+    nanos deadline;
+};
+
+static void unpack_each(const struct inheritance *inheritance, const char *name,
+                        void (*take)(void *context, int fd, const struct handover_record *),
+                        void *context)
+{
+    bool was_stored = false;
+    for (int i = 0; i < inheritance->count; i++) {
+        if (strcmp(inheritance->names[i], name) != 0)
+            continue;
+        was_stored = true;
+        size_t closed = handover_bundle_unpack(SYSTEMD_FIRST_FD + i, take, context);
+        if (closed > 0)
+            log_warning("cannot read the hand-over record", field_text("what", name),
+                        field_number("closed", closed));
+        close(SYSTEMD_FIRST_FD + i);
+    }
+    if (was_stored)
+        systemd_notify("FDSTOREREMOVE=1\nFDNAME=%s", name);
+}
+
+static void take_listener(void *sockets, int fd, const struct handover_record *record)
+{
+    struct listen_socket *socket = listen_socket_adopt(fd);
+    struct listener_entry *entry = socket ? listener_set_add(sockets, socket, NULL) : NULL;
+    if (!entry) {
+        log_warning("cannot take over a listener", field_errno());
+        return;
+    }
+    entry->has_any_port = record->has_any_port;
+    memcpy(entry->given_name, record->listener, sizeof entry->given_name);
+}
+
+static bool take_activated(struct listener_set *sockets, int fd, struct error *error)
+{
+    struct listen_socket *socket = listen_socket_adopt(fd);
+    if (!socket && errno != ENOMEM)
+        return fail(error,
+                    "echod.socket: descriptor %d is not a listening IP socket; give a port, and "
+                    "keep Accept=no",
+                    fd);
+    if (socket)
+        socket->is_activated = true;
+    return (socket && listener_set_add(sockets, socket, NULL)) || fail_memory(error);
+}
+
+bool handover_take_sockets(struct inheritance *inheritance, struct error *error)
+{
+    inheritance->sockets = calloc(1, sizeof *inheritance->sockets);
+    if (!inheritance->sockets)
+        return fail_memory(error);
+    inheritance->count = systemd_passed_descriptors(&inheritance->names);
+    if (inheritance->count < 0)
+        return fail_errno(error, "cannot take the descriptors that LISTEN_FDS names");
+
+    for (int i = 0; i < inheritance->count; i++) {
+        const char *name = inheritance->names[i];
+        if (strcmp(name, STORED_LISTENERS) != 0 && strcmp(name, STORED_CONNECTIONS) != 0 &&
+            !take_activated(inheritance->sockets, SYSTEMD_FIRST_FD + i, error))
+            return false;
+    }
+    unpack_each(inheritance, STORED_LISTENERS, take_listener, inheritance->sockets);
+    return true;
+}
+
+/* Takes the descriptor and the hand-over state. */
+static void adopt(struct adoption *adoption, int fd, const struct address *client,
+                  struct listener *listener, struct handover_state *handover)
+{
+    struct accepted_socket accepted;
+    if (!server_admit(adoption->server, &accepted, fd, client, listener, handover)) {
+        adoption->refused++;
+        return;
+    }
+    while (server_place(adoption->server, &accepted, 1) > 0) {
+        if (clock_now() > adoption->deadline) {
+            server_dismiss(adoption->server, &accepted);
+            adoption->refused++;
+            return;
+        }
+        clock_sleep(MILLISECOND);
+    }
+    adoption->adopted++;
+}
+
+static void take_connection(void *context, int fd, const struct handover_record *record)
+{
+    struct adoption *adoption = context;
+    struct listener *listener = listener_set_find_by_name(adoption->set, record->listener);
+    if (!listener)
+        listener = listener_set_find_by_socket(adoption->set, fd);
+    if (!listener)
+        listener = listener_set_unlisted(adoption->set, &adoption->server->registry);
+    const struct service *service = service_named(record->service);
+    struct handover_state *handover =
+        listener && service ? malloc(sizeof *handover + record->unsent_size) : NULL;
+    if (!handover) {
+        socket_reset_on_close(fd);
+        close(fd);
+        adoption->refused++;
+        return;
+    }
+    *handover = (struct handover_state){ .service = service,
+                                         .received = record->received,
+                                         .sent = record->sent,
+                                         .opened_at = record->opened_at,
+                                         .unsent = memcpy(handover + 1, record->unsent,
+                                                          record->unsent_size),
+                                         .unsent_size = record->unsent_size };
+    adopt(adoption, fd, &record->client, listener, handover);
+}
+
+/* Clients that connected during the restart wait on the old socket, even if `address` changed. */
+static void take_backlog(struct adoption *adoption, const struct listen_socket *socket)
+{
+    struct address client;
+    int fd;
+    for (int i = 0; i < UINT16_MAX && (fd = listen_socket_accept(socket, &client)) >= 0; i++) {
+        struct listener *listener = listener_set_find_by_socket(adoption->set, fd);
+        if (listener)
+            adopt(adoption, fd, &client, listener, NULL);
+        else
+            close(fd);
+    }
+}
+
+void handover_take_connections(struct inheritance *inheritance, struct listener_set *set,
+                               struct server *server)
+{
+    struct adoption adoption = { set, server, .deadline = clock_now() + PLACING_TIMEOUT };
+    unpack_each(inheritance, STORED_CONNECTIONS, take_connection, &adoption);
+    for (size_t i = 0; i < inheritance->sockets->entry_count; i++)
+        if (listen_socket_is_unclaimed(inheritance->sockets->entries[i].socket))
+            take_backlog(&adoption, inheritance->sockets->entries[i].socket);
+    if (adoption.adopted + adoption.refused > 0)
+        log_at(adoption.refused ? LEVEL_WARNING : LEVEL_INFO, "took over",
+               field_number("connections", adoption.adopted),
+               field_number("refused", adoption.refused));
+}
+
+void handover_clear(struct inheritance *inheritance)
+{
+    listener_set_free(inheritance->sockets);
+    for (int i = 0; i < inheritance->count; i++)
+        free(inheritance->names[i]);
+    free(inheritance->names);
+    *inheritance = (struct inheritance){ 0 };
+}

@@ -1,0 +1,56 @@
+/* What each listener has done. Counters go by the listener's name, so they outlive a reload. */
+#pragma once
+
+#include "echod/listener/reasons.h"
+#include "echod/settings/settings.h"
+#include "lib/base/list.h"
+#include "lib/base/macros.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+typedef _Atomic uint64_t counter;
+
+/* For a counter that only one thread writes, which therefore needs no locked instruction. */
+static inline void counter_add(counter *own, uint64_t amount)
+{
+    atomic_store_explicit(own, atomic_load_explicit(own, memory_order_relaxed) + amount,
+                          memory_order_release);
+}
+
+/* One worker's share of a listener's counters. Only that worker writes it; a scrape sums them. */
+struct worker_counters {
+    _Alignas(CACHE_LINE) counter received_bytes;
+    counter sent_bytes;
+    counter accepted;
+    counter datagrams;
+    counter handshakes[HANDSHAKE_RESULT_COUNT];
+    counter closed[CLOSE_REASON_COUNT];
+    counter dropped[DROP_REASON_COUNT];
+};
+
+struct counters {
+    char name[LISTENER_NAME_MAX + 1];
+    atomic_uint users;              /* listeners of this name, old and new */
+    counter refused[REFUSAL_COUNT]; /* Any thread adds to these, with atomic_fetch_add. */
+    struct list_link link;
+    /* NULL until that worker has served the listener, so that unused pairs cost no memory. */
+    struct worker_counters *_Atomic by_worker[];
+};
+
+/* For that worker's own thread. NULL without memory. */
+struct worker_counters *counters_of_worker(struct counters *, unsigned worker);
+
+/* The counters of all listeners. For the main thread only. */
+struct counter_registry {
+    struct list all;
+    unsigned worker_count;
+};
+
+void counter_registry_init(struct counter_registry *, unsigned worker_count);
+
+/* The counters of that name, with one more user. NULL without memory. */
+struct counters *counter_registry_use(struct counter_registry *, const char *name);
+
+/* Frees the counters whose listener and connections are all gone. */
+void counter_registry_prune(struct counter_registry *);

@@ -1,0 +1,59 @@
+/* A listening TCP socket, or a UDP socket. The main thread owns it, and frees it only after the
+ * loops have stopped using it. */
+#pragma once
+
+#include "echod/settings/settings.h"
+#include "lib/base/address.h"
+
+struct listen_socket {
+    atomic_int fd; /* -1 once a stop has closed it */
+    enum protocol protocol;
+    struct address address;
+    bool is_activated;      /* systemd holds it too, so it outlives this process. */
+    bool has_sized_buffers; /* by socket_buffer, and not by the socket unit */
+    bool is_grouped;        /* It shares its port for good, with the others of udp_sockets. */
+    bool lacked_address;    /* It was bound through freebind, and no warning has said so yet. */
+    unsigned references;
+
+    /* For UDP. Only that worker touches the count of drops. */
+    int worker; /* negative until it is placed */
+    uint32_t drops_counted;
+};
+
+struct listen_options {
+    enum protocol protocol;
+    int backlog;
+    long buffer_size; /* socket_buffer */
+    bool freebind;
+    bool shares_port; /* This needs listen_socket_share_port on the sockets that it overlaps. */
+};
+
+/* Binds and listens. NULL, with errno. */
+struct listen_socket *listen_socket_open(const struct address *, const struct listen_options *);
+
+/* Takes a listening socket that was passed in, also when it fails. NULL, with errno. */
+struct listen_socket *listen_socket_adopt(int fd);
+
+/* Applies socket_buffer, which accepted sockets inherit. */
+void listen_socket_size_buffers(struct listen_socket *, long size);
+
+/* Warns, the first time, if the socket waits for an address that the machine does not have. */
+void listen_socket_warn_of_address(struct listen_socket *);
+
+/* While set, a socket whose address overlaps this one's can be bound beside it. Keeps errno. */
+void listen_socket_share_port(const struct listen_socket *, bool);
+
+/* Also changes the backlog of a socket that listens already. False, with errno. */
+bool listen_socket_listen(const struct listen_socket *, int backlog);
+
+/* Any thread. A non-blocking descriptor, or -1 with errno. */
+int listen_socket_accept(const struct listen_socket *, struct address *client);
+
+/* No other listener set has claimed it, so releasing it would close the socket for good. */
+bool listen_socket_is_unclaimed(const struct listen_socket *);
+
+/* Frees the port during a stop. It is for whichever thread is the last to use the socket. */
+void listen_socket_close(struct listen_socket *);
+
+struct listen_socket *listen_socket_retain(struct listen_socket *);
+void listen_socket_release(struct listen_socket *);

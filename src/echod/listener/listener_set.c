@@ -1,0 +1,216 @@
+#include "echod/listener/listener_set.h"
+
+#include "echod/listener/local_networks.h"
+#include "echod/listener/naming.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define UNLISTED_NAME "unlisted"
+
+static struct listener *add_listener(struct listener_set *set,
+                                     const struct listener_settings *settings,
+                                     enum protocol protocol, struct keyring *keyring,
+                                     struct error *error)
+{
+    struct listener **listeners =
+        reallocarray(set->listeners, set->listener_count + 1, sizeof(struct listener *));
+    if (!listeners) {
+        fail_memory(error);
+        return NULL;
+    }
+    set->listeners = listeners;
+    struct listener *listener =
+        listener_new(settings, protocol, keyring, listeners, set->listener_count, error);
+    if (listener)
+        listeners[set->listener_count++] = listener;
+    return listener;
+}
+
+struct listener_set *listener_set_new(struct settings *settings, struct keyring *keyring,
+                                      struct error *error)
+{
+    struct listener_set *set = malloc(sizeof *set);
+    if (!set) {
+        fail_memory(error);
+        return NULL;
+    }
+    *set = (struct listener_set){ .settings = settings_retain(settings), .keyring = keyring };
+    for (size_t i = 0; i < settings->listener_count; i++)
+        add_listener(set, &settings->listeners[i], settings->listeners[i].protocol, keyring, error);
+    if (set->listener_count == settings->listener_count)
+        return set;
+    listener_set_free(set);
+    return NULL;
+}
+
+void listener_set_free(struct listener_set *set)
+{
+    if (!set)
+        return;
+    listener_set_truncate(set, 0);
+    for (size_t i = 0; i < set->listener_count; i++)
+        listener_release(set->listeners[i]);
+    settings_release(set->settings);
+    free(set->listeners);
+    free(set->entries);
+    free(set->local_networks.blocks);
+    free(set);
+}
+
+static bool make_room_for_entry(struct listener_set *set)
+{
+    if (set->entry_count < set->entry_capacity)
+        return true;
+    size_t capacity = 2 * set->entry_capacity + 1;
+    struct listener_entry *entries = reallocarray(set->entries, capacity, sizeof *entries);
+    if (entries) {
+        set->entries = entries;
+        set->entry_capacity = capacity;
+    }
+    return entries;
+}
+
+struct listener_entry *listener_set_add(struct listener_set *set, struct listen_socket *socket,
+                                        struct listener *listener)
+{
+    struct watch *watches =
+        calloc(listener ? (size_t)set->settings->boss_threads : 1, sizeof *watches);
+    if (!watches || !make_room_for_entry(set)) {
+        free(watches);
+        listen_socket_release(socket);
+        return NULL;
+    }
+    size_t *bucket = &set->buckets[socket->address.port % PORT_BUCKETS];
+    struct listener_entry *entry = &set->entries[set->entry_count++];
+    *entry = (struct listener_entry){
+        .socket = socket, .listener = listener, .watches = watches, .next_in_bucket = *bucket
+    };
+    *bucket = set->entry_count;
+    if (listener && ports_are_any(&listener->settings->port) && !listener->is_passed_port) {
+        const char *name = listener->settings->name;
+        entry->has_any_port = true;
+        snprintf(entry->given_name, sizeof entry->given_name, "%s", name ? name : "");
+    }
+    return entry;
+}
+
+struct listener *listener_set_add_passed_port(struct listener_set *set,
+                                              const struct listen_socket *socket,
+                                              struct error *error)
+{
+    struct listener *listener =
+        add_listener(set, &set->settings->top, socket->protocol, set->keyring, error);
+    if (listener) {
+        listener->sole_port = socket->address.port;
+        listener->is_passed_port = true;
+    }
+    return listener;
+}
+
+struct listener *listener_set_unlisted(struct listener_set *set, struct counter_registry *registry)
+{
+    struct listener *listener = listener_set_find_by_name(set, UNLISTED_NAME);
+    if (listener)
+        return listener;
+    listener = add_listener(set, &set->settings->top, set->settings->top.protocol, NULL,
+                            &(struct error){ 0 });
+    if (!listener)
+        return NULL;
+    listener->counters = counter_registry_use(registry, UNLISTED_NAME);
+    if (!listener->counters) {
+        listener_release(set->listeners[--set->listener_count]);
+        return NULL;
+    }
+    snprintf(listener->name, sizeof listener->name, UNLISTED_NAME);
+    return listener;
+}
+
+struct listener *listener_set_find_by_name(const struct listener_set *set, const char *name)
+{
+    for (size_t i = 0; i < set->listener_count; i++)
+        if (strcmp(set->listeners[i]->name, name) == 0)
+            return set->listeners[i];
+    return NULL;
+}
+
+struct listener *listener_set_find_by_socket(const struct listener_set *set, int fd)
+{
+    struct address local;
+    if (!address_of_socket(&local, fd))
+        return NULL;
+    for (const struct listener_entry *each = NULL;
+         (each = listener_set_next_on_port(set, PROTOCOL_TCP, local.port, each));)
+        if (address_covers(&each->socket->address, &local))
+            return each->listener;
+    return NULL;
+}
+
+void listener_set_truncate(struct listener_set *set, size_t count)
+{
+    while (set->entry_count > count) {
+        struct listener_entry *entry = &set->entries[--set->entry_count];
+        set->buckets[entry->socket->address.port % PORT_BUCKETS] = entry->next_in_bucket;
+        listen_socket_release(entry->socket);
+        free(entry->watches);
+    }
+}
+
+void watch_assign(struct watch *watch, const struct listener_entry *entry, struct event_base *base,
+                  event_callback_fn callback, void *watcher)
+{
+    *watch = (struct watch){ .watcher = watcher, .entry = entry };
+    event_assign(&watch->event, base, entry->socket->fd, EV_READ | EV_PERSIST, callback, watch);
+}
+
+bool listener_set_finish(struct listener_set *set, struct counter_registry *registry,
+                         struct error *error)
+{
+    for (size_t i = 0; i < set->entry_count; i++)
+        set->has_udp |= set->entries[i].socket->protocol == PROTOCOL_UDP;
+    if ((set->has_udp && !local_networks_read(&set->local_networks, error)) ||
+        !naming_assign(set->listeners, set->listener_count, error))
+        return false;
+    counter_registry_prune(registry);
+    for (size_t i = 0; i < set->listener_count; i++) {
+        set->listeners[i]->counters = counter_registry_use(registry, set->listeners[i]->name);
+        if (!set->listeners[i]->counters)
+            return fail_memory(error);
+    }
+    return true;
+}
+
+const struct listener_entry *listener_set_next_on_port(const struct listener_set *set,
+                                                       enum protocol protocol, uint16_t port,
+                                                       const struct listener_entry *previous)
+{
+    size_t link = previous ? previous->next_in_bucket : set->buckets[port % PORT_BUCKETS];
+    for (; link; link = set->entries[link - 1].next_in_bucket) {
+        const struct listen_socket *socket = set->entries[link - 1].socket;
+        if (socket->protocol == protocol && socket->address.port == port)
+            return &set->entries[link - 1];
+    }
+    return NULL;
+}
+
+size_t listener_set_count_wanted(const struct listener_set *set, const struct listener **largest)
+{
+    size_t total = 0;
+    size_t most = 0;
+    for (size_t i = 0; i < set->listener_count; i++) {
+        const struct listener *listener = set->listeners[i];
+        const struct listener_settings *settings = listener->settings;
+        size_t on_each_port =
+            protocols_meet(listener->protocol, PROTOCOL_TCP) +
+            (protocols_meet(listener->protocol, PROTOCOL_UDP) ? (size_t)settings->udp_sockets : 0);
+        size_t count = listener->is_passed_port
+                           ? 1
+                           : ports_size(&settings->port) * settings->address.count * on_each_port;
+        total += count;
+        if (count > most) {
+            most = count;
+            *largest = listener;
+        }
+    }
+    return total;
+}

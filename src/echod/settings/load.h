@@ -1,0 +1,24 @@
+/* Reads the defaults, then the file, then the command line; then each entry of `listeners`. */
+#pragma once
+
+#include "echod/settings/settings.h"
+
+struct settings_source {
+    const char *path;
+    bool may_be_missing;
+    const char *const *overrides; /* KEY=VALUE */
+    size_t override_count;
+};
+
+/* A pipe cannot be read a second time. */
+bool settings_source_is_pipe(const struct settings_source *);
+
+/* Reports every problem that it finds. The caller holds one reference to the result. */
+struct settings *settings_load(const struct settings_source *, struct error *);
+
+/* As settings_load, but without the rules between keys, for a command that needs only one key. */
+struct settings *settings_read(const struct settings_source *, struct error *);
+
+/* For a broken file: the defaults, the overrides, and those lines with `word` that can be read
+ * alone. Only the process's own keys are of any use. Reports the problems outside the file. */
+struct settings *settings_salvage(const struct settings_source *, const char *word, struct error *);

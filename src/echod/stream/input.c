@@ -1,0 +1,107 @@
+#include "echod/stream/input.h"
+
+#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/opening.h"
+#include "echod/stream/serving.h"
+#include "lib/base/socket.h"
+
+#include <errno.h>
+
+enum {
+    OVER_BUDGET_READ_SIZE = 4096,
+    /* From this size on, splice is cheaper than a copy. With io_uring, it is SMALL_READ_SIZE. */
+    UNBATCHED_BULK_SIZE = 2048,
+};
+
+static bool is_over_budget(const struct connection *connection)
+{
+    return buffer_account_is_over_budget(connection->context->account);
+}
+
+bool input_is_wanted(const struct connection *connection)
+{
+    if (connection->peer_has_ended || connection->state == STATE_CLOSED)
+        return false;
+    /* A closing connection discards its input, so reading cannot add to what it holds. */
+    if (connection->buffered == 0 || connection->state == STATE_CLOSING)
+        return true;
+    return !connection->unsent && !fault_queue_is_full(connection) && !is_over_budget(connection);
+}
+
+size_t input_read_size(const struct connection *connection, size_t most)
+{
+    return is_over_budget(connection) ? OVER_BUDGET_READ_SIZE : most;
+}
+
+void input_note_read(struct connection *connection, size_t size)
+{
+    connection->context->last_heard = connection;
+    connection->is_bulk =
+        size >= (connection->context->ring ? SMALL_READ_SIZE : UNBATCHED_BULK_SIZE);
+    /* Input that is only discarded must not keep a client that never reads from its time-out. */
+    if (connection->state != STATE_CLOSING)
+        connection_note_activity(connection);
+}
+
+static void trace(const struct connection *connection, const struct payload *payload)
+{
+    const struct accepted_socket *accepted = &connection->accepted;
+    log_hex_dump(
+        &accepted->client, connection->received, payload->bytes, payload->size,
+        FIELDS(field_text("listener", accepted->listener->name), field_number("id", accepted->id)));
+}
+
+static void push_payload(struct connection *connection, const char *wire, size_t size)
+{
+    const struct payload payload = connection->transport->decode(connection, wire, size);
+    if (log_enabled(LEVEL_TRACE))
+        trace(connection, &payload);
+    connection_count(connection, payload.size, 0);
+    if (payload.size > 0 && connection->state == STATE_SERVING)
+        serving_push(connection, payload.bytes, payload.size);
+    if (payload.is_last && connection->state == STATE_SERVING)
+        serving_end_input(connection);
+}
+
+static void push_bytes(struct connection *connection, const char *wire, size_t size)
+{
+    input_note_read(connection, size);
+    size_t used = connection->state == STATE_OPENING ? opening_push(connection, wire, size) : 0;
+    /* The kernel, too, resets a connection that is closed with unread input. */
+    if (used < size && connection->state == STATE_CLOSED)
+        socket_reset_on_close(connection->accepted.fd);
+    else if (used < size)
+        push_payload(connection, wire + used, size - used);
+}
+
+/* The transport never learns of a bare FIN, after which OpenSSL would refuse to write. */
+static void push_end(struct connection *connection)
+{
+    connection->peer_has_ended = true;
+    if (connection->state == STATE_SERVING)
+        serving_end_input(connection);
+    else
+        connection_end(connection, CLOSED_EOF);
+}
+
+void input_push(struct connection *connection, const struct transfer *transfer)
+{
+    if (transfer->result > 0) {
+        push_bytes(connection, transfer->bytes, (size_t)transfer->result);
+    } else if (transfer->result == 0) {
+        push_end(connection);
+    } else if (transfer->result != -EAGAIN) {
+        errno = (int)-transfer->result;
+        connection_fail(connection);
+    }
+}
+
+bool input_read(struct connection *connection, size_t size)
+{
+    struct transfer transfer = { .bytes = connection->context->buffers->received };
+    transfer.result = recv(connection->accepted.fd, transfer.bytes, size, 0);
+    if (transfer.result < 0)
+        transfer.result = -errno;
+    input_push(connection, &transfer);
+    return transfer.result != -EAGAIN;
+}

@@ -1,0 +1,17 @@
+/* Fair turns. A worker serves all of its cheap work in every turn, but costly work only for a set
+ * time. The rest waits in its queue, so no crowd can hold up a small message for long. */
+#pragma once
+
+#include "echod/stream/context.h"
+
+void scheduler_serve_cheap(struct stream_context *);
+
+/* Called when busy_poll_us is set and the turn has found no work. The client that was heard last is
+ * the likeliest to send next, and a read finds its message sooner than epoll reports it. */
+void scheduler_poll_last_heard(struct stream_context *);
+
+/* Serves at least one waiting connection, if there is one, and more until `budget` is spent. */
+void scheduler_serve_costly(struct stream_context *, nanos budget);
+
+/* Whether the worker must poll for events instead of sleeping. */
+bool scheduler_has_waiting(const struct stream_context *);

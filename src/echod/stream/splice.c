@@ -1,0 +1,60 @@
+#include "echod/stream/splice.h"
+
+#include "echod/stream/input.h"
+#include "echod/stream/output.h"
+#include "echod/stream/transport_plain.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* gVisor before February 2024 repeats the first 64 KiB of a larger splice from a pipe. ring_open
+ * fails under gVisor, so only a worker without a ring needs this limit, which costs speed. */
+enum { GVISOR_SPLICE_MAX = 64 * 1024 };
+
+static bool can_splice(const struct connection *connection)
+{
+    return connection->is_bulk && connection->state == STATE_SERVING &&
+           connection->transport == &plain_transport && connection->service->can_splice &&
+           !connection->fault_queue && !connection->fault_close &&
+           connection->context->pipe.is_usable && !log_enabled(LEVEL_TRACE) &&
+           !buffer_account_is_over_budget(connection->context->account);
+}
+
+/* Whatever became of the connection, its bytes must not stay in the pipe for the next one. */
+static void take_back_from_pipe(struct connection *connection, size_t size)
+{
+    struct stream_context *context = connection->context;
+    char *room = output_extend_unsent(connection, size);
+    if (room && read(context->pipe.read_end, room, size) == (ssize_t)size)
+        return;
+    connection_end(connection, CLOSED_ERROR);
+    while (read(context->pipe.read_end, context->buffers->received, BULK_READ_SIZE) > 0)
+        continue;
+}
+
+bool splice_try_echo(struct connection *connection)
+{
+    if (!can_splice(connection))
+        return false;
+    const struct splice_pipe *pipe = &connection->context->pipe;
+    ssize_t filled = splice_pipe_fill(pipe, connection->accepted.fd);
+    if (filled < 0 && errno != EAGAIN) {
+        connection_fail(connection);
+        return true;
+    }
+    /* Only recv gets past a TCP urgent byte, and can tell that from the end of the stream. */
+    if (filled <= 0)
+        return false;
+
+    size_t size = (size_t)filled;
+    input_note_read(connection, size);
+    connection_count(connection, size, size);
+    size_t piece_size = connection->context->ring ? size : GVISOR_SPLICE_MAX;
+    size_t sent = splice_pipe_empty(pipe, connection->accepted.fd, size, piece_size);
+    if (sent == size)
+        return true;
+    if (errno != EAGAIN)
+        connection_fail(connection);
+    take_back_from_pipe(connection, size - sent);
+    return true;
+}

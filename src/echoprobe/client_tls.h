@@ -1,0 +1,23 @@
+/* The client's side of TLS and DTLS, as the flags ask for it. */
+#pragma once
+
+#include "echoprobe/options.h"
+#include "lib/base/address.h"
+#include "lib/tls/files/psk_table.h"
+
+#include <openssl/types.h>
+
+/* Starts zeroed. */
+struct client_tls {
+    const struct probe_options *options;
+    SSL_CTX *context; /* NULL: plain */
+    struct psk_table *keys;
+    const struct psk *psk;
+};
+
+/* client_tls_clear is needed either way. */
+bool client_tls_open(struct client_tls *, const struct probe_options *, struct error *);
+void client_tls_clear(struct client_tls *);
+
+/* A session on a connected socket, which will verify the right name. NULL without memory. */
+SSL *client_tls_new_session(const struct client_tls *, int fd, const struct address *peer);

@@ -1,0 +1,70 @@
+/* What the command line asks of echoprobe. */
+#pragma once
+
+#include "lib/base/clock.h"
+#include "lib/base/ports.h"
+
+/* The value of a number or a choice that neither a flag nor the command's default has set. */
+enum { UNSET = -1 };
+
+enum mode { MODE_PING, MODE_STREAM, MODE_CONNECT };
+enum direction { DIRECTION_BOTH, DIRECTION_UP, DIRECTION_DOWN };
+
+enum { HOST_SIZE = 256, DATAGRAM_MAX = 65507 };
+
+/* Each member is named after its flag. */
+struct probe_options {
+    bool help;
+    bool version;
+    char host[HOST_SIZE];
+    struct ports ports; /* Only the command `ports` has more than one. */
+
+    bool tls; /* also with DTLS */
+    bool udp; /* also with DTLS */
+    bool dtls;
+    const char *ca;
+    const char *cert;
+    const char *key;
+    const char *sni;
+    bool insecure;
+    const char *psk_file;
+    const char *alpn;
+    int tls_version; /* enum tls_version, or UNSET */
+    bool ipv4;
+    bool ipv6;
+    bool greeting;
+    const char *source;
+    long proxy_protocol; /* the header's version; 0: no header */
+    nanos timeout;
+    bool json;
+    bool json_lines;
+
+    long count;     /* 0: no limit */
+    nanos interval; /* 0: no pause */
+    long size;
+    long connections;
+    nanos duration; /* 0: no limit */
+    int mode;       /* enum mode, or UNSET until the command has settled it */
+    int direction;  /* enum direction */
+    double rate;
+    double ramp;
+    long window;
+    long threads;
+    nanos max;
+    nanos resolution;
+    const char *only;
+    const char *skip;
+
+    /* Each threshold may be UNSET. */
+    double max_loss;
+    double max_p99;
+    double min_rate;
+    nanos max_outage;
+};
+
+/* Messages a second over all connections, from --interval or --rate. 0: each follows an echo. */
+static inline double options_message_rate(const struct probe_options *options)
+{
+    return options->interval ? (double)options->connections / clock_seconds(options->interval)
+                             : options->rate;
+}

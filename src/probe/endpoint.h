@@ -1,9 +1,0 @@
-/* The HOST and PORT of the command line, as people type or paste them. */
-#pragma once
-
-#include "base/error.h"
-#include "probe/options.h"
-
-/* `port` may be NULL. Sets the options' host and ports; the caller frees the ranges. */
-bool endpoint_read(struct probe_options *, const char *host, const char *port, bool takes_port_list,
-                   struct error *);
