@@ -41,11 +41,9 @@ clean-local:
 
 EXTRA_DIST += \
 	$(srcdir)/tests/e2e/*.py \
-	$(srcdir)/tests/e2e/deploy/*.py \
-	$(srcdir)/tests/e2e/harness/*.py \
+	$(srcdir)/tests/e2e/*/*.py \
 	$(srcdir)/tests/e2e/partners/*.* \
-	$(srcdir)/tests/e2e/service/*.py \
-	tests/e2e/service/init.sh \
+	tests/e2e/systemd/init.sh \
 	tests/e2e/pytest.ini
 
 CLEANFILES += tests/e2e.xml tests/e2e-slow.xml
