@@ -21,7 +21,6 @@ libcommon_a_SOURCES = \
 	src/lib/base/text.c src/lib/base/text.h \
 	src/lib/base/thread.c src/lib/base/thread.h \
 	src/lib/loop/chooser.c src/lib/loop/chooser.h \
-	src/lib/loop/group.c src/lib/loop/group.h \
 	src/lib/loop/inbox.c src/lib/loop/inbox.h \
 	src/lib/loop/loop.c src/lib/loop/loop.h \
 	src/lib/loop/polling.c src/lib/loop/polling.h \
@@ -43,7 +42,6 @@ libcommon_a_SOURCES = \
 	src/lib/tls/key_log.c src/lib/tls/key_log.h \
 	src/lib/tls/options.h \
 	src/lib/tls/psk.c src/lib/tls/psk.h \
-	src/lib/tls/report.c src/lib/tls/report.h \
 	src/lib/tls/session.c src/lib/tls/session.h \
 	src/lib/tls/trial.c src/lib/tls/trial.h \
 	src/lib/tls/trust.c src/lib/tls/trust.h \
@@ -80,16 +78,14 @@ libechod_a_SOURCES = \
 	src/echod/client/greeting_facts.c src/echod/client/greeting_facts.h \
 	src/echod/client/handshake_log.c src/echod/client/handshake_log.h \
 	src/echod/client/server.c src/echod/client/server.h \
-	src/echod/datagram/answer.c src/echod/datagram/answer.h \
 	src/echod/datagram/context.h \
 	src/echod/datagram/engine.c src/echod/datagram/engine.h \
-	src/echod/datagram/exchange.c src/echod/datagram/exchange.h \
 	src/echod/datagram/faults.c src/echod/datagram/faults.h \
 	src/echod/datagram/guard.c src/echod/datagram/guard.h \
 	src/echod/datagram/message.c src/echod/datagram/message.h \
-	src/echod/datagram/outcome.c src/echod/datagram/outcome.h \
 	src/echod/datagram/placement.c src/echod/datagram/placement.h \
 	src/echod/datagram/rate_table.c src/echod/datagram/rate_table.h \
+	src/echod/datagram/reply.c src/echod/datagram/reply.h \
 	src/echod/datagram/dtls/input.c src/echod/datagram/dtls/input.h \
 	src/echod/datagram/dtls/sender.c src/echod/datagram/dtls/sender.h \
 	src/echod/datagram/dtls/session.c src/echod/datagram/dtls/session.h \
@@ -97,17 +93,11 @@ libechod_a_SOURCES = \
 	src/echod/handover/leave.c src/echod/handover/leave.h \
 	src/echod/handover/record.c src/echod/handover/record.h \
 	src/echod/handover/take.c src/echod/handover/take.h \
-	src/echod/listener/activated.c src/echod/listener/activated.h \
 	src/echod/listener/binder.c src/echod/listener/binder.h \
 	src/echod/listener/counters.c src/echod/listener/counters.h \
 	src/echod/listener/listen_socket.c src/echod/listener/listen_socket.h \
 	src/echod/listener/listener.c src/echod/listener/listener.h \
 	src/echod/listener/listener_set.c src/echod/listener/listener_set.h \
-	src/echod/listener/local_networks.c src/echod/listener/local_networks.h \
-	src/echod/listener/naming.c src/echod/listener/naming.h \
-	src/echod/listener/reasons.c src/echod/listener/reasons.h \
-	src/echod/listener/socket_buffer.c src/echod/listener/socket_buffer.h \
-	src/echod/listener/turn_histogram.c src/echod/listener/turn_histogram.h \
 	src/echod/process/daemon.c src/echod/process/daemon.h \
 	src/echod/process/descriptor_budget.c src/echod/process/descriptor_budget.h \
 	src/echod/process/events.c src/echod/process/events.h \
@@ -124,47 +114,31 @@ libechod_a_SOURCES = \
 	src/echod/service/discard.c \
 	src/echod/service/echo.c \
 	src/echod/service/service.h \
-	src/echod/service/table.c src/echod/service/table.h \
-	src/echod/settings/compare.c src/echod/settings/compare.h \
+	src/echod/service/services.c src/echod/service/services.h \
 	src/echod/settings/document.c src/echod/settings/document.h \
-	src/echod/settings/guard.c src/echod/settings/guard.h \
-	src/echod/settings/hint.c src/echod/settings/hint.h \
 	src/echod/settings/key.h \
 	src/echod/settings/keys.c src/echod/settings/keys.h \
 	src/echod/settings/kinds.h \
-	src/echod/settings/kinds_hosts.c \
 	src/echod/settings/kinds_list.c \
-	src/echod/settings/kinds_ports.c \
 	src/echod/settings/kinds_scalar.c \
-	src/echod/settings/kinds_text.c \
 	src/echod/settings/load.c src/echod/settings/load.h \
-	src/echod/settings/parse.c src/echod/settings/parse.h \
-	src/echod/settings/place.c src/echod/settings/place.h \
 	src/echod/settings/print.c src/echod/settings/print.h \
 	src/echod/settings/rules.c src/echod/settings/rules.h \
 	src/echod/settings/settings.c src/echod/settings/settings.h \
-	src/echod/settings/suggest.c src/echod/settings/suggest.h \
-	src/echod/stream/batch.c src/echod/stream/batch.h \
+	src/echod/settings/syntax.c src/echod/settings/syntax.h \
 	src/echod/stream/closing.c src/echod/stream/closing.h \
 	src/echod/stream/connection.c src/echod/stream/connection.h \
 	src/echod/stream/context.h \
 	src/echod/stream/events.c src/echod/stream/events.h \
-	src/echod/stream/handover.c src/echod/stream/handover.h \
 	src/echod/stream/input.c src/echod/stream/input.h \
-	src/echod/stream/lifetime.c src/echod/stream/lifetime.h \
-	src/echod/stream/listing.c src/echod/stream/listing.h \
 	src/echod/stream/opening.c src/echod/stream/opening.h \
 	src/echod/stream/output.c src/echod/stream/output.h \
+	src/echod/stream/restart.c src/echod/stream/restart.h \
 	src/echod/stream/scheduler.c src/echod/stream/scheduler.h \
 	src/echod/stream/serving.c src/echod/stream/serving.h \
 	src/echod/stream/splice.c src/echod/stream/splice.h \
-	src/echod/stream/splice_pipe.c src/echod/stream/splice_pipe.h \
 	src/echod/stream/streams.c src/echod/stream/streams.h \
-	src/echod/stream/timeouts.c src/echod/stream/timeouts.h \
-	src/echod/stream/transport.h \
-	src/echod/stream/transport_plain.c src/echod/stream/transport_plain.h \
-	src/echod/stream/transport_tls.c src/echod/stream/transport_tls.h \
-	src/echod/stream/work_queue.c src/echod/stream/work_queue.h \
+	src/echod/stream/transport.c src/echod/stream/transport.h \
 	src/echod/stream/faults/fault_close.c src/echod/stream/faults/fault_close.h \
 	src/echod/stream/faults/fault_queue.c src/echod/stream/faults/fault_queue.h \
 	src/echod/stream/faults/prefix.c src/echod/stream/faults/prefix.h \

@@ -1,5 +1,5 @@
 /* Prints the settings table in the words of echod.conf(5), for test_manual.py. */
-#include "echod/service/table.h"
+#include "echod/service/services.h"
 #include "echod/settings/keys.h"
 #include "echod/settings/kinds.h"
 

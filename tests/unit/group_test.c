@@ -1,4 +1,4 @@
-#include "lib/loop/group.h"
+#include "lib/loop/loop.h"
 
 #include "suites.h"
 

@@ -1,6 +1,6 @@
 /* Settings as people type them: read as they were meant, or refused with the way to write them. */
-#include "echod/settings/guard.h"
 #include "echod/settings/load.h"
+#include "echod/settings/syntax.h"
 #include "lib/base/log.h"
 #include "scratch.h"
 #include "settings_fixture.h"
@@ -159,7 +159,7 @@ START_TEST(escapes_that_libconfig_versions_disagree_on_stay_two_characters)
 {
     const char *text = "close_on = \"\\a\\b\\v \\\\a\\t\";";
     ck_assert_str_eq(loaded(text, NULL)->listeners->close_on, "\\a\\b\\v \\a\t");
-    char *guarded = guard_text(&(struct document){ .text = text });
+    char *guarded = syntax_make_portable(&(struct document){ .text = text });
     ck_assert_str_eq(guarded, "close_on = \"\\\\a\\\\b\\\\v \\\\a\\t\";");
     free(guarded);
 }

@@ -1,6 +1,6 @@
 /* What the settings mean: defaults, ranges, inheritance, overrides and printing. */
+#include "echod/settings/keys.h"
 #include "echod/settings/load.h"
-#include "echod/settings/place.h"
 #include "lib/base/log.h"
 #include "scratch.h"
 #include "settings_fixture.h"

@@ -1,7 +1,7 @@
 #include "echod/admin/http_sockets.h"
 
 #include "echod/listener/binder.h"
-#include "echod/settings/place.h"
+#include "echod/settings/keys.h"
 #include "lib/base/log.h"
 
 #include <errno.h>

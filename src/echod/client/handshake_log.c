@@ -2,7 +2,7 @@
 
 #include "echod/client/connection_log.h"
 #include "lib/proto/proxy_header.h"
-#include "lib/tls/report.h"
+#include "lib/tls/diagnosis.h"
 
 #include <ctype.h>
 #include <openssl/ssl.h>

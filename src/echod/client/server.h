@@ -4,10 +4,24 @@
 
 #include "echod/client/admission.h"
 #include "echod/client/buffer_budget.h"
+#include "echod/listener/counters.h"
 #include "echod/listener/listener.h"
-#include "echod/listener/turn_histogram.h"
+#include "lib/base/clock.h"
 #include "lib/loop/chooser.h"
-#include "lib/loop/group.h"
+#include "lib/loop/loop.h"
+
+enum { TURN_BUCKET_COUNT = 10 };
+
+/* The longest turn of each bucket. The last is NEVER. */
+extern const nanos turn_bucket_limits[TURN_BUCKET_COUNT];
+
+/* How long one worker's turns have taken. Only that worker writes it. */
+struct turn_histogram {
+    counter buckets[TURN_BUCKET_COUNT];
+    counter total_nanos;
+};
+
+void turn_histogram_add(struct turn_histogram *, nanos length);
 
 /* What other threads may know of one worker. The bosses write the first cache line too. */
 struct worker_gauges {

@@ -1,4 +1,5 @@
-/* All the UDP sockets of one worker: watches them, and gives the ready ones turns. */
+/* All the UDP sockets of one worker. It watches them, and gives each ready one a turn: a batch
+ * of datagrams in, and their replies out. */
 #pragma once
 
 #include "echod/datagram/context.h"

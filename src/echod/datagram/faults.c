@@ -1,6 +1,6 @@
 #include "echod/datagram/faults.h"
 
-#include "echod/datagram/outcome.h"
+#include "echod/datagram/reply.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +20,7 @@ static void count_drop(struct datagram_context *context, const struct listener_e
 {
     const struct address client = address_from_socket(&reply->flow->peer);
     if (!reply->is_duplicate)
-        outcome_drop(context, entry, reason, &client, 1);
+        datagram_drop(context, entry, reason, &client, 1);
 }
 
 static void release(struct held_reply *held)
@@ -34,7 +34,7 @@ static void release(struct held_reply *held)
 static void on_due(void *owner)
 {
     struct held_reply *held = owner;
-    outcome_send(held->context, held->entry, &held->reply, 1);
+    reply_send(held->context, held->entry, &held->reply, 1);
     release(held);
 }
 
@@ -77,7 +77,7 @@ void faults_apply(struct datagram_context *context, struct watch *watch, struct 
         if (settings->udp_delay_ms + jitter > 0)
             hold(context, watch->entry, &reply, settings->udp_delay_ms + jitter);
         else
-            outcome_send(context, watch->entry, &reply, 1);
+            reply_send(context, watch->entry, &reply, 1);
         reply.is_duplicate = true;
     }
 }
@@ -85,11 +85,11 @@ void faults_apply(struct datagram_context *context, struct watch *watch, struct 
 void faults_follow(struct datagram_context *context, const struct listener_set *set)
 {
     LIST_FOR_EACH (held, held_reply, &context->held) {
-        const struct listener_entry *successor = outcome_successor(set, held->entry);
+        const struct listener_entry *successor = socket_successor(set, held->entry);
         if (successor) {
             held->entry = successor;
         } else {
-            counter_add(&outcome_counters(held->entry)->dropped[DROPPED_SEND_FAILED],
+            counter_add(&socket_counters(held->entry)->dropped[DROPPED_SEND_FAILED],
                         !held->reply.is_duplicate);
             release(held);
         }

@@ -1,7 +1,7 @@
 #include "echod/datagram/guard.h"
 
-#include "echod/datagram/answer.h"
-#include "echod/service/table.h"
+#include "echod/datagram/reply.h"
+#include "echod/service/services.h"
 
 enum {
     /* Another echod most likely has this port, whichever this one has. */
@@ -75,7 +75,7 @@ enum drop_reason guard_judge(struct datagram_context *context, const struct list
         if (is_own_source_port(context->set, entry, datagram, client))
             return DROPPED_OWN_SOURCE_PORT;
     }
-    bool is_limited = settings->udp_rate && (listener->dtls || answer_is_due(listener, datagram)) &&
+    bool is_limited = settings->udp_rate && (listener->dtls || reply_is_due(listener, datagram)) &&
                       (amplifies || !is_spared_by_default_rate(context->set, listener, client));
     if (is_limited && !rate_table_allows(context->rates, entry->socket->fd, client,
                                          settings->udp_rate, context->turn->began_at))

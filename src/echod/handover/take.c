@@ -2,7 +2,7 @@
 
 #include "echod/handover/bundle.h"
 #include "echod/process/systemd.h"
-#include "echod/service/table.h"
+#include "echod/service/services.h"
 #include "lib/base/socket.h"
 
 #include <errno.h>

@@ -5,6 +5,12 @@
 #include "echod/settings/settings.h"
 #include "lib/base/address.h"
 
+/* How to enlarge SO_RCVBUF or SO_SNDBUF of a UDP socket whose socket_buffer is `size`. */
+const char *socket_buffer_remedy(int fd, int option, long size);
+
+/* Warns if the kernel has granted less than `size`, and names the sysctl that caps it. */
+void socket_buffer_check(int fd, long size, const char *listener_name);
+
 struct listen_socket {
     atomic_int fd; /* -1 once a stop has closed it */
     enum protocol protocol;

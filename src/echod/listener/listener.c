@@ -1,8 +1,7 @@
 #include "echod/listener/listener.h"
 
-#include "echod/service/table.h"
-#include "echod/settings/compare.h"
-#include "echod/settings/place.h"
+#include "echod/service/services.h"
+#include "echod/settings/keys.h"
 #include "echod/settings/rules.h"
 #include "lib/tls/context.h"
 

@@ -1,10 +1,118 @@
 #include "echod/listener/listener_set.h"
 
-#include "echod/listener/local_networks.h"
-#include "echod/listener/naming.h"
+#include "echod/settings/keys.h"
+#include "lib/base/log.h"
 
+#include <errno.h>
+#include <ifaddrs.h>
 #include <stdlib.h>
 #include <string.h>
+
+static bool is_name_shared(struct listener *const *listeners, size_t count,
+                           const struct listener *listener)
+{
+    for (size_t i = 0; i < count; i++)
+        if (listeners[i] != listener && strcmp(listeners[i]->name, listener->name) == 0)
+            return true;
+    return false;
+}
+
+static void name_listener(struct listener *listener, bool with_address)
+{
+    const struct listener_settings *settings = listener->settings;
+    const struct ports sole = { &(struct port_range){ listener->sole_port, listener->sole_port },
+                                1 };
+    if (settings->name && !listener->is_passed_port)
+        snprintf(listener->name, sizeof listener->name, "%s", settings->name);
+    else
+        snprintf(listener->name, sizeof listener->name, "%s-%s%s%s",
+                 protocol_names[listener->protocol],
+                 PORTS_TEXT(listener->sole_port ? &sole : &settings->port), with_address ? "-" : "",
+                 with_address ? settings->address.text : "");
+}
+
+/* Once the ports are known. */
+static bool naming_assign(struct listener *const *listeners, size_t count, struct error *error)
+{
+    bool *needs_address = calloc(count, sizeof *needs_address);
+    if (!needs_address)
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        name_listener(listeners[i], false);
+    for (size_t i = 0; i < count; i++)
+        needs_address[i] = is_name_shared(listeners, count, listeners[i]);
+    for (size_t i = 0; i < count; i++)
+        name_listener(listeners[i], needs_address[i]);
+
+    bool are_unique = true;
+    for (size_t i = 0; i < count && are_unique; i++) {
+        const struct listener *listener = listeners[i];
+        if (needs_address[i] && is_name_shared(listeners, count, listener))
+            are_unique = fail(error, "%s: two listeners have the name \"%s\"; change one",
+                              PLACE_OF(listener->settings, "name"), listener->name);
+    }
+    free(needs_address);
+    return are_unique;
+}
+
+static const char *const private_blocks[] = {
+    "127.0.0.0/8",    "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10",
+    "169.254.0.0/16", "::1",        "fc00::/7",      "fe80::/10",
+};
+
+static struct address address_of(const struct sockaddr *native)
+{
+    return address_from_socket((const union socket_address *)native);
+}
+
+/* Counted in the 128 bits of the mapped form. */
+static int prefix_of(const struct sockaddr *netmask)
+{
+    const struct address mask = address_of(netmask);
+    int prefix = CHAR_BIT * sizeof mask.ip;
+    for (size_t i = netmask->sa_family == AF_INET ? 3 : 0; i < COUNT_OF(mask.ip.s6_addr32); i++)
+        prefix -= __builtin_popcount(~mask.ip.s6_addr32[i]);
+    return prefix;
+}
+
+static void add_subnet(struct networks *networks, const struct sockaddr *member,
+                       const struct sockaddr *netmask)
+{
+    if (!member || !netmask || (member->sa_family != AF_INET && member->sa_family != AF_INET6))
+        return;
+    const struct address address = address_of(member);
+    network_around(&networks->blocks[networks->count++], &address, prefix_of(netmask));
+}
+
+/* As the interfaces are now. The caller frees the result's `blocks`. */
+static bool local_networks_read(struct networks *networks, struct error *error)
+{
+    struct ifaddrs *interfaces = NULL;
+    if (getifaddrs(&interfaces) < 0) {
+        if (error_is_shortage(errno))
+            return fail_errno(error, "cannot list this machine's subnets");
+        log_warning("cannot list the local subnets; set allow", field_errno());
+    }
+    size_t most = COUNT_OF(private_blocks);
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next)
+        most += 2;
+    *networks = (struct networks){ .blocks = calloc(most, sizeof(struct network)) };
+    if (networks->blocks) {
+        for (size_t i = 0; i < COUNT_OF(private_blocks); i++)
+            network_parse(&networks->blocks[networks->count++], private_blocks[i],
+                          &(struct address){ 0 });
+        for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
+            add_subnet(networks, each->ifa_addr, each->ifa_netmask);
+            /* The far end of a tunnel may lie outside the subnet of the near one. */
+            if (each->ifa_flags & IFF_POINTOPOINT)
+                add_subnet(networks, each->ifa_dstaddr, each->ifa_netmask);
+        }
+        networks_index(networks);
+    }
+    if (interfaces)
+        freeifaddrs(interfaces);
+    return networks->blocks || fail_memory(error);
+}
 
 #define UNLISTED_NAME "unlisted"
 

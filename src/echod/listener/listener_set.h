@@ -1,9 +1,11 @@
-/* The listeners of one set of settings, and their sockets. The main thread builds a listener set,
- * and does not change it while the loops follow it. */
+/* The listeners of one set of settings, and their sockets. The main thread builds a listener
+ * set, and does not change it while the loops follow it. */
 #pragma once
 
 #include "echod/listener/listen_socket.h"
 #include "echod/listener/listener.h"
+#include "lib/base/error.h"
+#include "lib/base/networks.h"
 #include "lib/base/random.h"
 
 #include <event2/event.h>

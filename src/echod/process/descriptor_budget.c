@@ -1,6 +1,6 @@
 #include "echod/process/descriptor_budget.h"
 
-#include "echod/settings/place.h"
+#include "echod/settings/keys.h"
 #include "echod/threads/worker.h"
 #include "lib/base/descriptors.h"
 

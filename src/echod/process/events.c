@@ -8,7 +8,7 @@
 #include "echod/process/signals.h"
 #include "echod/process/systemd.h"
 #include "echod/process/trim.h"
-#include "echod/settings/place.h"
+#include "echod/settings/keys.h"
 
 #include <signal.h>
 #include <sys/eventfd.h>

@@ -1,11 +1,10 @@
 #include "echod/process/reload.h"
 
 #include "echod/admin/status.h"
-#include "echod/listener/activated.h"
 #include "echod/listener/binder.h"
 #include "echod/process/descriptor_budget.h"
 #include "echod/process/systemd.h"
-#include "echod/settings/compare.h"
+#include "echod/settings/keys.h"
 #include "echod/settings/load.h"
 #include "echod/settings/rules.h"
 #include "echod/threads/boss.h"

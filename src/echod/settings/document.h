@@ -1,9 +1,13 @@
-/* The text of a settings file or of one -o, and errors that point at a line of it. */
+/* The text of a settings file or of one -o, and errors that point at a line of it and say how to
+ * write that line. */
 #pragma once
 
 #include "lib/base/error.h"
 
 #include <limits.h>
+
+#define NO_SEPARATOR_ADVICE                                                                        \
+    "write a number without separators such as commas, and a fraction as 1.5"
 
 enum { DOCUMENT_SIZE_MAX = 1024 * 1024, PLACE_SIZE = PATH_MAX + 16 };
 

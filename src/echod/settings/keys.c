@@ -253,3 +253,116 @@ bool key_applies(const struct key *key, const struct listener_settings *listener
 {
     return key_fits_protocol(key, listener) && !key_unmet_condition(key, listener);
 }
+
+static bool has_swapped_pair(const char *typed, const char *known)
+{
+    for (; *typed && text_fold(*typed) == *known; typed++)
+        known++;
+    return *typed && *known && text_fold(typed[0]) == known[1] && text_fold(typed[1]) == known[0] &&
+           text_names_match(typed + 2, known + 2);
+}
+
+/* Levenshtein's distance, weighted in favour of a name that was cut short or added to. */
+static int distance(const char *typed, const char *known)
+{
+    enum { COMPARED = 40, STEM = 5 };
+    if (has_swapped_pair(typed, known))
+        return 1;
+    size_t length = strnlen(typed, COMPARED);
+    int row[COMPARED + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = (int)i;
+    for (const char *letter = known; *letter; letter++) {
+        int diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            int replaced = diagonal + (text_fold(typed[i - 1]) != *letter);
+            diagonal = row[i];
+            row[i] = MIN(replaced, MIN(row[i - 1], row[i]) + 1);
+        }
+    }
+    if (strcasestr(known, typed))
+        return (row[length] + 1) / 2;
+    if (strncasecmp(known, typed, STEM) == 0)
+        return row[length];
+    return (strcasestr(typed, known) ? 2 : 3) * row[length];
+}
+
+/* One slip in three letters, or a name that was cut short or added to. */
+static bool is_near(const char *typed, const char *known)
+{
+    size_t length = strlen(typed);
+    return (size_t)distance(typed, known) <= MAX(length, 3) ||
+           (length >= 3 && strcasestr(known, typed));
+}
+
+const char *suggest_key(const char *name)
+{
+    /* What other daemons call the same thing. */
+    static const char *const synonyms[][2] = {
+        { "bind", "address" },           { "host", "address" },  { "ip", "address" },
+        { "threads", "worker_threads" }, { "tls", "ssl" },       { "cert", "ssl_certificate" },
+        { "debug", "log_level" },        { "log", "log_level" },
+    };
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (text_names_match(synonyms[i][0], name))
+            return synonyms[i][1];
+
+    const char *nearest = "listeners";
+    for (const struct key *key = keys; key < keys + key_count; key++)
+        if (distance(name, key->name) < distance(name, nearest))
+            nearest = key->name;
+    return is_near(name, nearest) ? nearest : NULL;
+}
+
+enum { VALUE_SIZE = 512 };
+
+/* NULL without memory. */
+static const char *show_value(char text[static VALUE_SIZE], const struct key *key,
+                              const struct settings *settings)
+{
+    if (!key_has_value(key, &settings->top))
+        return "none";
+    FILE *file = fmemopen(text, VALUE_SIZE, "w");
+    if (!file)
+        return NULL;
+    key->kind->write(key, key_value(key, &settings->top), file);
+    fclose(file);
+    return text;
+}
+
+bool settings_check_reload(const struct settings *running, const struct settings *wanted,
+                           struct error *error)
+{
+    bool can_reload = true;
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        if (!key->needs_restart || key_values_equal(key, &running->top, &wanted->top))
+            continue;
+        const char *before = show_value((char[VALUE_SIZE]){ 0 }, key, running);
+        const char *after = show_value((char[VALUE_SIZE]){ 0 }, key, wanted);
+        if (!before || !after)
+            return fail_memory(error);
+        can_reload = fail(error, "%s: %s changed from %s to %s, which needs a restart",
+                          PLACE_OF(&wanted->top, key->name), key->name, before, after);
+    }
+    return can_reload;
+}
+
+bool settings_tls_equal(const struct listener_settings *a, const struct listener_settings *b)
+{
+    for (const struct key *key = keys; key < keys + key_count; key++)
+        if (key->shapes_tls_context && !key_values_equal(key, a, b))
+            return false;
+    return true;
+}
+
+const char *settings_place(char place[static PLACE_SIZE], const struct listener_settings *listener,
+                           const char *key_name)
+{
+    const char *path = listener->owner->path;
+    const struct origin *origin = key_origin(key_find(key_name), listener);
+    if (origin->source == FROM_DEFAULT)
+        origin = &listener->entry;
+    if (origin->source == FROM_DEFAULT)
+        return path ? path : "default settings";
+    return document_place(place, origin->source == FROM_FILE ? path : NULL, origin->line);
+}

@@ -2,9 +2,8 @@
 
 #include "echod/settings/keys.h"
 #include "echod/settings/kinds.h"
-#include "echod/settings/parse.h"
 #include "echod/settings/rules.h"
-#include "echod/settings/suggest.h"
+#include "echod/settings/syntax.h"
 #include "lib/base/cgroup.h"
 #include "lib/base/text.h"
 
@@ -164,7 +163,7 @@ static void read_group(struct layer *layer, const config_setting_t *group,
 static void read_document(struct layer *layer, const char *text)
 {
     const struct document document = { layer->path, text, layer->error };
-    if (parse_document(&document, &layer->tree))
+    if (syntax_parse(&document, &layer->tree))
         read_group(layer, config_root_setting(&layer->tree), &layer->settings->top);
 }
 

@@ -1,7 +1,6 @@
 #include "echod/settings/rules.h"
 
 #include "echod/settings/keys.h"
-#include "echod/settings/place.h"
 #include "lib/base/log.h"
 #include "lib/tls/issuing/names.h"
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "echod/stream/context.h"
-#include "echod/stream/transport.h"
 
 #include <event2/event_struct.h>
 
@@ -13,6 +12,24 @@ enum connection_state {
     STATE_SERVING, /* The service gets the input. */
     STATE_CLOSING, /* Input is discarded, while the output that is still owed is delivered. */
     STATE_CLOSED,  /* It is freed as soon as the current callback has finished with it. */
+};
+
+struct connection;
+
+/* It points into the worker's buffers, and is valid until the next connection is served. */
+struct payload {
+    const char *bytes;
+    size_t size;
+    bool is_last; /* The client has ended its stream in the transport's own way. */
+};
+
+/* Turns the bytes on the wire into payload, and back. See transport.c. */
+struct transport {
+    struct payload (*decode)(struct connection *, const char *wire, size_t size);
+    void (*send)(struct connection *, const char *payload, size_t size);
+    /* Optional. Announces a clean end, as close_notify does. Only the first call sends anything. */
+    void (*send_close)(struct connection *);
+    void (*release)(struct connection *); /* optional */
 };
 
 struct connection {

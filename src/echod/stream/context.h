@@ -2,7 +2,6 @@
 #pragma once
 
 #include "echod/client/server.h"
-#include "echod/stream/splice_pipe.h"
 #include "lib/base/list.h"
 #include "lib/base/log.h"
 #include "lib/loop/ring.h"
@@ -36,6 +35,13 @@ enum work_kind {
     WORK_BULK,
     WORK_KIND_COUNT,
     NOT_QUEUED = WORK_KIND_COUNT
+};
+
+/* The pipe through which a worker echoes bulk data without copying it. */
+struct splice_pipe {
+    int read_end;
+    int write_end;
+    bool is_usable; /* a pipe that could not grow is slower than copying */
 };
 
 struct work_queue {

@@ -1,7 +1,14 @@
-/* What a connection waits for between its turns: its socket, its timer, or its place in a queue. */
+/* The life of a connection in its worker: it is made, waits for its socket, its timer or its
+ * turn in a queue, and is freed. */
 #pragma once
 
 #include "echod/stream/connection.h"
+
+/* Takes the connection that has waited longest. NULL: the queue is empty. */
+struct connection *work_queue_pop(struct work_queue *);
+
+/* Takes all that the record owns, also when it fails. The caller then settles the connection. */
+struct connection *connection_open(struct stream_context *, const struct accepted_socket *);
 
 /* Ends every piece of work on a connection. It sends the gathered output and moves a closing
  * connection on. Then it frees a closed one, or else waits for whatever that needs next. */

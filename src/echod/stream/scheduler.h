@@ -1,8 +1,13 @@
-/* Fair turns. A worker serves all of its cheap work in every turn, but costly work only for a set
- * time. The rest waits in its queue, so no crowd can hold up a small message for long. */
+/* Fair turns. A worker serves all of its cheap work in every turn, in batches that share their
+ * system calls. Costly work gets only a set time, and the rest of it waits in its queue, so no
+ * crowd can hold up a small message for long. */
 #pragma once
 
+#include "echod/stream/connection.h"
 #include "echod/stream/context.h"
+
+/* Without a ring, the context works all the same; the log says why it has none. */
+void batch_open_ring(struct stream_context *);
 
 void scheduler_serve_cheap(struct stream_context *);
 

@@ -1,8 +1,11 @@
 #include "echod/stream/streams.h"
 
-#include "echod/stream/batch.h"
 #include "echod/stream/events.h"
-#include "echod/stream/lifetime.h"
+#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/output.h"
+#include "echod/stream/scheduler.h"
+#include "echod/stream/splice.h"
+#include "echod/stream/transport.h"
 
 #include <stdlib.h>
 
@@ -74,4 +77,19 @@ void streams_abort(struct stream_context *context)
 bool streams_have_drained(const struct stream_context *context)
 {
     return context->drain_began_at && context->connection_count == context->kept_count;
+}
+
+void listing_fill(struct stream_context *context, struct listing_slice *slice)
+{
+    if (slice->is_first)
+        context->next_to_list = list_first(&context->connections, connection);
+    while (slice->count < LISTING_SLICE && context->next_to_list) {
+        const struct connection *connection = context->next_to_list;
+        struct client_facts *facts = listing_add(
+            slice, &connection->accepted, connection->opened_at, transport_tls_session(connection));
+        facts->received = connection->received;
+        facts->sent = connection->sent;
+        facts->buffered = output_unsent_size(connection) + fault_queue_size(connection);
+        context->next_to_list = list_next(connection, connection);
+    }
 }

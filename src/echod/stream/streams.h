@@ -1,6 +1,7 @@
 /* All the TCP connections of one worker, from its start to its end. */
 #pragma once
 
+#include "echod/client/client_facts.h"
 #include "echod/stream/context.h"
 
 /* The splice pipe and the ring. */
@@ -22,3 +23,6 @@ void streams_drain(struct stream_context *);
 void streams_abort(struct stream_context *);
 
 bool streams_have_drained(const struct stream_context *);
+
+/* On the worker's thread. Only one listing may be under way. */
+void listing_fill(struct stream_context *, struct listing_slice *);

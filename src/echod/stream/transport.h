@@ -1,22 +1,22 @@
-/* A transport turns the bytes on the wire into payload, and back. It never touches the socket. */
+/* The two transports: plain, and TLS. Neither touches the socket, and OpenSSL works between the
+ * worker's buffers. */
 #pragma once
+
+#include "echod/stream/connection.h"
+#include "lib/tls/session.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
-struct connection;
+extern const struct transport plain_transport;
 
-/* It points into the worker's buffers, and is valid until the next connection is served. */
-struct payload {
-    const char *bytes;
-    size_t size;
-    bool is_last; /* The client has ended its stream in the transport's own way. */
-};
+/* Makes TLS the connection's transport, with a session that has yet to shake hands.
+ * False: there is no memory, and the connection has ended. */
+bool transport_tls_start(struct connection *);
 
-struct transport {
-    struct payload (*decode)(struct connection *, const char *wire, size_t size);
-    void (*send)(struct connection *, const char *payload, size_t size);
-    /* Optional. Announces a clean end, as close_notify does. Only the first call sends anything. */
-    void (*send_close)(struct connection *);
-    void (*release)(struct connection *); /* optional */
-};
+/* NULL for a plain connection. */
+SSL *transport_tls_session(const struct connection *);
+
+/* Gives bytes from the wire to the handshake, and says how many of them it used. */
+enum tls_result transport_tls_handshake(struct connection *, const char *received, size_t size,
+                                        size_t *used);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "echod/listener/listener_set.h"
-#include "lib/loop/group.h"
+#include "lib/loop/loop.h"
 
 /* Its shared state is a struct server. */
 extern const struct loop_role boss_role;

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "echod/listener/listener_set.h"
-#include "echod/stream/handover.h"
-#include "echod/stream/listing.h"
+#include "echod/stream/restart.h"
 #include "echod/stream/streams.h"
-#include "lib/loop/group.h"
+#include "lib/loop/loop.h"
 
 /* Its shared state is a struct server, and the records in its inbox are struct accepted_socket. */
 extern const struct loop_role worker_role;

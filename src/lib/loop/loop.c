@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 struct call {
     void (*function)(void *state, void *argument);
@@ -20,7 +21,7 @@ struct loop {
     const struct loop_role *role;
     void *state;
     unsigned index;
-    char name[16];
+    char name[32];
     struct event_base *base;
     struct inbox inbox;
     struct event *inbox_event;
@@ -107,8 +108,38 @@ static bool open_base(struct loop *loop, struct error *error)
     return true;
 }
 
-struct loop *loop_start(const struct loop_role *role, unsigned index, void *shared, int ended_fd,
-                        struct error *error)
+static void loop_advance(struct loop *loop, enum loop_phase phase)
+{
+    int current = atomic_load(&loop->phase);
+    while (current < (int)phase && !atomic_compare_exchange_weak(&loop->phase, &current, phase))
+        continue;
+    inbox_wake(&loop->inbox);
+}
+
+/* Aborts the loop if it still runs, and joins it. */
+static void loop_free(struct loop *loop)
+{
+    if (!loop)
+        return;
+    if (loop->started) {
+        loop_advance(loop, PHASE_ABORTING);
+        pthread_join(loop->thread, NULL);
+        /* Records that reached a failed loop still own what they carry. */
+        empty_inbox(loop);
+    }
+    if (loop->state)
+        loop->role->destroy(loop->state);
+    if (loop->inbox_event)
+        event_free(loop->inbox_event);
+    if (loop->base)
+        event_base_free(loop->base);
+    inbox_close(&loop->inbox);
+    free(loop);
+}
+
+/* The loop adds one to the eventfd `ended_fd` when it has ended. */
+static struct loop *loop_start(const struct loop_role *role, unsigned index, void *shared,
+                               int ended_fd, struct error *error)
 {
     struct loop *loop = malloc(sizeof *loop);
     if (!loop) {
@@ -132,37 +163,9 @@ struct loop *loop_start(const struct loop_role *role, unsigned index, void *shar
     return NULL;
 }
 
-void loop_free(struct loop *loop)
-{
-    if (!loop)
-        return;
-    if (loop->started) {
-        loop_advance(loop, PHASE_ABORTING);
-        pthread_join(loop->thread, NULL);
-        /* Records that reached a failed loop still own what they carry. */
-        empty_inbox(loop);
-    }
-    if (loop->state)
-        loop->role->destroy(loop->state);
-    if (loop->inbox_event)
-        event_free(loop->inbox_event);
-    if (loop->base)
-        event_base_free(loop->base);
-    inbox_close(&loop->inbox);
-    free(loop);
-}
-
 bool loop_post(struct loop *loop, const void *records, size_t count)
 {
     return !loop_has_ended(loop) && inbox_post(&loop->inbox, records, count);
-}
-
-void loop_advance(struct loop *loop, enum loop_phase phase)
-{
-    int current = atomic_load(&loop->phase);
-    while (current < (int)phase && !atomic_compare_exchange_weak(&loop->phase, &current, phase))
-        continue;
-    inbox_wake(&loop->inbox);
 }
 
 bool loop_has_ended(const struct loop *loop)
@@ -170,12 +173,13 @@ bool loop_has_ended(const struct loop *loop)
     return atomic_load(&loop->ended);
 }
 
-bool loop_has_failed(const struct loop *loop)
+static bool loop_has_failed(const struct loop *loop)
 {
     return atomic_load(&loop->failed);
 }
 
-nanos loop_check_pulse(struct loop *loop)
+/* Wakes the loop, as a liveness check. Returns how long an earlier check has gone unanswered. */
+static nanos loop_check_pulse(struct loop *loop)
 {
     nanos now = clock_now();
     nanos asked_at = 0;
@@ -235,4 +239,80 @@ void loop_set_timer(struct loop *loop, struct event *timer, nanos span)
     const struct timeval timeout = clock_timeval(span);
     if (evtimer_add(timer, &timeout) < 0)
         loop_fail(loop, "cannot set a timer");
+}
+
+struct group {
+    unsigned size;
+    struct loop *loops[];
+};
+
+struct group *group_start(const struct loop_role *role, unsigned size, void *shared, int ended_fd,
+                          struct error *error)
+{
+    struct group *group = calloc(1, sizeof *group + size * sizeof(struct loop *));
+    if (!group) {
+        fail_memory(error);
+        return NULL;
+    }
+    for (; group->size < size; group->size++) {
+        group->loops[group->size] = loop_start(role, group->size, shared, ended_fd, error);
+        if (!group->loops[group->size]) {
+            group_free(group);
+            return NULL;
+        }
+    }
+    return group;
+}
+
+void group_free(struct group *group)
+{
+    if (!group)
+        return;
+    group_advance(group, PHASE_ABORTING);
+    for (unsigned i = 0; i < group->size; i++)
+        loop_free(group->loops[i]);
+    free(group);
+}
+
+struct loop *group_loop(const struct group *group, unsigned index)
+{
+    return group->loops[index];
+}
+
+void group_advance(struct group *group, enum loop_phase phase)
+{
+    for (unsigned i = 0; i < group->size; i++)
+        loop_advance(group->loops[i], phase);
+}
+
+void group_call(struct group *group, void (*function)(void *state, void *argument), void *argument)
+{
+    for (unsigned i = 0; i < group->size; i++)
+        loop_call(group->loops[i], function, argument);
+}
+
+nanos group_check_pulse(struct group *group)
+{
+    nanos longest = 0;
+    for (unsigned i = 0; i < group->size; i++) {
+        nanos stall = loop_check_pulse(group->loops[i]);
+        longest = MAX(longest, stall);
+    }
+    return longest;
+}
+
+bool group_has_ended(const struct group *group)
+{
+    for (unsigned i = 0; i < group->size; i++)
+        if (!loop_has_ended(group->loops[i]))
+            return false;
+    return true;
+}
+
+bool group_has_failed(const struct group *group)
+{
+    for (unsigned i = 0; i < group->size; i++)
+        if (loop_has_failed(group->loops[i]))
+            return true;
+    return false;
 }

@@ -1,4 +1,5 @@
-/* A loop is one named thread, one event base and one inbox. Only that thread touches the base. */
+/* A loop is one named thread, one event base and one inbox. Only that thread touches the base. A
+ * group is some loops of one role, which start and stop together. */
 #pragma once
 
 #include "lib/base/clock.h"
@@ -34,21 +35,9 @@ struct loop_role {
     void (*destroy)(void *state);
 };
 
-/* The loop adds one to the eventfd `ended_fd` when it has ended. */
-struct loop *loop_start(const struct loop_role *, unsigned index, void *shared, int ended_fd,
-                        struct error *);
-
-/* Aborts the loop if it still runs, and joins it. */
-void loop_free(struct loop *);
-
 /* Any thread. */
 bool loop_post(struct loop *, const void *records, size_t count);
-void loop_advance(struct loop *, enum loop_phase);
 bool loop_has_ended(const struct loop *);
-bool loop_has_failed(const struct loop *);
-
-/* Wakes the loop, as a liveness check. Returns how long an earlier check has gone unanswered. */
-nanos loop_check_pulse(struct loop *);
 
 /* What the role's `create` made. For other threads only once the loop has ended. */
 void *loop_state(const struct loop *);
@@ -67,3 +56,28 @@ void loop_fail(struct loop *, const char *cause);
 
 /* For a timer that the loop cannot do without: it fails if this one cannot be set. */
 void loop_set_timer(struct loop *, struct event *timer, nanos span);
+
+struct group;
+
+/* All or nothing: if one loop fails to start, those before it are stopped and joined.
+ * Each loop adds one to the eventfd `ended_fd` when it has ended. */
+struct group *group_start(const struct loop_role *, unsigned size, void *shared, int ended_fd,
+                          struct error *);
+
+/* Aborts the loops that still run, and joins them all. */
+void group_free(struct group *);
+
+struct loop *group_loop(const struct group *, unsigned index);
+void group_advance(struct group *, enum loop_phase);
+
+/* loop_call, for each loop. */
+void group_call(struct group *, void (*function)(void *state, void *argument), void *argument);
+
+/* The longest loop_check_pulse. */
+nanos group_check_pulse(struct group *);
+
+/* All loops have ended. */
+bool group_has_ended(const struct group *);
+
+/* Any loop has failed. */
+bool group_has_failed(const struct group *);

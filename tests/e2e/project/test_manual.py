@@ -86,7 +86,7 @@ def test_manual_of_echoprobe_has_the_commands_and_flags_of_its_help():
                                            ("DROPPED", "Drop reasons")])
 def test_manual_has_every_reason(prefix, title):
     reasons = re.findall(rf'\[{prefix}_\w+\] = "(\w+)"',
-                         (SOURCE_ROOT / "src/echod/listener/reasons.c").read_text())
+                         (SOURCE_ROOT / "src/echod/listener/counters.c").read_text())
     assert reasons
     assert re.findall(r"^\.It Cm (\w+)", section("echod.8", title), re.M) == reasons
 

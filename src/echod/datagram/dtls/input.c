@@ -2,9 +2,8 @@
 
 #include "echod/client/connection_log.h"
 #include "echod/client/handshake_log.h"
-#include "echod/datagram/answer.h"
 #include "echod/datagram/dtls/session.h"
-#include "echod/datagram/outcome.h"
+#include "echod/datagram/reply.h"
 #include "lib/tls/diagnosis.h"
 
 #include <assert.h>
@@ -14,7 +13,7 @@
 static void drop(const struct sender *sender, enum drop_reason reason)
 {
     const struct address client = address_from_socket(&sender->flow.peer);
-    outcome_drop(sender->context, sender->entry, reason, &client, 1);
+    datagram_drop(sender->context, sender->entry, reason, &client, 1);
 }
 
 static enum tls_result send_reply(struct dtls_session *session, const char *bytes, size_t size)
@@ -36,12 +35,12 @@ static enum tls_result answer(struct dtls_session *session, const char *payload,
                                       .size = size };
     session->received += size;
     session->last_activity = clock_now();
-    outcome_receive(entry, &request);
+    datagram_count_received(entry, &request);
     char *reply = context->buffers->replies;
-    ssize_t reply_size = answer_make(context, entry, &request, session->ssl, reply);
+    ssize_t reply_size = reply_make(context, entry, &request, session->ssl, reply);
     if (reply_size > 0)
         return send_reply(session, reply, (size_t)reply_size);
-    counter_add(&outcome_counters(entry)->datagrams, 1);
+    counter_add(&socket_counters(entry)->datagrams, 1);
     return TLS_DONE;
 }
 
@@ -55,8 +54,8 @@ static bool establish(struct dtls_session *session)
     const struct greeting *greeting = &session->accepted.listener->settings->greeting;
     if (!greeting->template)
         return true;
-    size_t size = answer_render_greeting(sender->context, sender->entry, greeting, &sender->flow,
-                                         session->ssl);
+    size_t size = reply_render_greeting(sender->context, sender->entry, greeting, &sender->flow,
+                                        session->ssl);
     struct tls_wire wire = sender_wire(sender, NULL, 0);
     return tls_session_write(session->ssl, &wire, sender->context->buffers->greeting, size,
                              TLS_SMALL_RECORD_SIZE);

@@ -1,7 +1,7 @@
 #include "echod/datagram/dtls/sender.h"
 
 #include "echod/datagram/faults.h"
-#include "echod/datagram/outcome.h"
+#include "echod/datagram/reply.h"
 
 #include <sys/param.h>
 
@@ -16,7 +16,7 @@ static void transmit(void *argument, const void *records, size_t size)
     if (faults_are_wanted(entry->listener->settings) && !sender->skips_faults)
         faults_apply(sender->context, entry->watches, reply);
     else
-        outcome_send(sender->context, entry, &reply, 1);
+        reply_send(sender->context, entry, &reply, 1);
 }
 
 struct tls_wire sender_wire(struct sender *sender, const char *received, size_t size)

@@ -2,7 +2,7 @@
 
 #include "echod/client/connection_log.h"
 #include "echod/client/handshake_log.h"
-#include "echod/datagram/outcome.h"
+#include "echod/datagram/reply.h"
 #include "lib/tls/diagnosis.h"
 
 #include <errno.h>
@@ -169,7 +169,7 @@ static bool can_go_on(const struct dtls_session *session, const struct listener 
 void sessions_follow(struct datagram_context *context, const struct listener_set *set)
 {
     LIST_FOR_EACH (each, dtls_session, &context->sessions) {
-        const struct listener_entry *successor = outcome_successor(set, each->sender.entry);
+        const struct listener_entry *successor = socket_successor(set, each->sender.entry);
         if (successor && can_go_on(each, successor->listener)) {
             each->sender.entry = successor;
         } else {

@@ -1,7 +1,7 @@
 /* The opening step that fills the greeting with the facts of one connection, and sends it. */
 #include "echod/client/greeting_facts.h"
 #include "echod/stream/steps/step.h"
-#include "echod/stream/transport_tls.h"
+#include "echod/stream/transport.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The opening step of the TLS handshake. */
 #include "echod/client/handshake_log.h"
 #include "echod/stream/steps/step.h"
-#include "echod/stream/transport_tls.h"
+#include "echod/stream/transport.h"
 #include "lib/tls/diagnosis.h"
 
 #include <stdlib.h>

@@ -1,19 +1,21 @@
-#include "echod/datagram/outcome.h"
+#include "echod/datagram/reply.h"
 
-#include "echod/listener/socket_buffer.h"
-#include "echod/service/table.h"
+#include "echod/client/greeting_facts.h"
+#include "echod/listener/listen_socket.h"
+#include "echod/service/services.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
-struct worker_counters *outcome_counters(const struct listener_entry *entry)
+struct worker_counters *socket_counters(const struct listener_entry *entry)
 {
     return entry->listener->counters->by_worker[entry->socket->worker];
 }
 
-void outcome_receive(const struct listener_entry *entry, const struct datagram *datagram)
+void datagram_count_received(const struct listener_entry *entry, const struct datagram *datagram)
 {
-    counter_add(&outcome_counters(entry)->received_bytes, datagram->size);
+    counter_add(&socket_counters(entry)->received_bytes, datagram->size);
     if (!log_enabled(LEVEL_TRACE))
         return;
     const struct address client = address_from_socket(&datagram->flow.peer);
@@ -56,7 +58,7 @@ static void drop(struct datagram_context *context, const struct listener_entry *
                  enum drop_reason reason, const struct address *client, uint64_t count,
                  int send_failure)
 {
-    counter_add(&outcome_counters(entry)->dropped[reason], count);
+    counter_add(&socket_counters(entry)->dropped[reason], count);
     /* A loss that the settings ask for is nothing to warn of. */
     if (reason == DROPPED_UDP_LOSS)
         return;
@@ -70,17 +72,17 @@ static void drop(struct datagram_context *context, const struct listener_entry *
                 field_text("remedy", remedy_for(entry, reason, send_failure)));
 }
 
-void outcome_drop(struct datagram_context *context, const struct listener_entry *entry,
-                  enum drop_reason reason, const struct address *client, uint64_t count)
+void datagram_drop(struct datagram_context *context, const struct listener_entry *entry,
+                   enum drop_reason reason, const struct address *client, uint64_t count)
 {
     drop(context, entry, reason, client, count, 0);
 }
 
-void outcome_send(struct datagram_context *context, const struct listener_entry *entry,
-                  struct reply *replies, unsigned count)
+void reply_send(struct datagram_context *context, const struct listener_entry *entry,
+                struct reply *replies, unsigned count)
 {
     message_send(entry->socket->fd, address_is_wildcard(&entry->socket->address), replies, count);
-    struct worker_counters *counters = outcome_counters(entry);
+    struct worker_counters *counters = socket_counters(entry);
     for (const struct reply *reply = replies; reply < replies + count; reply++) {
         if (!reply->failure) {
             bool answers_payload = !reply->overhead || reply->overhead < reply->size;
@@ -93,8 +95,8 @@ void outcome_send(struct datagram_context *context, const struct listener_entry 
     }
 }
 
-const struct listener_entry *outcome_successor(const struct listener_set *set,
-                                               const struct listener_entry *entry)
+const struct listener_entry *socket_successor(const struct listener_set *set,
+                                              const struct listener_entry *entry)
 {
     const struct listen_socket *socket = entry->socket;
     for (const struct listener_entry *each = NULL;
@@ -103,4 +105,69 @@ const struct listener_entry *outcome_successor(const struct listener_set *set,
             return counters_of_worker(each->listener->counters, (unsigned)socket->worker) ? each
                                                                                           : NULL;
     return NULL;
+}
+
+struct draft {
+    char *bytes;
+    size_t size;
+    bool has_reply; /* The service has sent something, which may be an empty datagram. */
+};
+
+static void add_to_draft(void *target, const char *bytes, size_t size)
+{
+    struct draft *draft = target;
+    size = MIN(size, DATAGRAM_SIZE_MAX - draft->size);
+    memcpy(draft->bytes + draft->size, bytes, size);
+    draft->size += size;
+    draft->has_reply = true;
+}
+
+static bool asks_for_greeting(const struct listener *listener, const struct datagram *datagram)
+{
+    static const char question[] = "WHO?";
+    return listener->settings->udp_greeting.template && datagram->size >= strlen(question) &&
+           memcmp(datagram->bytes, question, strlen(question)) == 0;
+}
+
+size_t reply_render_greeting(struct datagram_context *context, const struct listener_entry *entry,
+                             const struct greeting *greeting, const struct flow *flow,
+                             const SSL *session)
+{
+    struct greeting_facts facts = { .listener = entry->listener,
+                                    .worker = (unsigned)entry->socket->worker,
+                                    .client = address_from_socket(&flow->peer),
+                                    .server = flow->asked,
+                                    .session = session };
+    facts.server.port = entry->socket->address.port;
+    facts.peer = facts.client;
+    facts.destination = facts.server;
+    return greeting_render(greeting, greeting_facts_get, &facts, context->buffers->greeting);
+}
+
+bool reply_is_due(const struct listener *listener, const struct datagram *datagram)
+{
+    return listener->service->on_datagram || asks_for_greeting(listener, datagram);
+}
+
+ssize_t reply_make(struct datagram_context *context, const struct listener_entry *entry,
+                   const struct datagram *datagram, const SSL *session, char *reply)
+{
+    const struct listener *listener = entry->listener;
+    if (asks_for_greeting(listener, datagram)) {
+        size_t size = reply_render_greeting(context, entry, &listener->settings->udp_greeting,
+                                            &datagram->flow, session);
+        /* The greeting is cut to the size of the request, so that it cannot amplify a flood. */
+        size = MIN(size, datagram->size);
+        memcpy(reply, context->buffers->greeting, size);
+        return (ssize_t)size;
+    }
+    if (!listener->service->on_datagram)
+        return -1;
+
+    struct draft draft = { .bytes = reply };
+    struct service_io io = { .settings = listener->settings,
+                             .send = add_to_draft,
+                             .target = &draft };
+    listener->service->on_datagram(&io, datagram->bytes, datagram->size);
+    return draft.has_reply ? (ssize_t)draft.size : -1;
 }

@@ -1,8 +1,8 @@
-#include "echod/stream/handover.h"
+#include "echod/stream/restart.h"
 
 #include "echod/stream/opening.h"
 #include "echod/stream/output.h"
-#include "echod/stream/transport_plain.h"
+#include "echod/stream/transport.h"
 
 #include <stdlib.h>
 

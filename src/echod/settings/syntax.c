@@ -1,6 +1,6 @@
-#include "echod/settings/guard.h"
+#include "echod/settings/syntax.h"
 
-#include "echod/settings/hint.h"
+#include "echod/settings/document.h"
 #include "lib/base/text.h"
 
 #include <ctype.h>
@@ -267,7 +267,7 @@ static bool scan_text(struct scanner *scanner)
                            "a bracket that opens here is unclosed; close it");
 }
 
-char *guard_text(const struct document *document)
+char *syntax_make_portable(const struct document *document)
 {
     /* At worst, each byte is a number, which gains libconfig's 64-bit suffix L. */
     char *guarded = calloc(2, strlen(document->text) + 1);
@@ -282,4 +282,21 @@ char *guard_text(const struct document *document)
         return guarded;
     free(guarded);
     return NULL;
+}
+
+bool syntax_parse(const struct document *document, config_t *tree)
+{
+    char *guarded = syntax_make_portable(document);
+    if (!guarded)
+        return false;
+    bool parsed = config_read_string(tree, guarded);
+    free(guarded);
+    if (parsed)
+        return true;
+
+    const char *cause = config_error_text(tree);
+    if (strstr(cause, "duplicate"))
+        cause = "this is a duplicate: the key is set twice, so keep one";
+    return document_refuse(document, (unsigned)config_error_line(tree),
+                           strstr(cause, "syntax") ? NULL : cause);
 }

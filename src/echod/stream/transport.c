@@ -1,4 +1,4 @@
-#include "echod/stream/transport_tls.h"
+#include "echod/stream/transport.h"
 
 #include "echod/client/connection_log.h"
 #include "echod/client/handshake_log.h"
@@ -9,6 +9,13 @@
 #include <errno.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
+
+static struct payload plain_decode(struct connection *connection, const char *wire, size_t size)
+{
+    return (struct payload){ .bytes = wire, .size = size };
+}
+
+const struct transport plain_transport = { .decode = plain_decode, .send = output_write };
 
 static_assert(PAYLOAD_SIZE > BULK_READ_SIZE + TLS_RECORD_SIZE, "tls_session_read needs the room");
 

@@ -1,6 +1,6 @@
-#include "echod/service/table.h"
+#include "echod/service/services.h"
 
-#include "echod/settings/place.h"
+#include "echod/settings/keys.h"
 
 /* Each is defined in the file of its name. */
 extern const struct service echo_service, discard_service, chargen_service, daytime_service;

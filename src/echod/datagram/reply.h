@@ -1,0 +1,34 @@
+/* Makes and sends the reply to a datagram, and counts and logs each one that gets none. */
+#pragma once
+
+#include "echod/datagram/context.h"
+
+/* The worker's counters for the socket's listener. The engine has made sure that they exist. */
+struct worker_counters *socket_counters(const struct listener_entry *);
+
+/* Counts and traces a client's payload. */
+void datagram_count_received(const struct listener_entry *, const struct datagram *);
+
+/* `client` is NULL for datagrams that the kernel dropped. */
+void datagram_drop(struct datagram_context *, const struct listener_entry *, enum drop_reason,
+                   const struct address *client, uint64_t count);
+
+void reply_send(struct datagram_context *, const struct listener_entry *, struct reply *,
+                unsigned count);
+
+/* The entry that has the same socket in this set, which may be NULL. Returns NULL if there is none,
+ * or if there is no memory for its counters. */
+const struct listener_entry *socket_successor(const struct listener_set *,
+                                              const struct listener_entry *);
+
+/* Whether the datagram can get a reply, and so counts toward udp_rate. */
+bool reply_is_due(const struct listener *, const struct datagram *);
+
+/* Writes up to DATAGRAM_SIZE_MAX bytes, and returns how many. Negative: there is no reply.
+ * `session` is NULL without DTLS. */
+ssize_t reply_make(struct datagram_context *, const struct listener_entry *,
+                   const struct datagram *, const SSL *session, char *reply);
+
+/* Renders a greeting into context->buffers->greeting, and returns its size. */
+size_t reply_render_greeting(struct datagram_context *, const struct listener_entry *,
+                             const struct greeting *, const struct flow *, const SSL *session);
