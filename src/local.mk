@@ -1,7 +1,7 @@
 # What both programs use.
 libcommon_a_SOURCES = \
 	src/lib/base/address.c src/lib/base/address.h \
-	src/lib/base/arena.c src/lib/base/arena.h \
+	src/lib/base/allocation.c src/lib/base/allocation.h \
 	src/lib/base/bytes.h \
 	src/lib/base/cgroup.c src/lib/base/cgroup.h \
 	src/lib/base/clock.c src/lib/base/clock.h \
@@ -13,7 +13,6 @@ libcommon_a_SOURCES = \
 	src/lib/base/log.c src/lib/base/log.h \
 	src/lib/base/log_queue.c src/lib/base/log_queue.h \
 	src/lib/base/macros.h \
-	src/lib/base/memory.c src/lib/base/memory.h \
 	src/lib/base/networks.c src/lib/base/networks.h \
 	src/lib/base/ports.c src/lib/base/ports.h \
 	src/lib/base/random.c src/lib/base/random.h \
@@ -72,23 +71,22 @@ libechod_a_SOURCES = \
 	src/echod/cli/issue.c src/echod/cli/issue.h \
 	src/echod/cli/options.c src/echod/cli/options.h \
 	src/echod/client/admission.c src/echod/client/admission.h \
-	src/echod/client/buffer_budget.c src/echod/client/buffer_budget.h \
-	src/echod/client/client_facts.c src/echod/client/client_facts.h \
-	src/echod/client/connection_log.c src/echod/client/connection_log.h \
+	src/echod/client/client.c src/echod/client/client.h \
+	src/echod/client/client_list.c src/echod/client/client_list.h \
 	src/echod/client/greeting_facts.c src/echod/client/greeting_facts.h \
 	src/echod/client/handshake_log.c src/echod/client/handshake_log.h \
+	src/echod/client/memory.c src/echod/client/memory.h \
 	src/echod/client/server.c src/echod/client/server.h \
 	src/echod/datagram/context.h \
 	src/echod/datagram/engine.c src/echod/datagram/engine.h \
 	src/echod/datagram/faults.c src/echod/datagram/faults.h \
 	src/echod/datagram/guard.c src/echod/datagram/guard.h \
 	src/echod/datagram/message.c src/echod/datagram/message.h \
-	src/echod/datagram/placement.c src/echod/datagram/placement.h \
+	src/echod/datagram/peers.c src/echod/datagram/peers.h \
 	src/echod/datagram/rate_table.c src/echod/datagram/rate_table.h \
 	src/echod/datagram/reply.c src/echod/datagram/reply.h \
-	src/echod/datagram/dtls/input.c src/echod/datagram/dtls/input.h \
-	src/echod/datagram/dtls/sender.c src/echod/datagram/dtls/sender.h \
-	src/echod/datagram/dtls/session.c src/echod/datagram/dtls/session.h \
+	src/echod/datagram/dtls/records.c src/echod/datagram/dtls/records.h \
+	src/echod/datagram/dtls/sessions.c src/echod/datagram/dtls/sessions.h \
 	src/echod/handover/bundle.c src/echod/handover/bundle.h \
 	src/echod/handover/leave.c src/echod/handover/leave.h \
 	src/echod/handover/record.c src/echod/handover/record.h \
@@ -147,6 +145,7 @@ libechod_a_SOURCES = \
 	src/echod/stream/steps/proxy.c \
 	src/echod/stream/steps/step.h \
 	src/echod/threads/boss.c src/echod/threads/boss.h \
+	src/echod/threads/dispatch.c src/echod/threads/dispatch.h \
 	src/echod/threads/worker.c src/echod/threads/worker.h
 
 libprobe_a_SOURCES = \

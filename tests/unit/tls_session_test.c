@@ -22,8 +22,10 @@ static void shake_hands(SSL *client, SSL *server)
         char flight[4096];
         SSL_connect(client);
         int size = BIO_read(SSL_get_wbio(client), flight, sizeof flight);
-        result = tls_session_handshake(
-            server, &(struct tls_wire){ flight, (size_t)size, give_to_client, client, false });
+        result = tls_session_handshake(server, &(struct tls_wire){ .received = flight,
+                                                                   .received_size = (size_t)size,
+                                                                   .transmit = give_to_client,
+                                                                   .context = client });
     }
     ck_assert_int_eq(result, TLS_DONE);
 }
@@ -47,7 +49,9 @@ START_TEST(an_error_of_another_session_does_not_fail_one_that_waits_for_input)
 
     char payload[2 * TLS_RECORD_SIZE];
     size_t size;
-    struct tls_wire wire = { "\x17", 1, give_to_client, client, false };
+    struct tls_wire wire = {
+        .received = "\x17", .received_size = 1, .transmit = give_to_client, .context = client
+    };
     leave_stale_error();
     ck_assert_int_eq(
         tls_session_read(session, &wire, payload, sizeof payload, &size, &(size_t){ 0 }),

@@ -45,19 +45,20 @@ static int compare_ids(const void *a, const void *b)
 {
     const struct client_facts *first = a;
     const struct client_facts *second = b;
-    return (first->id > second->id) - (first->id < second->id);
+    return (first->client.id > second->client.id) - (first->client.id < second->client.id);
 }
 
 static void write_row(struct report *report, const struct client_facts *facts)
 {
     report_row(report, NULL,
-               FIELDS(field_number("id", facts->id), field_text("listener", facts->listener),
-                      field_address("client", &facts->client),
-                      field_number("worker", facts->worker),
+               FIELDS(field_number("id", facts->client.id), field_text("listener", facts->listener),
+                      field_address("client", &facts->client.address),
+                      field_number("worker", facts->client.worker),
                       field_decimal("seconds", clock_seconds(facts->age), 3),
-                      field_number("received", facts->received), field_number("sent", facts->sent),
+                      field_number("received", facts->client.received),
+                      field_number("sent", facts->client.sent),
                       field_number("buffered", facts->buffered),
-                      field_if(facts->rtt_ms >= 0, field_decimal("rtt_ms", facts->rtt_ms, 3)),
+                      field_if(facts->is_tcp, field_decimal("rtt_ms", facts->rtt_ms, 3)),
                       field_text("tls_version", facts->tls_version)));
 }
 

@@ -161,11 +161,7 @@ static void write_expiry(struct page *page)
 
 static void write_buffered(struct page *page)
 {
-    const struct server *server = &page->daemon->server;
-    uint64_t held = 0;
-    for (unsigned i = 0; i < server->worker_count; i++)
-        held += (uint64_t)server->gauges[i].buffers.held;
-    put_sample(page, "", held);
+    put_sample(page, "", (uint64_t)page->daemon->server.memory.held);
 }
 
 static void write_dropped_lines(struct page *page)
@@ -181,7 +177,7 @@ static void write_turns(struct page *page)
     uint64_t turns = 0;
     for (size_t bucket = 0; bucket < TURN_BUCKET_COUNT; bucket++) {
         for (unsigned i = 0; i < server->worker_count; i++)
-            turns += server->gauges[i].turns.buckets[bucket];
+            turns += server->gauges[i].turns[bucket];
         char limit[32] = "+Inf";
         if (turn_bucket_limits[bucket] != NEVER)
             snprintf(limit, sizeof limit, "%g", clock_seconds(turn_bucket_limits[bucket]));
@@ -189,7 +185,7 @@ static void write_turns(struct page *page)
     }
     uint64_t total = 0;
     for (unsigned i = 0; i < server->worker_count; i++)
-        total += server->gauges[i].turns.total_nanos;
+        total += server->gauges[i].turn_nanos;
     put(page, "echod_%s_sum %.9f\nechod_%s_count %" PRIu64 "\n", name, clock_seconds((nanos)total),
         name, turns);
     page->series += TURN_BUCKET_COUNT + 2;

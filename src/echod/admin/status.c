@@ -108,9 +108,9 @@ void status_answer(struct daemon *daemon, struct caller *caller, bool as_json)
             report_row(&report, "listener", describe(&row));
     report_json(&report, "],\"workers\":[");
     for (unsigned i = 0; i < server->worker_count; i++)
-        report_row(
-            &report, NULL,
-            FIELDS(field_number("worker", i), field_number("connections", server_load(server, i))));
+        report_row(&report, NULL,
+                   FIELDS(field_number("worker", i),
+                          field_number("connections", server->gauges[i].clients)));
     report_json(&report, "]}\n");
     control_answer(caller, &error);
 }

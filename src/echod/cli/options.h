@@ -3,7 +3,7 @@
 
 #include "echod/settings/load.h"
 #include "echod/settings/settings.h"
-#include "lib/base/arena.h"
+#include "lib/base/allocation.h"
 #include "lib/base/error.h"
 
 enum action {

@@ -5,14 +5,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-struct client {
+struct address_count {
     struct in6_addr ip;
     long open;
 };
 
 void admission_init(struct admission *admission)
 {
-    *admission = (struct admission){ .clients_lock = PTHREAD_MUTEX_INITIALIZER };
+    *admission = (struct admission){ .addresses_lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
 void admission_set_limits(struct admission *admission, const struct settings *settings,
@@ -25,7 +25,7 @@ void admission_set_limits(struct admission *admission, const struct settings *se
     admission->capacity = capacity;
     admission->is_limited_by_descriptors = wanted == 0 || wanted > capacity;
     admission->limit = admission->is_limited_by_descriptors ? capacity : wanted;
-    admission->client_limit = settings->max_connections_per_client;
+    admission->address_limit = settings->max_connections_per_client;
 }
 
 bool admission_shrink(struct admission *admission, long capacity)
@@ -40,17 +40,31 @@ bool admission_shrink(struct admission *admission, long capacity)
     return false;
 }
 
-static bool refuse(struct admission *admission, const struct applicant *applicant,
-                   enum refusal refusal)
+static const char *remedy_for(enum refusal refusal)
 {
-    atomic_fetch_add(&applicant->listener->counters->refused[refusal], 1);
+    switch (refusal) {
+    case REFUSED_MAX_CONNECTIONS:
+    case REFUSED_MAX_CONNECTIONS_PER_CLIENT:
+        return "raise the limit; a client that has vanished keeps its place until tcp_keepalive or "
+               "idle_timeout ends it";
+    case REFUSED_MEMORY:
+        return "raise the memory limit of echod's cgroup, and reload";
+    default:
+        return NULL;
+    }
+}
+
+bool admission_refuse(struct admission *admission, const struct client *client,
+                      enum refusal refusal)
+{
+    atomic_fetch_add(&client->listener->counters->refused[refusal], 1);
     if (!log_limit_allows(&admission->refusals[refusal], 1))
         return false;
     bool is_total = refusal == REFUSED_MAX_CONNECTIONS;
     bool is_by_list =
         refusal == REFUSED_ALLOW || refusal == REFUSED_DENY || refusal == REFUSED_PROXY_TRUSTED;
     bool has_limit = is_total || refusal == REFUSED_MAX_CONNECTIONS_PER_CLIENT;
-    long limit = is_total ? admission->limit : admission->client_limit;
+    long limit = is_total ? admission->limit : admission->address_limit;
     log_write(&(struct log_record){
         .level = LEVEL_WARNING,
         .message = is_by_list ? "client refused" : "limit reached",
@@ -58,101 +72,93 @@ static bool refuse(struct admission *admission, const struct applicant *applican
                          field_if(has_limit, field_number("limit", limit)),
                          field_if(is_total && admission->is_limited_by_descriptors,
                                   field_text("cause", "descriptor limit")),
-                         field_text("listener", applicant->listener->name),
-                         field_address("client", applicant->address)),
+                         field_text("listener", client->listener->name),
+                         field_address("client", &client->address),
+                         field_text("remedy", remedy_for(refusal))),
         .limit = &admission->refusals[refusal],
-        .connection_id = applicant->id,
+        .connection_id = client->id,
     });
     return false;
 }
 
-bool admit_proxy(struct admission *admission, const struct applicant *applicant)
+bool admit_proxy(struct admission *admission, const struct client *client)
 {
-    return networks_contain(&applicant->listener->settings->proxy_trusted.networks,
-                            applicant->address) ||
-           refuse(admission, applicant, REFUSED_PROXY_TRUSTED);
+    return networks_contain(&client->listener->settings->proxy_trusted.networks,
+                            &client->address) ||
+           admission_refuse(admission, client, REFUSED_PROXY_TRUSTED);
 }
 
-static int compare_clients(const void *a, const void *b)
+static int compare_ips(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct in6_addr));
 }
 
-static struct client *find_or_add_client(struct admission *admission, const struct in6_addr *ip)
+static struct address_count *find_or_add(struct admission *admission, const struct in6_addr *ip)
 {
-    struct client **found = tfind(ip, &admission->clients, compare_clients);
+    struct address_count **found = tfind(ip, &admission->addresses, compare_ips);
     if (found)
         return *found;
-    struct client *client = malloc(sizeof *client);
-    if (!client)
+    struct address_count *count = malloc(sizeof *count);
+    if (!count)
         return NULL;
-    *client = (struct client){ .ip = *ip };
-    if (tsearch(client, &admission->clients, compare_clients))
-        return client;
-    free(client);
+    *count = (struct address_count){ .ip = *ip };
+    if (tsearch(count, &admission->addresses, compare_ips))
+        return count;
+    free(count);
     return NULL;
 }
 
-static bool take_client_place(struct admission *admission, const struct in6_addr *ip, long limit)
+static bool take_address_place(struct admission *admission, const struct in6_addr *ip, long limit)
 {
-    pthread_mutex_lock(&admission->clients_lock);
-    struct client *client = find_or_add_client(admission, ip);
-    bool has_room = client && client->open < limit;
+    pthread_mutex_lock(&admission->addresses_lock);
+    struct address_count *count = find_or_add(admission, ip);
+    bool has_room = count && count->open < limit;
     if (has_room)
-        client->open++;
-    pthread_mutex_unlock(&admission->clients_lock);
+        count->open++;
+    pthread_mutex_unlock(&admission->addresses_lock);
     return has_room;
 }
 
-static void free_client_place(struct admission *admission, const struct in6_addr *ip)
+static void free_address_place(struct admission *admission, const struct in6_addr *ip)
 {
-    pthread_mutex_lock(&admission->clients_lock);
-    struct client *client = *(struct client **)tfind(ip, &admission->clients, compare_clients);
-    if (--client->open == 0) {
-        tdelete(ip, &admission->clients, compare_clients);
-        free(client);
+    pthread_mutex_lock(&admission->addresses_lock);
+    struct address_count *count =
+        *(struct address_count **)tfind(ip, &admission->addresses, compare_ips);
+    if (--count->open == 0) {
+        tdelete(ip, &admission->addresses, compare_ips);
+        free(count);
     }
-    pthread_mutex_unlock(&admission->clients_lock);
+    pthread_mutex_unlock(&admission->addresses_lock);
 }
 
-bool admit_client(struct admission *admission, const struct applicant *applicant,
-                  struct ticket *ticket)
+bool admit_address(struct admission *admission, struct client *client)
 {
-    enum access access = listener_access(applicant->listener, applicant->address);
+    enum access access = listener_access(client->listener, &client->address);
     if (!access_admits(access))
-        return refuse(admission, applicant, access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
-    long limit = admission->client_limit;
+        return admission_refuse(admission, client,
+                                access == ACCESS_DENIED ? REFUSED_DENY : REFUSED_ALLOW);
+
+    long limit = admission->address_limit;
     if (limit == 0)
         return true;
-    ticket->has_client_place = take_client_place(admission, &applicant->address->ip, limit);
-    return ticket->has_client_place ||
-           refuse(admission, applicant, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
+    client->has_address_place = take_address_place(admission, &client->address.ip, limit);
+    return client->has_address_place ||
+           admission_refuse(admission, client, REFUSED_MAX_CONNECTIONS_PER_CLIENT);
 }
 
-bool admit_connection(struct admission *admission, const struct applicant *applicant,
-                      struct ticket *ticket)
+bool admit_to_place(struct admission *admission, struct client *client)
 {
     long limit = admission->limit;
     long open = admission->open;
-    while (open < limit && !ticket->has_place)
-        ticket->has_place = atomic_compare_exchange_weak(&admission->open, &open, open + 1);
-    return ticket->has_place || refuse(admission, applicant, REFUSED_MAX_CONNECTIONS);
+    while (open < limit && !client->has_place)
+        client->has_place = atomic_compare_exchange_weak(&admission->open, &open, open + 1);
+    return client->has_place || admission_refuse(admission, client, REFUSED_MAX_CONNECTIONS);
 }
 
-/* A quarter stays free, so that idle sessions cannot stall the output of the connections. */
-bool admit_memory(struct admission *admission, const struct applicant *applicant,
-                  const struct buffer_account *account, long long size)
+void admission_release(struct admission *admission, const struct client *client)
 {
-    long long limit = account->budget->limit;
-    return !limit || buffer_account_total(account) + size <= limit / 4 * 3 ||
-           refuse(admission, applicant, REFUSED_MAX_BUFFER_MIB);
-}
-
-void admission_release(struct admission *admission, const struct ticket *ticket,
-                       const struct address *client)
-{
-    if (ticket->has_client_place)
-        free_client_place(admission, &client->ip);
-    if (ticket->has_place)
+    if (client->has_address_place)
+        free_address_place(admission, &client->address.ip);
+    if (client->has_place)
         atomic_fetch_sub(&admission->open, 1);
 }

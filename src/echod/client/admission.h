@@ -1,29 +1,21 @@
 /* Decides who gets in, and counts those who did. Any thread. */
 #pragma once
 
-#include "echod/client/buffer_budget.h"
-#include "echod/listener/listener.h"
-#include "lib/base/address.h"
-#include "lib/base/log.h"
+#include "echod/client/client.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 struct admission {
     atomic_long open;
     atomic_long limit;
     long capacity; /* what the descriptor limit leaves room for; only for the main thread */
     atomic_bool is_limited_by_descriptors;
-    atomic_long client_limit;
-    pthread_mutex_t clients_lock;
-    void *clients; /* a tsearch tree, used only with max_connections_per_client */
-    struct log_limit refusals[REFUSAL_COUNT];
-};
+    atomic_long address_limit;
 
-/* The slots that a connection takes in the connection limits, until it closes. Starts zeroed. */
-struct ticket {
-    bool has_place;
-    bool has_client_place;
+    pthread_mutex_t addresses_lock;
+    void *addresses; /* a tsearch tree, used only with max_connections_per_client */
+
+    struct log_limit refusals[REFUSAL_COUNT];
 };
 
 void admission_init(struct admission *);
@@ -35,21 +27,14 @@ void admission_set_limits(struct admission *, const struct settings *, long capa
  * the capacity shrinks below the connections that are open. */
 bool admission_shrink(struct admission *, long capacity);
 
-/* A connection that asks to get in. */
-struct applicant {
-    const struct listener *listener;
-    const struct address *address;
-    uint64_t id;
-};
+/* Counts and logs that the client is turned away. Returns false. */
+bool admission_refuse(struct admission *, const struct client *, enum refusal);
 
-/* Each refusal is counted and logged. A connection needs admit_client and admit_connection. One
- * from a proxy needs admit_proxy first, and admit_client once the header has named its client. */
-bool admit_proxy(struct admission *, const struct applicant *);
-bool admit_client(struct admission *, const struct applicant *, struct ticket *);
-bool admit_connection(struct admission *, const struct applicant *, struct ticket *);
+/* Each of these refuses a client that fails it. A client needs admit_address and admit_to_place.
+ * One from a proxy needs admit_proxy first, and admit_address once the header has named it. */
+bool admit_proxy(struct admission *, const struct client *);
+bool admit_address(struct admission *, struct client *);
+bool admit_to_place(struct admission *, struct client *);
 
-/* For a DTLS session, which would add `size` to the account. */
-bool admit_memory(struct admission *, const struct applicant *, const struct buffer_account *,
-                  long long size);
-
-void admission_release(struct admission *, const struct ticket *, const struct address *client);
+/* Frees the places that the client has. */
+void admission_release(struct admission *, const struct client *);

@@ -1,6 +1,6 @@
 #include "echod/client/handshake_log.h"
 
-#include "echod/client/connection_log.h"
+#include "echod/client/client.h"
 #include "lib/proto/proxy_header.h"
 #include "lib/tls/diagnosis.h"
 
@@ -13,23 +13,22 @@
 /* Lines in ten seconds: enough for someone who tries one device after another. */
 enum { FAILURE_LOG_BURST = 10 };
 
-static void count(const struct accepted_socket *accepted, enum handshake_result result)
+static void count(const struct client *client, enum handshake_result result)
 {
-    struct worker_counters *counters = accepted->listener->counters->by_worker[accepted->worker];
-    counter_add(&counters->handshakes[result], 1);
+    counter_add(&client_counters(client)->handshakes[result], 1);
 }
 
-void handshake_log_success(const struct accepted_socket *accepted, SSL *session,
+void handshake_log_success(const struct client *client, SSL *session,
                            const struct tls_evidence *evidence)
 {
-    count(accepted, HANDSHAKE_SUCCEEDED);
+    count(client, HANDSHAKE_SUCCEEDED);
     if (!log_enabled(LEVEL_DEBUG))
         return;
     struct tls_report report;
-    log_connection(accepted,
-                   (struct log_record){ .level = LEVEL_DEBUG,
-                                        .message = "tls established",
-                                        .fields = tls_report_success(&report, evidence, session) });
+    client_log(client,
+               (struct log_record){ .level = LEVEL_DEBUG,
+                                    .message = "tls established",
+                                    .fields = tls_report_success(&report, evidence, session) });
 }
 
 /* NULL where the client is not at fault. */
@@ -57,21 +56,19 @@ static bool has_refused_certificate(const struct tls_evidence *evidence)
 }
 
 /* What to change, where the failure's own text does not say. It may also put that text right. */
-static const char *advise(const struct accepted_socket *accepted,
-                          const struct tls_evidence *evidence, const char **failure,
-                          bool is_cut_short)
+static const char *advise(const struct client *client, const struct tls_evidence *evidence,
+                          const char **failure, bool is_cut_short, bool is_dtls)
 {
-    const struct tls_options *options = &accepted->listener->settings->tls;
+    const struct tls_options *options = &client->listener->settings->tls;
     if (proxy_header_begins(evidence->first_bytes, evidence->first_size)) {
         *failure = "the client sent a PROXY header";
-        return accepted->listener->settings->proxy_protocol
+        return client->listener->settings->proxy_protocol
                    ? "this is a second one; have only the last proxy send it"
                    : "set proxy_protocol and proxy_trusted, or have the proxy send none";
     }
     const char *start = evidence->first_bytes;
     bool is_ssl_2_hello = !isascii(start[0]) && start[2] == SSL3_MT_CLIENT_HELLO;
-    if (accepted->fd >= 0 && *start != SSL3_RT_HANDSHAKE && *start != SSL3_RT_ALERT &&
-        !is_ssl_2_hello) {
+    if (!is_dtls && *start != SSL3_RT_HANDSHAKE && *start != SSL3_RT_ALERT && !is_ssl_2_hello) {
         if (is_cut_short)
             *failure = "the client sent no handshake";
         return "if the client does not speak TLS, ssl = false serves TCP in clear text";
@@ -90,13 +87,13 @@ static const char *advise(const struct accepted_socket *accepted,
     return NULL;
 }
 
-static void warn(struct server *server, const struct accepted_socket *accepted, const char *message,
+static void warn(struct server *server, const struct client *client, const char *message,
                  struct fields fields)
 {
-    log_connection(accepted, (struct log_record){ .level = LEVEL_WARNING,
-                                                  .message = message,
-                                                  .fields = fields,
-                                                  .limit = &server->handshake_failures });
+    client_log(client, (struct log_record){ .level = LEVEL_WARNING,
+                                            .message = message,
+                                            .fields = fields,
+                                            .limit = &server->handshake_failures });
 }
 
 static bool may_warn(struct server *server)
@@ -104,28 +101,29 @@ static bool may_warn(struct server *server)
     return log_limit_allows(&server->handshake_failures, FAILURE_LOG_BURST);
 }
 
-void handshake_log_failure(struct server *server, const struct accepted_socket *accepted,
-                           SSL *session, const struct tls_evidence *evidence, const char *failure,
+void handshake_log_failure(struct server *server, const struct client *client, SSL *session,
+                           const struct tls_evidence *evidence, const char *failure,
                            enum close_reason reason)
 {
     bool is_cut_short = !failure;
+    bool is_dtls = session && SSL_is_dtls(session);
     if (is_cut_short)
-        failure = explain_ending(reason, accepted->fd < 0, evidence);
+        failure = explain_ending(reason, is_dtls, evidence);
     if (!failure)
         return;
-    count(accepted, HANDSHAKE_FAILED);
+    count(client, HANDSHAKE_FAILED);
     if (!may_warn(server))
         return;
-    const char *remedy = advise(accepted, evidence, &failure, is_cut_short);
+    const char *remedy = advise(client, evidence, &failure, is_cut_short, is_dtls);
     struct tls_report report;
-    warn(server, accepted, HANDSHAKE_FAILURE,
+    warn(server, client, HANDSHAKE_FAILURE,
          tls_report_failure(&report, failure, remedy, evidence, session));
 }
 
-void handshake_log_renegotiation(struct server *server, const struct accepted_socket *accepted)
+void handshake_log_renegotiation(struct server *server, const struct client *client)
 {
     if (may_warn(server))
-        warn(server, accepted, "tls renegotiation refused",
+        warn(server, client, "tls renegotiation refused",
              FIELDS(field_text("remedy", "have the client open a new connection instead")));
 }
 

@@ -1,7 +1,7 @@
 #include "echod/datagram/engine.h"
 
-#include "echod/datagram/dtls/input.h"
-#include "echod/datagram/dtls/session.h"
+#include "echod/datagram/dtls/records.h"
+#include "echod/datagram/dtls/sessions.h"
 #include "echod/datagram/faults.h"
 #include "echod/datagram/guard.h"
 #include "echod/datagram/reply.h"
@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+enum { READING_WEIGHT = 4 };
+
+#define LONGEST_HANDSHAKE (10 * MILLISECOND)
 
 /* The kernel has one count for all its drops. It drops for lack of room as a datagram arrives, and
  * for a wrong checksum as the datagram is read. The buffer empties only by reads, so one that has
@@ -23,18 +27,21 @@ static bool has_overflowed(const struct listen_socket *socket, const struct rece
 }
 
 /* The kernel drops for lack of room only while datagrams wait, so a read follows its last drop. */
-static unsigned receive(struct datagram_context *context, const struct listener_entry *entry,
-                        unsigned most)
+static unsigned receive(struct datagram_context *context, const struct listener_entry *entry)
 {
     struct listen_socket *socket = entry->socket;
     const struct receive_buffer before = socket_receive_buffer(socket->fd);
-    unsigned count = message_receive(socket->fd, &context->buffers->received, most);
+    unsigned count = message_receive(socket->fd, &context->buffers->received);
     const struct receive_buffer after = socket_receive_buffer(socket->fd);
-    if (after.drops != socket->drops_counted)
-        datagram_drop(context, entry,
-                      has_overflowed(socket, &before, &after) ? DROPPED_SOCKET_FULL
-                                                              : DROPPED_KERNEL,
-                      NULL, after.drops - socket->drops_counted);
+    if (count < DATAGRAM_BATCH)
+        socket->emptied_at = context->turn->began_at;
+    if (after.drops == socket->drops_counted)
+        return count;
+    bool is_overflow = has_overflowed(socket, &before, &after);
+    if (is_overflow)
+        socket->overflowed_at = clock_now();
+    datagram_drop(context, entry, is_overflow ? DROPPED_SOCKET_FULL : DROPPED_KERNEL, NULL,
+                  after.drops - socket->drops_counted);
     socket->drops_counted = after.drops;
     return count;
 }
@@ -49,20 +56,26 @@ static bool admit(struct datagram_context *context, const struct listener_entry 
     return reason == NOT_DROPPED;
 }
 
-static bool exchange_plain(struct datagram_context *context, struct watch *watch)
+/* Returns whether the batch was full, so that more is probably waiting. */
+static bool exchange_batch(struct datagram_context *context, struct watch *watch)
 {
     const struct listener_entry *entry = watch->entry;
     struct datagram_buffers *buffers = context->buffers;
-    unsigned count = receive(context, entry, DATAGRAM_BATCH);
+    unsigned count = receive(context, entry);
 
     struct reply replies[DATAGRAM_BATCH];
     unsigned reply_count = 0;
     char *room = buffers->replies;
     for (unsigned i = 0; i < count; i++) {
         const struct datagram *datagram = &buffers->received.datagrams[i];
-        datagram_count_received(entry, datagram);
+        if (!entry->listener->dtls)
+            datagram_count_received(entry, datagram);
         if (!admit(context, entry, datagram))
             continue;
+        if (entry->listener->dtls) {
+            dtls_receive(context, entry, datagram);
+            continue;
+        }
         ssize_t size = reply_make(context, entry, datagram, NULL, room);
         const struct reply reply = { .flow = &datagram->flow, .bytes = room, .size = (size_t)size };
         if (size < 0) {
@@ -78,25 +91,6 @@ static bool exchange_plain(struct datagram_context *context, struct watch *watch
     return count == DATAGRAM_BATCH;
 }
 
-static bool exchange_dtls(struct datagram_context *context, const struct listener_entry *entry)
-{
-    /* Any datagram may cost a signature, which takes a thousand times as long as an echo. */
-    enum { DTLS_BATCH = 4 };
-    struct receive_batch *batch = &context->buffers->received;
-    unsigned count = receive(context, entry, DTLS_BATCH);
-    for (unsigned i = 0; i < count; i++)
-        if (admit(context, entry, &batch->datagrams[i]))
-            dtls_input(context, entry, &batch->datagrams[i]);
-    return count == DTLS_BATCH;
-}
-
-/* Returns whether the batch was full, so that more is probably waiting. */
-static bool exchange_batch(struct datagram_context *context, struct watch *watch)
-{
-    return watch->entry->listener->dtls ? exchange_dtls(context, watch->entry)
-                                        : exchange_plain(context, watch);
-}
-
 static void mark_ready(struct datagram_context *context, struct watch *watch)
 {
     if (!watch->is_ready)
@@ -110,18 +104,48 @@ static void on_datagrams(evutil_socket_t fd, short what, void *argument)
     mark_ready(watch->watcher, watch);
 }
 
-void engine_serve(struct datagram_context *context, nanos budget)
+/* Replies that are due leave faster than datagrams are read, so that they cannot pile up. */
+static void exchange_until(struct datagram_context *context, nanos end)
 {
-    nanos end = clock_now() + budget;
-    while (engine_has_ready(context)) {
+    while (context->ready.first || context->due.first) {
+        faults_send_due(context);
+        faults_send_due(context);
         struct watch *watch = list_item(context->ready.first, watch, ready_link);
-        list_remove(&context->ready, &watch->ready_link);
-        watch->is_ready = false;
-        if (exchange_batch(context, watch))
-            mark_ready(context, watch);
-        if (engine_has_ready(context) && clock_now() >= end)
+        if (watch) {
+            list_remove(&context->ready, &watch->ready_link);
+            watch->is_ready = false;
+            if (exchange_batch(context, watch))
+                mark_ready(context, watch);
+        }
+        if ((context->ready.first || context->due.first) && clock_now() >= end)
             return;
     }
+}
+
+static bool has_waiting_handshake(const struct datagram_context *context)
+{
+    return context->handshakes[HANDSHAKES_BEGUN].first || context->handshakes[HANDSHAKES_NEW].first;
+}
+
+bool engine_has_work(const struct datagram_context *context)
+{
+    return context->ready.first || context->due.first || has_waiting_handshake(context);
+}
+
+void engine_serve(struct datagram_context *context, nanos budget)
+{
+    /* An open session's datagram waits in the socket behind a crowd's hellos. One signature can
+     * take several budgets, so reading gets more time in proportion. */
+    exchange_until(context, clock_now() + budget + READING_WEIGHT * context->handshake_time);
+    context->handshake_time = 0;
+    if (!has_waiting_handshake(context))
+        return;
+    nanos start = clock_now();
+    while (context->handshake_time < budget && dtls_serve_handshake(context)) {
+        client_list_relieve_memory(&context->sessions);
+        context->handshake_time = clock_now() - start;
+    }
+    context->handshake_time = MIN(context->handshake_time, LONGEST_HANDSHAKE);
 }
 
 static bool is_ours(const struct datagram_context *context, const struct listener_entry *entry)
@@ -151,7 +175,7 @@ static void watch_sockets(evutil_socket_t fd, short what, void *argument)
             counters_of_worker(entry->listener->counters, loop_index(context->loop)) &&
             event_add(&entry->watches->event, NULL) == 0)
             continue;
-        log_limited(&context->shortages, "cannot receive",
+        log_limited(&context->server->shortages, "cannot receive",
                     field_text("listener", entry->listener->name), field_errno());
         loop_set_timer(context->loop, &context->retry, SHORTAGE_BACKOFF);
     }

@@ -13,10 +13,8 @@ void engine_close_sockets(struct datagram_context *);
 /* After engine_follow with NULL. */
 void engine_clear(struct datagram_context *);
 
-static inline bool engine_has_ready(const struct datagram_context *context)
-{
-    return context->ready.first;
-}
+bool engine_has_work(const struct datagram_context *);
 
-/* Serves the ready sockets in turn, a batch each, until `budget` is spent. */
+/* Serves the ready sockets in turn, a batch each, and then the DTLS handshakes. Each of the two
+ * gets `budget`. */
 void engine_serve(struct datagram_context *, nanos budget);

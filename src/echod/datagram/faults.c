@@ -1,5 +1,6 @@
 #include "echod/datagram/faults.h"
 
+#include "echod/datagram/peers.h"
 #include "echod/datagram/reply.h"
 
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 struct held_reply {
     struct timer timer;
     struct list_link link;
+    struct list_link due_link; /* in use once the timer has fired */
+    struct peer *peer;
     struct datagram_context *context;
     const struct listener_entry *entry;
     struct flow flow;
@@ -25,29 +28,68 @@ static void count_drop(struct datagram_context *context, const struct listener_e
 
 static void release(struct held_reply *held)
 {
-    timer_set(held->context->timers, &held->timer, NEVER);
-    buffer_account_add(held->context->account, -(long long)(sizeof *held + held->reply.size));
-    list_remove(&held->context->held, &held->link);
+    struct datagram_context *context = held->context;
+    if (!held->timer.due)
+        list_remove(&context->due, &held->due_link);
+    timer_set(context->timers, &held->timer, NEVER);
+    peer_charge(context, held->peer, -(long long)(sizeof *held + held->reply.size));
+    list_remove(&context->held, &held->link);
     free(held);
 }
 
+/* To send here, one by one, would let a flood fill the timers faster than they run. */
 static void on_due(void *owner)
 {
     struct held_reply *held = owner;
-    reply_send(held->context, held->entry, &held->reply, 1);
-    release(held);
+    list_append(&held->context->due, &held->due_link);
+}
+
+void faults_send_due(struct datagram_context *context)
+{
+    struct held_reply *batch[DATAGRAM_BATCH];
+    struct reply replies[DATAGRAM_BATCH];
+    unsigned count = 0;
+    for (struct list_link *link = context->due.first; link && count < DATAGRAM_BATCH;
+         link = link->next) {
+        batch[count] = list_item(link, held_reply, due_link);
+        replies[count] = batch[count]->reply;
+        count++;
+    }
+    for (unsigned first = 0, end = 0; first < count; first = end) {
+        while (end < count && batch[end]->entry == batch[first]->entry)
+            end++;
+        reply_send(context, batch[first]->entry, replies + first, end - first);
+    }
+    for (unsigned i = 0; i < count; i++)
+        release(batch[i]);
+}
+
+static enum drop_reason check_memory(struct datagram_context *context, struct listener *listener,
+                                     const struct address *client, long long size)
+{
+    struct memory_account *memory = &context->server->memory;
+    const struct peer *peer = peer_find(context, listener, client);
+    if (!memory_may_hold(memory, &listener->counters->memory, peer ? peer->held : 0, size))
+        return DROPPED_MAX_BUFFER_MIB;
+    return memory_pressure(memory) == MEMORY_EXHAUSTED ? DROPPED_MEMORY : NOT_DROPPED;
 }
 
 static void hold(struct datagram_context *context, const struct listener_entry *entry,
                  const struct reply *reply, nanos delay)
 {
-    bool has_room = !buffer_account_is_over_budget(context->account);
-    struct held_reply *held = has_room ? malloc(sizeof *held + reply->size) : NULL;
-    if (!held) {
-        count_drop(context, entry, reply, has_room ? DROPPED_SEND_FAILED : DROPPED_MAX_BUFFER_MIB);
+    const struct address client = address_from_socket(&reply->flow->peer);
+    size_t size = sizeof(struct held_reply) + reply->size;
+    enum drop_reason reason = check_memory(context, entry->listener, &client, (long long)size);
+    struct held_reply *held = reason == NOT_DROPPED ? malloc(size) : NULL;
+    struct peer *peer =
+        held ? peer_charge_first(context, entry->listener, &client, (long long)size) : NULL;
+    if (!peer) {
+        free(held);
+        count_drop(context, entry, reply, reason == NOT_DROPPED ? DROPPED_SEND_FAILED : reason);
         return;
     }
     *held = (struct held_reply){ .timer = { .fire = on_due, .owner = held },
+                                 .peer = peer,
                                  .context = context,
                                  .entry = entry,
                                  .flow = *reply->flow,
@@ -55,7 +97,6 @@ static void hold(struct datagram_context *context, const struct listener_entry *
     held->reply.flow = &held->flow;
     held->reply.bytes = memcpy(held->bytes, reply->bytes, reply->size);
     list_prepend(&context->held, &held->link);
-    buffer_account_add(context->account, (long long)(sizeof *held) + (long long)reply->size);
     timer_set(context->timers, &held->timer, clock_now() + delay);
 }
 

@@ -13,6 +13,9 @@ static inline bool faults_are_wanted(const struct listener_settings *settings)
  * decides. */
 void faults_apply(struct datagram_context *, struct watch *, struct reply);
 
+/* Sends one batch of the held replies whose time has come. */
+void faults_send_due(struct datagram_context *);
+
 /* Before the worker leaves its listener set for this one, which may be NULL. A held reply moves to
  * the new set if its socket does, and is otherwise dropped. */
 void faults_follow(struct datagram_context *, const struct listener_set *);

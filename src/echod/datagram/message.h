@@ -47,8 +47,8 @@ struct receive_batch {
 /* Once, before the batch is first used. */
 void message_prepare_batch(struct receive_batch *);
 
-/* Fills `datagrams` with up to `most` of those that wait, and returns how many that was. */
-unsigned message_receive(int fd, struct receive_batch *, unsigned most);
+/* Fills `datagrams` with those that wait, and returns how many that was. */
+unsigned message_receive(int fd, struct receive_batch *);
 
 /* One datagram to send. It points at its flow and its bytes. */
 struct reply {

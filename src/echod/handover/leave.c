@@ -41,23 +41,22 @@ static size_t leave_listeners(const struct listener_set *set)
     return store(&bundle, STORED_LISTENERS);
 }
 
-static bool add_connection(void *bundle, const struct accepted_socket *accepted,
-                           const struct handover_state *handover)
+static bool add_connection(void *bundle, const struct accepted_socket *connection)
 {
-    struct handover_record record = { .client = accepted->client,
-                                      .received = handover->received,
-                                      .sent = handover->sent,
-                                      .opened_at = handover->opened_at,
-                                      .unsent = handover->unsent,
-                                      .unsent_size = handover->unsent_size };
-    memcpy(record.listener, accepted->listener->name, sizeof record.listener);
-    snprintf(record.service, sizeof record.service, "%s", handover->service->name);
-    handover_bundle_add(bundle, accepted->fd, &record);
+    const struct client *client = &connection->client;
+    struct handover_record record = { .client = client->address,
+                                      .received = client->received,
+                                      .sent = client->sent,
+                                      .opened_at = client->opened_at,
+                                      .unsent = connection->kept->unsent,
+                                      .unsent_size = connection->kept->unsent_size };
+    memcpy(record.listener, client->listener->name, sizeof record.listener);
+    snprintf(record.service, sizeof record.service, "%s", connection->kept->service->name);
+    handover_bundle_add(bundle, connection->fd, &record);
     return true;
 }
 
-static bool is_among_stored(void *context, const struct accepted_socket *accepted,
-                            const struct handover_state *handover)
+static bool is_among_stored(void *context, const struct accepted_socket *connection)
 {
     size_t *stored_left = context;
     if (*stored_left == 0)
@@ -67,15 +66,15 @@ static bool is_among_stored(void *context, const struct accepted_socket *accepte
 }
 
 /* Returns how many connections it could not reach, because their worker is stuck. */
-static size_t visit_kept(const struct server *server, const bool has_ended[],
-                         handover_visitor *visit, void *context)
+static size_t visit_kept(const struct server *server, const bool has_ended[], kept_visitor *visit,
+                         void *context)
 {
     size_t unreached = 0;
     for (unsigned i = 0; i < server->worker_count; i++) {
         if (has_ended[i])
             worker_visit_kept(group_loop(server->workers, i), visit, context);
         else
-            unreached += (size_t)server_load(server, i);
+            unreached += (size_t)server->gauges[i].clients;
     }
     return unreached;
 }

@@ -3,6 +3,7 @@
 #include "echod/handover/bundle.h"
 #include "echod/process/systemd.h"
 #include "echod/service/services.h"
+#include "echod/threads/dispatch.h"
 #include "lib/base/socket.h"
 
 #include <errno.h>
@@ -83,18 +84,21 @@ bool handover_take_sockets(struct inheritance *inheritance, struct error *error)
     return true;
 }
 
-/* Takes the descriptor and the hand-over state. */
-static void adopt(struct adoption *adoption, int fd, const struct address *client,
-                  struct listener *listener, struct handover_state *handover)
+/* Takes the descriptor and the kept state, which a new client does not have. */
+static void adopt(struct adoption *adoption, int fd, const struct handover_record *record,
+                  struct listener *listener, struct kept_state *kept)
 {
     struct accepted_socket accepted;
-    if (!server_admit(adoption->server, &accepted, fd, client, listener, handover)) {
+    if (!dispatch_admit(adoption->server, &accepted, fd, &record->client, listener, kept)) {
         adoption->refused++;
         return;
     }
-    while (server_place(adoption->server, &accepted, 1) > 0) {
+    accepted.client.received = record->received;
+    accepted.client.sent = record->sent;
+    accepted.client.opened_at = record->opened_at;
+    while (dispatch_connections(adoption->server, &accepted, 1) > 0) {
         if (clock_now() > adoption->deadline) {
-            server_dismiss(adoption->server, &accepted);
+            accepted_socket_dismiss(adoption->server, &accepted);
             adoption->refused++;
             return;
         }
@@ -112,22 +116,18 @@ static void take_connection(void *context, int fd, const struct handover_record 
     if (!listener)
         listener = listener_set_unlisted(adoption->set, &adoption->server->registry);
     const struct service *service = service_named(record->service);
-    struct handover_state *handover =
-        listener && service ? malloc(sizeof *handover + record->unsent_size) : NULL;
-    if (!handover) {
+    struct kept_state *kept =
+        listener && service ? malloc(sizeof *kept + record->unsent_size) : NULL;
+    if (!kept) {
         socket_reset_on_close(fd);
         close(fd);
         adoption->refused++;
         return;
     }
-    *handover = (struct handover_state){ .service = service,
-                                         .received = record->received,
-                                         .sent = record->sent,
-                                         .opened_at = record->opened_at,
-                                         .unsent = memcpy(handover + 1, record->unsent,
-                                                          record->unsent_size),
-                                         .unsent_size = record->unsent_size };
-    adopt(adoption, fd, &record->client, listener, handover);
+    *kept = (struct kept_state){ .service = service,
+                                 .unsent = memcpy(kept + 1, record->unsent, record->unsent_size),
+                                 .unsent_size = record->unsent_size };
+    adopt(adoption, fd, record, listener, kept);
 }
 
 /* Clients that connected during the restart wait on the old socket, even if `address` changed. */
@@ -138,7 +138,7 @@ static void take_backlog(struct adoption *adoption, const struct listen_socket *
     for (int i = 0; i < UINT16_MAX && (fd = listen_socket_accept(socket, &client)) >= 0; i++) {
         struct listener *listener = listener_set_find_by_socket(adoption->set, fd);
         if (listener)
-            adopt(adoption, fd, &client, listener, NULL);
+            adopt(adoption, fd, &(struct handover_record){ .client = client }, listener, NULL);
         else
             close(fd);
     }

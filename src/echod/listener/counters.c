@@ -1,6 +1,6 @@
 #include "echod/listener/counters.h"
 
-#include "lib/base/memory.h"
+#include "lib/base/allocation.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +20,8 @@ const char *const close_reason_names[CLOSE_REASON_COUNT] = {
     [CLOSED_SHUTDOWN_TIMEOUT] = "shutdown_timeout",
     [CLOSED_HANDED_OVER] = "handed_over",
     [CLOSED_COMPLETED] = "completed",
+    [CLOSED_MEMORY] = "memory",
+    [CLOSED_EVICTED] = "evicted",
 };
 
 const char *const refusal_names[REFUSAL_COUNT] = {
@@ -29,6 +31,7 @@ const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSED_DENY] = "deny",
     [REFUSED_PROXY_TRUSTED] = "proxy_trusted",
     [REFUSED_MAX_BUFFER_MIB] = "max_buffer_mib",
+    [REFUSED_MEMORY] = "memory",
 };
 
 const char *const drop_reason_names[DROP_REASON_COUNT] = {
@@ -44,6 +47,7 @@ const char *const drop_reason_names[DROP_REASON_COUNT] = {
     [DROPPED_KERNEL] = "kernel",
     [DROPPED_UDP_LOSS] = "udp_loss",
     [DROPPED_MAX_BUFFER_MIB] = "max_buffer_mib",
+    [DROPPED_MEMORY] = "memory",
     [DROPPED_DTLS_INVALID] = "dtls_invalid",
 };
 

@@ -24,10 +24,12 @@ enum close_reason {
     CLOSED_SHUTDOWN_TIMEOUT,
     CLOSED_HANDED_OVER,
     CLOSED_COMPLETED,
+    CLOSED_MEMORY,
+    CLOSED_EVICTED,
     CLOSE_REASON_COUNT
 };
 
-/* Each is named after its setting. */
+/* Each but the last is named after its setting. */
 enum refusal {
     REFUSED_MAX_CONNECTIONS,
     REFUSED_MAX_CONNECTIONS_PER_CLIENT,
@@ -35,6 +37,7 @@ enum refusal {
     REFUSED_DENY,
     REFUSED_PROXY_TRUSTED,
     REFUSED_MAX_BUFFER_MIB,
+    REFUSED_MEMORY,
     REFUSAL_COUNT
 };
 
@@ -51,6 +54,7 @@ enum drop_reason {
     DROPPED_KERNEL,
     DROPPED_UDP_LOSS,
     DROPPED_MAX_BUFFER_MIB,
+    DROPPED_MEMORY,
     DROPPED_DTLS_INVALID,
     DROP_REASON_COUNT,
     NOT_DROPPED = DROP_REASON_COUNT
@@ -83,10 +87,17 @@ struct worker_counters {
     counter dropped[DROP_REASON_COUNT];
 };
 
+/* A listener's part of the account of memory. */
+struct memory_share {
+    atomic_llong held;
+    atomic_long holders;
+};
+
 struct counters {
     char name[LISTENER_NAME_MAX + 1];
-    atomic_uint users;              /* listeners of this name, old and new */
+    atomic_uint users;              /* listeners of this name, and holders of memory */
     counter refused[REFUSAL_COUNT]; /* Any thread adds to these, with atomic_fetch_add. */
+    struct memory_share memory;
     struct list_link link;
     /* NULL until that worker has served the listener, so that unused pairs cost no memory. */
     struct worker_counters *_Atomic by_worker[];

@@ -21,9 +21,11 @@ struct listen_socket {
     bool lacked_address;    /* It was bound through freebind, and no warning has said so yet. */
     unsigned references;
 
-    /* For UDP. Only that worker touches the count of drops. */
+    /* For UDP. Only that worker touches the members after this one. */
     int worker; /* negative until it is placed */
     uint32_t drops_counted;
+    nanos emptied_at;    /* All that arrived before this has been read. */
+    nanos overflowed_at; /* when echod last found that it had been too slow to read */
 };
 
 struct listen_options {

@@ -14,10 +14,10 @@
 #include "echod/settings/rules.h"
 #include "echod/threads/boss.h"
 #include "echod/threads/worker.h"
+#include "lib/base/allocation.h"
 #include "lib/base/cgroup.h"
 #include "lib/base/descriptors.h"
 #include "lib/base/log_queue.h"
-#include "lib/base/memory.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

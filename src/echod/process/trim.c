@@ -7,12 +7,10 @@
 void trim_if_idle(struct daemon *daemon)
 {
     const struct server *server = &daemon->server;
-    uint64_t work = server->last_connection_id + daemon->reloads_succeeded + daemon->reloads_failed;
+    uint64_t work = server->last_client_id + daemon->reloads_succeeded + daemon->reloads_failed;
     if (work == daemon->work_at_last_trim || server->admission.open > 0)
         return;
     daemon->work_at_last_trim = work;
-#ifdef HAVE_MALLOC_TRIM
-    malloc_trim(0);
-#endif
+    memory_trim(&daemon->server.memory);
     log_debug("memory trimmed");
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/address.h"
-#include "lib/base/arena.h"
+#include "lib/base/allocation.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/networks.h"

@@ -4,14 +4,13 @@
 
 #include "echod/stream/connection.h"
 
-/* Goes as far toward the closed state as it can now. */
+/* Goes as far toward the closed state as it can now. The connection sends what it still holds, then
+ * close_notify and FIN, and lingers: closing a socket with unread input would reset the client and
+ * cost it echoed bytes. */
 void closing_advance(struct connection *);
 
-/* The kernel has all of the output, and the connection only waits for it to arrive. */
-static inline bool closing_is_lingering(const struct connection *connection)
-{
-    return connection->timing && connection->timing->lingering_since;
-}
+/* The time-outs are handshake_timeout, idle_timeout, and the quiet period of a drain. They judge
+ * the client: the time in which its bytes waited for echod never counts against it. */
 
 /* When timeouts_check has next to look. NEVER: no time-out applies. */
 nanos timeouts_next(const struct connection *);

@@ -1,6 +1,7 @@
 /* What connections need of their worker. The worker owns it, and only that thread touches it. */
 #pragma once
 
+#include "echod/client/client_list.h"
 #include "echod/client/server.h"
 #include "lib/base/list.h"
 #include "lib/base/log.h"
@@ -12,6 +13,10 @@ enum {
     /* The most that one cheap read takes, and that one costly read does. */
     SMALL_READ_SIZE = 8 * 1024,
     BULK_READ_SIZE = 128 * 1024,
+    /* A connection that holds nothing may take this much even of a full budget. */
+    LEAST_ROOM = 4096,
+    /* Where the kernel's buffers count toward the memory limit, it keeps no more unsent. */
+    KERNEL_UNSENT_MAX = 256 * 1024,
     /* A bulk read, with room for a TLS record that an earlier read began. */
     PAYLOAD_SIZE = BULK_READ_SIZE + 32 * 1024,
     BATCH_SIZE = RING_CAPACITY * SMALL_READ_SIZE,
@@ -54,7 +59,6 @@ struct stream_context {
     struct event_base *base;
     struct turn *turn;
     struct timers *timers;
-    struct buffer_account *account;
 
     struct stream_buffers *buffers;
     struct splice_pipe pipe;
@@ -63,10 +67,7 @@ struct stream_context {
     enum work_kind last_costly_kind;
     struct connection *last_heard; /* the connection that had input last, if it is still open */
 
-    struct list connections;
-    size_t connection_count;
-    size_t kept_count;               /* A drain does not wait for those that a restart keeps. */
-    struct connection *next_to_list; /* how far --clients has got */
-    nanos drain_began_at;            /* 0: the worker is not draining */
-    struct log_limit shortages;
+    struct client_list connections;
+    size_t kept_count;    /* A drain does not wait for those that a restart keeps. */
+    nanos drain_began_at; /* 0: the worker is not draining */
 };

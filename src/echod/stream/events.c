@@ -1,6 +1,6 @@
 #include "echod/stream/events.h"
 
-#include "echod/client/connection_log.h"
+#include "echod/client/client.h"
 #include "echod/stream/closing.h"
 #include "echod/stream/faults/fault_queue.h"
 #include "echod/stream/input.h"
@@ -12,8 +12,10 @@
 #include "lib/base/socket.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 /* For a connection that is in no queue. */
 static void work_queue_add(struct connection *connection, enum work_kind kind)
@@ -47,47 +49,43 @@ struct connection *work_queue_pop(struct work_queue *queue)
     return connection;
 }
 
-static void begin(struct connection *connection)
+static void begin(struct connection *connection, struct kept_state *kept)
 {
     const struct listener_settings *settings = connection_settings(connection);
-    if (connection->accepted.handover) {
-        log_opened(&connection->accepted);
-        handover_resume(connection);
+    if (memory_counts_sockets(&connection->context->server->memory))
+        socket_set(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, KERNEL_UNSENT_MAX);
+    /* Behind a proxy, the step that reads the header logs this, with the real client. */
+    if (kept || !settings->proxy_protocol)
+        client_log_opened(&connection->client);
+    if (kept) {
+        restart_resume(connection, kept);
         return;
     }
     if (settings->tcp_keepalive)
-        socket_keep_alive(connection->accepted.fd, settings->tcp_keepalive);
-    /* Behind a proxy, the step that reads the header logs this, with the real client. */
-    if (!settings->proxy_protocol)
-        log_opened(&connection->accepted);
+        socket_keep_alive(connection->fd, settings->tcp_keepalive);
     /* Steps that need no input run now, so a plain connection is serving at once. */
     opening_push(connection, "", 0);
 }
 
-struct connection *connection_open(struct stream_context *context,
-                                   const struct accepted_socket *accepted)
+/* NULL without memory. */
+static struct connection *connection_new(struct stream_context *context,
+                                         const struct accepted_socket *accepted)
 {
+    const struct client *client = &accepted->client;
     struct worker_counters *counters =
-        counters_of_worker(accepted->listener->counters, (unsigned)accepted->worker);
+        counters_of_worker(client->listener->counters, (unsigned)client->worker);
     struct connection *connection = counters ? malloc(sizeof *connection) : NULL;
-    if (!connection) {
-        log_shortage(accepted, &context->shortages);
-        socket_reset_on_close(accepted->fd);
-        server_dismiss(context->server, accepted);
+    if (!connection)
         return NULL;
-    }
-    *connection = (struct connection){ .context = context,
+    *connection = (struct connection){ .client = *client,
+                                       .context = context,
                                        .transport = &plain_transport,
-                                       .service = accepted->listener->service,
+                                       .service = client->listener->service,
                                        .counters = counters,
+                                       .fd = accepted->fd,
                                        .state = STATE_OPENING,
-                                       .queued_for = NOT_QUEUED,
-                                       .accepted = *accepted,
-                                       .opened_at = clock_now() };
-    counter_add(&counters->accepted, 1);
-    list_prepend(&context->connections, &connection->link);
-    context->connection_count++;
-    begin(connection);
+                                       .queued_for = NOT_QUEUED };
+    client_open(&context->connections, &connection->client);
     return connection;
 }
 
@@ -99,12 +97,8 @@ static void leave_worker(struct connection *connection)
     if (connection->timing)
         timer_set(context->timers, &connection->timing->timer, NEVER);
     work_queue_remove(connection);
-    if (context->next_to_list == connection)
-        context->next_to_list = list_next(connection, connection);
     if (context->last_heard == connection)
         context->last_heard = NULL;
-    list_remove(&context->connections, &connection->link);
-    context->connection_count--;
     context->kept_count -= connection->will_hand_over;
 }
 
@@ -112,18 +106,14 @@ static void leave_worker(struct connection *connection)
 static void connection_destroy(struct connection *connection)
 {
     opening_leave(connection);
-    counter_add(&connection->counters->closed[connection->reason], 1);
-    if (log_enabled(LEVEL_DEBUG))
-        log_closed(&connection->accepted,
-                   &(struct closing_facts){ connection->reason, connection->opened_at,
-                                            connection->received, connection->sent });
-
     leave_worker(connection);
     if (connection->transport->release)
         connection->transport->release(connection);
     output_free_unsent(connection);
     fault_queue_free(connection);
-    server_dismiss(connection->context->server, &connection->accepted);
+    /* Before the close, so that a client which sees that finds its place free. */
+    client_close(&connection->context->connections, &connection->client, connection->reason);
+    close(connection->fd);
     free(connection->fault_close);
     free(connection->timing);
     free(connection);
@@ -155,8 +145,8 @@ static void unwatch(struct connection *connection)
 
 static void check_for_reset(struct connection *connection)
 {
-    int fd = connection->accepted.fd;
-    if (!closing_is_lingering(connection) && socket_tcp_facts(fd).is_closed) {
+    int fd = connection->fd;
+    if (connection->state != STATE_LINGERING && socket_tcp_facts(fd).is_closed) {
         errno = socket_get(fd, SOL_SOCKET, SO_ERROR);
         connection_fail(connection);
     }
@@ -190,7 +180,7 @@ static void watch_socket(struct connection *connection)
         return;
     unwatch(connection);
     connection->watched = wanted;
-    event_assign(&connection->event, connection->context->base, connection->accepted.fd,
+    event_assign(&connection->event, connection->context->base, connection->fd,
                  (short)(wanted | EV_PERSIST), on_socket, connection);
     if (event_add(&connection->event, NULL) < 0)
         connection_fail(connection);
@@ -232,9 +222,18 @@ static void send_due_faults(struct connection *connection)
         work_queue_add(connection, WORK_FAULT);
 }
 
-/* The client's first bytes have usually arrived by now, so reading at once saves a wait. */
-void events_begin(struct connection *connection)
+void events_begin(struct stream_context *context, struct accepted_socket accepted)
 {
+    turn_note_work(context->turn);
+    struct connection *connection = connection_new(context, &accepted);
+    if (!connection) {
+        client_log_shortage(&accepted.client, &context->server->shortages);
+        socket_reset_on_close(accepted.fd);
+        accepted_socket_dismiss(context->server, &accepted);
+        return;
+    }
+    begin(connection, accepted.kept);
+    /* The client's first bytes have usually arrived by now, so reading at once saves a wait. */
     if (input_is_wanted(connection) && !opening_is_costly(connection))
         work_queue_add(connection, kind_of_work(connection));
     events_settle(connection);
@@ -250,10 +249,10 @@ void events_settle(struct connection *connection)
     /* Then whatever follows from a change of state. */
     if (connection->state > STATE_SERVING)
         opening_leave(connection);
-    if (connection->state == STATE_CLOSING)
+    if (connection_is_closing(connection))
         closing_advance(connection);
     if (connection->context->drain_began_at)
-        handover_update(connection);
+        restart_update(connection);
 
     /* Last, the wait. A queued connection is settled again after its turn. */
     if (connection->state != STATE_CLOSED && connection->queued_for == NOT_QUEUED) {

@@ -7,12 +7,9 @@
 /* Takes the connection that has waited longest. NULL: the queue is empty. */
 struct connection *work_queue_pop(struct work_queue *);
 
-/* Takes all that the record owns, also when it fails. The caller then settles the connection. */
-struct connection *connection_open(struct stream_context *, const struct accepted_socket *);
+/* Makes a connection, which takes all that the record owns. */
+void events_begin(struct stream_context *, struct accepted_socket);
 
 /* Ends every piece of work on a connection. It sends the gathered output and moves a closing
  * connection on. Then it frees a closed one, or else waits for whatever that needs next. */
 void events_settle(struct connection *);
-
-/* In place of the first events_settle of a new connection. */
-void events_begin(struct connection *);

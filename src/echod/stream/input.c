@@ -7,30 +7,18 @@
 
 #include <errno.h>
 
-enum {
-    OVER_BUDGET_READ_SIZE = 4096,
-    /* From this size on, splice is cheaper than a copy. With io_uring, it is SMALL_READ_SIZE. */
-    UNBATCHED_BULK_SIZE = 2048,
-};
-
-static bool is_over_budget(const struct connection *connection)
-{
-    return buffer_account_is_over_budget(connection->context->account);
-}
+/* From this size on, splice is cheaper than a copy. With io_uring, it is SMALL_READ_SIZE. */
+enum { UNBATCHED_BULK_SIZE = 2048 };
 
 bool input_is_wanted(const struct connection *connection)
 {
     if (connection->peer_has_ended || connection->state == STATE_CLOSED)
         return false;
     /* A closing connection discards its input, so reading cannot add to what it holds. */
-    if (connection->buffered == 0 || connection->state == STATE_CLOSING)
+    if (connection->client.held == 0 || connection_is_closing(connection))
         return true;
-    return !connection->unsent && !fault_queue_is_full(connection) && !is_over_budget(connection);
-}
-
-size_t input_read_size(const struct connection *connection, size_t most)
-{
-    return is_over_budget(connection) ? OVER_BUDGET_READ_SIZE : most;
+    return !connection->unsent && !fault_queue_is_full(connection) &&
+           connection_may_hold(connection, LEAST_ROOM);
 }
 
 void input_note_read(struct connection *connection, size_t size)
@@ -39,16 +27,16 @@ void input_note_read(struct connection *connection, size_t size)
     connection->is_bulk =
         size >= (connection->context->ring ? SMALL_READ_SIZE : UNBATCHED_BULK_SIZE);
     /* Input that is only discarded must not keep a client that never reads from its time-out. */
-    if (connection->state != STATE_CLOSING)
+    if (!connection_is_closing(connection))
         connection_note_activity(connection);
 }
 
 static void trace(const struct connection *connection, const struct payload *payload)
 {
-    const struct accepted_socket *accepted = &connection->accepted;
+    const struct client *client = &connection->client;
     log_hex_dump(
-        &accepted->client, connection->received, payload->bytes, payload->size,
-        FIELDS(field_text("listener", accepted->listener->name), field_number("id", accepted->id)));
+        &client->address, client->received, payload->bytes, payload->size,
+        FIELDS(field_text("listener", client->listener->name), field_number("id", client->id)));
 }
 
 static void push_payload(struct connection *connection, const char *wire, size_t size)
@@ -69,7 +57,7 @@ static void push_bytes(struct connection *connection, const char *wire, size_t s
     size_t used = connection->state == STATE_OPENING ? opening_push(connection, wire, size) : 0;
     /* The kernel, too, resets a connection that is closed with unread input. */
     if (used < size && connection->state == STATE_CLOSED)
-        socket_reset_on_close(connection->accepted.fd);
+        socket_reset_on_close(connection->fd);
     else if (used < size)
         push_payload(connection, wire + used, size - used);
 }
@@ -99,7 +87,7 @@ void input_push(struct connection *connection, const struct transfer *transfer)
 bool input_read(struct connection *connection, size_t size)
 {
     struct transfer transfer = { .bytes = connection->context->buffers->received };
-    transfer.result = recv(connection->accepted.fd, transfer.bytes, size, 0);
+    transfer.result = recv(connection->fd, transfer.bytes, size, 0);
     if (transfer.result < 0)
         transfer.result = -errno;
     input_push(connection, &transfer);

@@ -7,9 +7,6 @@
 /* The back-pressure: false while the connection holds output that it should send first. */
 bool input_is_wanted(const struct connection *);
 
-/* How much of `most` the connection may read. It is less once max_buffer_mib is reached. */
-size_t input_read_size(const struct connection *, size_t most);
-
 /* One read of up to `size` bytes, followed by input_push. False: the read would have blocked. */
 bool input_read(struct connection *, size_t size);
 

@@ -6,7 +6,7 @@
 
 static ssize_t send_some(const struct connection *connection, const char *bytes, size_t size)
 {
-    ssize_t sent = send(connection->accepted.fd, bytes, size, MSG_NOSIGNAL);
+    ssize_t sent = send(connection->fd, bytes, size, MSG_NOSIGNAL);
     return sent < 0 ? -errno : sent;
 }
 
@@ -36,7 +36,7 @@ char *output_extend_unsent(struct connection *connection, size_t size)
     }
     *grown = (struct unsent){ .start = before.start, .end = before.end + size };
     connection->unsent = grown;
-    connection_add_buffered(connection, (long long)size);
+    connection_charge(connection, (long long)size);
     return grown->bytes + before.end;
 }
 
@@ -50,7 +50,7 @@ static void keep_unsent(struct connection *connection, const char *bytes, size_t
 struct transfer output_take(struct connection *connection)
 {
     struct stream_buffers *buffers = connection->context->buffers;
-    struct transfer transfer = { .fd = connection->accepted.fd,
+    struct transfer transfer = { .fd = connection->fd,
                                  .bytes = buffers->output + buffers->output_start,
                                  .size = buffers->output_end - buffers->output_start };
     buffers->output_start = buffers->output_end;
@@ -122,7 +122,7 @@ void output_free_unsent(struct connection *connection)
 {
     if (!connection->unsent)
         return;
-    connection_add_buffered(connection, -(long long)connection->unsent->end);
+    connection_charge(connection, -(long long)connection->unsent->end);
     free(connection->unsent);
     connection->unsent = NULL;
 }

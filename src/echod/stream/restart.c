@@ -9,13 +9,13 @@
 static bool can_be_kept(const struct connection *connection)
 {
     /* A half-close needs no record: the socket reports it to the next process again. */
-    bool is_half_closed = connection->state == STATE_CLOSING && connection->reason == CLOSED_EOF;
+    bool is_half_closed = connection_is_closing(connection) && connection->reason == CLOSED_EOF;
     return (connection->state == STATE_SERVING || is_half_closed) &&
            connection->transport == &plain_transport && !connection->fault_queue &&
            !connection->fault_close && connection->service->survives_restart;
 }
 
-void handover_update(struct connection *connection)
+void restart_update(struct connection *connection)
 {
     struct stream_context *context = connection->context;
     context->kept_count -= connection->will_hand_over;
@@ -23,31 +23,25 @@ void handover_update(struct connection *connection)
     context->kept_count += connection->will_hand_over;
 }
 
-void handover_visit_kept(struct stream_context *context, handover_visitor *visit, void *argument)
+void restart_visit_kept(struct stream_context *context, kept_visitor *visit, void *argument)
 {
-    LIST_FOR_EACH (each, connection, &context->connections) {
-        const struct handover_state state = {
+    LIST_FOR_EACH (client, client, &context->connections.all) {
+        struct connection *each = (struct connection *)client;
+        struct kept_state kept = {
             .service = each->service,
-            .received = each->received,
-            .sent = each->sent,
-            .opened_at = each->opened_at,
             .unsent = each->unsent ? each->unsent->bytes + each->unsent->start : NULL,
             .unsent_size = output_unsent_size(each),
         };
-        if (each->will_hand_over && !visit(argument, &each->accepted, &state))
+        if (each->will_hand_over &&
+            !visit(argument, &(struct accepted_socket){ *client, each->fd, &kept }))
             connection_end(each, CLOSED_ERROR);
     }
 }
 
-void handover_resume(struct connection *connection)
+void restart_resume(struct connection *connection, struct kept_state *kept)
 {
-    struct handover_state *state = connection->accepted.handover;
     opening_skip(connection);
-    connection->service = state->service;
-    connection->received = state->received;
-    connection->sent = state->sent;
-    connection->opened_at = state->opened_at;
-    output_write(connection, state->unsent, state->unsent_size);
-    free(state);
-    connection->accepted.handover = NULL;
+    connection->service = kept->service;
+    output_write(connection, kept->unsent, kept->unsent_size);
+    free(kept);
 }

@@ -25,7 +25,7 @@ void batch_open_ring(struct stream_context *context)
 static void exchange_one_by_one(struct connection *const *members, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        input_read(members[i], input_read_size(members[i], SMALL_READ_SIZE));
+        input_read(members[i], connection_room(members[i], SMALL_READ_SIZE));
         output_flush(members[i]);
     }
 }
@@ -35,9 +35,9 @@ static void exchange_together(struct stream_context *context, struct connection 
 {
     struct transfer reads[RING_CAPACITY];
     for (size_t i = 0; i < count; i++)
-        reads[i] = (struct transfer){ .fd = members[i]->accepted.fd,
+        reads[i] = (struct transfer){ .fd = members[i]->fd,
                                       .bytes = context->buffers->received + i * SMALL_READ_SIZE,
-                                      .size = input_read_size(members[i], SMALL_READ_SIZE) };
+                                      .size = connection_room(members[i], SMALL_READ_SIZE) };
     if (!ring_receive(context->ring, reads, count))
         give_up_ring(context);
 
@@ -93,6 +93,7 @@ void scheduler_serve_cheap(struct stream_context *context)
         batch_exchange(context, readers, count);
         for (unsigned i = 0; i < count; i++)
             events_settle(readers[i]);
+        client_list_relieve_memory(&context->connections);
     }
 }
 
@@ -108,7 +109,7 @@ void scheduler_poll_last_heard(struct stream_context *context)
     if (!connection || !awaits_small_message(connection))
         return;
     /* A read that finds nothing is no work, or the polling would never end. */
-    if (!input_read(connection, input_read_size(connection, SMALL_READ_SIZE)))
+    if (!input_read(connection, connection_room(connection, SMALL_READ_SIZE)))
         return;
     turn_note_work(context->turn);
     events_settle(connection);
@@ -119,7 +120,7 @@ static void serve_costly(struct connection *connection)
     bool has_room = connection->is_writable && !connection->unsent;
     connection->is_writable = false;
     if (prepare_to_read(connection) && !splice_try_echo(connection))
-        input_read(connection, input_read_size(connection, BULK_READ_SIZE));
+        input_read(connection, connection_room(connection, BULK_READ_SIZE));
     if (has_room && serving_wants_to_produce(connection))
         serving_produce(connection);
     if (connection->fault_queue)
@@ -141,6 +142,7 @@ void scheduler_serve_costly(struct stream_context *context, nanos budget)
         struct connection *connection;
         while ((connection = work_queue_pop(&context->queues[context->last_costly_kind]))) {
             serve_costly(connection);
+            client_list_relieve_memory(&context->connections);
             if (clock_now() >= end)
                 return;
         }

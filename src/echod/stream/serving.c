@@ -8,7 +8,7 @@
 
 static uint64_t count_produced(const struct connection *connection)
 {
-    return connection->sent + fault_queue_size(connection);
+    return connection->client.sent + fault_queue_size(connection);
 }
 
 static void send_output(void *target, const char *bytes, size_t size)
@@ -95,7 +95,7 @@ void serving_end_input(struct connection *connection)
 bool serving_wants_to_produce(const struct connection *connection)
 {
     return connection->service->on_writable && connection->state == STATE_SERVING &&
-           connection->buffered == 0 && !fault_close_is_silent(connection) &&
+           connection->client.held == 0 && !fault_close_is_silent(connection) &&
            !connection->context->drain_began_at;
 }
 
@@ -103,11 +103,12 @@ void serving_produce(struct connection *connection)
 {
     /* A socket is writable while a third of its buffer is free. So a quarter fits, and a client
      * that does not read costs no memory. */
-    int send_buffer = socket_get(connection->accepted.fd, SOL_SOCKET, SO_SNDBUF);
+    int send_buffer = socket_get(connection->fd, SOL_SOCKET, SO_SNDBUF);
     size_t room = send_buffer > 0 ? MIN((size_t)send_buffer / 4, BULK_READ_SIZE) : SMALL_READ_SIZE;
     struct service_io io = begin_call(connection);
     uint64_t before = io.position;
-    connection->service->on_writable(&io, fault_queue_limit_room(connection, room));
+    connection->service->on_writable(
+        &io, connection_room(connection, fault_queue_limit_room(connection, room)));
     io.is_finished |= io.position == before;
     end_call(connection, &io);
 }

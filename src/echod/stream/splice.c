@@ -62,7 +62,7 @@ static bool can_splice(const struct connection *connection)
            connection->transport == &plain_transport && connection->service->can_splice &&
            !connection->fault_queue && !connection->fault_close &&
            connection->context->pipe.is_usable && !log_enabled(LEVEL_TRACE) &&
-           !buffer_account_is_over_budget(connection->context->account);
+           connection_room(connection, PIPE_SIZE) == PIPE_SIZE;
 }
 
 /* Whatever became of the connection, its bytes must not stay in the pipe for the next one. */
@@ -82,7 +82,7 @@ bool splice_try_echo(struct connection *connection)
     if (!can_splice(connection))
         return false;
     const struct splice_pipe *pipe = &connection->context->pipe;
-    ssize_t filled = splice_pipe_fill(pipe, connection->accepted.fd);
+    ssize_t filled = splice_pipe_fill(pipe, connection->fd);
     if (filled < 0 && errno != EAGAIN) {
         connection_fail(connection);
         return true;
@@ -95,7 +95,7 @@ bool splice_try_echo(struct connection *connection)
     input_note_read(connection, size);
     connection_count(connection, size, size);
     size_t piece_size = connection->context->ring ? size : GVISOR_SPLICE_MAX;
-    size_t sent = splice_pipe_empty(pipe, connection->accepted.fd, size, piece_size);
+    size_t sent = splice_pipe_empty(pipe, connection->fd, size, piece_size);
     if (sent == size)
         return true;
     if (errno != EAGAIN)

@@ -6,11 +6,40 @@
 #include "echod/stream/scheduler.h"
 #include "echod/stream/splice.h"
 #include "echod/stream/transport.h"
+#include "lib/base/socket.h"
+#include "lib/tls/facts.h"
 
 #include <stdlib.h>
 
+static void describe(const struct client *client, struct client_facts *facts)
+{
+    const struct connection *connection = (const struct connection *)client;
+    const struct tcp_facts tcp = socket_tcp_facts(connection->fd);
+    facts->is_tcp = true;
+    facts->rtt_ms = tcp.rtt_ms;
+    facts->retransmits = tcp.retransmits;
+    facts->tls_version = tls_version_if_established(transport_tls_session(connection));
+    if (connection->state != STATE_CLOSED)
+        facts->buffered = output_unsent_size(connection) + fault_queue_size(connection);
+}
+
+static bool is_heavy(const struct client *client)
+{
+    const struct connection *connection = (const struct connection *)client;
+    return connection->proxy_facts || transport_holds_input(connection) ||
+           connection_has_undelivered_bytes(connection);
+}
+
+static void drop(struct client *client, enum close_reason reason)
+{
+    connection_end((struct connection *)client, reason);
+    events_settle((struct connection *)client);
+}
+
 bool streams_open(struct stream_context *context)
 {
+    static const struct client_kind kind = { describe, is_heavy, drop };
+    context->connections = (struct client_list){ .server = context->server, .kind = &kind };
     if (!splice_pipe_open(&context->pipe))
         return false;
     /* Not calloc, which may touch pages that an idle worker never needs. */
@@ -25,10 +54,10 @@ bool streams_open(struct stream_context *context)
 /* `act` may be NULL. */
 static void settle_each(struct stream_context *context, void (*act)(struct connection *))
 {
-    LIST_FOR_EACH (each, connection, &context->connections) {
+    LIST_FOR_EACH (each, client, &context->connections.all) {
         if (act)
-            act(each);
-        events_settle(each);
+            act((struct connection *)each);
+        events_settle((struct connection *)each);
     }
 }
 
@@ -52,14 +81,6 @@ void streams_close(struct stream_context *context)
     free(context->buffers);
 }
 
-void streams_add(struct stream_context *context, const struct accepted_socket *accepted)
-{
-    turn_note_work(context->turn);
-    struct connection *connection = connection_open(context, accepted);
-    if (connection)
-        events_begin(connection);
-}
-
 void streams_drain(struct stream_context *context)
 {
     if (context->drain_began_at)
@@ -76,20 +97,5 @@ void streams_abort(struct stream_context *context)
 
 bool streams_have_drained(const struct stream_context *context)
 {
-    return context->drain_began_at && context->connection_count == context->kept_count;
-}
-
-void listing_fill(struct stream_context *context, struct listing_slice *slice)
-{
-    if (slice->is_first)
-        context->next_to_list = list_first(&context->connections, connection);
-    while (slice->count < LISTING_SLICE && context->next_to_list) {
-        const struct connection *connection = context->next_to_list;
-        struct client_facts *facts = listing_add(
-            slice, &connection->accepted, connection->opened_at, transport_tls_session(connection));
-        facts->received = connection->received;
-        facts->sent = connection->sent;
-        facts->buffered = output_unsent_size(connection) + fault_queue_size(connection);
-        context->next_to_list = list_next(connection, connection);
-    }
+    return context->drain_began_at && context->connections.count == context->kept_count;
 }

@@ -1,7 +1,7 @@
 /* All the TCP connections of one worker, from its start to its end. */
 #pragma once
 
-#include "echod/client/client_facts.h"
+#include "echod/client/client_list.h"
 #include "echod/stream/context.h"
 
 /* The splice pipe and the ring. */
@@ -14,8 +14,6 @@ bool streams_open(struct stream_context *);
 /* Ends the connections that are left. Those that a restart has kept stay open in its store. */
 void streams_close(struct stream_context *);
 
-void streams_add(struct stream_context *, const struct accepted_socket *);
-
 /* From now on, each connection closes once it has been quiet for shutdown_quiet_period. */
 void streams_drain(struct stream_context *);
 
@@ -23,6 +21,3 @@ void streams_drain(struct stream_context *);
 void streams_abort(struct stream_context *);
 
 bool streams_have_drained(const struct stream_context *);
-
-/* On the worker's thread. Only one listing may be under way. */
-void listing_fill(struct stream_context *, struct listing_slice *);

@@ -1,6 +1,6 @@
 #include "echod/stream/transport.h"
 
-#include "echod/client/connection_log.h"
+#include "echod/client/client.h"
 #include "echod/client/handshake_log.h"
 #include "echod/stream/output.h"
 #include "lib/tls/error.h"
@@ -24,6 +24,7 @@ struct tls_state {
     /* The largest record to send follows the largest that the client has sent, since a small device
      * may have no buffer for more. */
     size_t record_size;
+    bool is_mid_record;
 };
 
 static void transmit(void *connection, const void *records, size_t size)
@@ -33,14 +34,16 @@ static void transmit(void *connection, const void *records, size_t size)
 
 static struct tls_wire wire_of(struct connection *connection, const char *received, size_t size)
 {
-    return (struct tls_wire){ received, size, transmit, connection, false };
+    return (struct tls_wire){
+        .received = received, .received_size = size, .transmit = transmit, .context = connection
+    };
 }
 
 static void end_on_error(struct connection *connection, enum close_reason reason)
 {
     if (tls_error_is_shortage())
         connection_fail(connection);
-    log_tls_failure(&connection->accepted);
+    client_log_tls_failure(&connection->client);
     connection_end(connection, reason);
 }
 
@@ -50,16 +53,17 @@ static struct payload tls_decode(struct connection *connection, const char *rece
     char *bytes = connection->context->buffers->payload;
     struct payload payload = { .bytes = bytes };
     /* A connection that is closing after a failure has nothing more to decrypt. */
-    if (connection->state == STATE_CLOSING && !SSL_is_init_finished(state->session))
+    if (connection_is_closing(connection) && !SSL_is_init_finished(state->session))
         return payload;
     struct tls_wire wire = wire_of(connection, received, size);
     enum tls_result result = tls_session_read(state->session, &wire, bytes, PAYLOAD_SIZE,
                                               &payload.size, &state->record_size);
+    state->is_mid_record = wire.has_run_dry;
     if (wire.has_refused_renegotiation)
-        handshake_log_renegotiation(connection->context->server, &connection->accepted);
+        handshake_log_renegotiation(connection->context->server, &connection->client);
     /* The session cannot write after an error, so output that waits for a fault is lost. */
     if (result == TLS_FAILED) {
-        bool loses_output = connection->buffered > 0 && connection->fault_queue;
+        bool loses_output = connection->client.held > 0 && connection->fault_queue;
         end_on_error(connection, CLOSED_TLS_ERROR);
         if (loses_output)
             connection_end(connection, CLOSED_ERROR);
@@ -89,6 +93,7 @@ static void tls_release(struct connection *connection)
 {
     tls_session_free(transport_tls_session(connection));
     free(connection->transport_state);
+    connection->transport = &plain_transport;
 }
 
 static const struct transport tls_transport = {
@@ -100,15 +105,19 @@ static const struct transport tls_transport = {
 
 bool transport_tls_start(struct connection *connection)
 {
+    if (!server_admit_to_memory(connection->context->server, &connection->client)) {
+        connection_end(connection, CLOSED_MEMORY);
+        return false;
+    }
     struct tls_state *state = malloc(sizeof *state);
-    SSL *session = state ? tls_session_accept(connection->accepted.listener->tls) : NULL;
+    SSL *session = state ? tls_session_accept(connection->client.listener->tls) : NULL;
     if (!session) {
         free(state);
         errno = ENOMEM;
         connection_fail(connection);
         return false;
     }
-    *state = (struct tls_state){ session, TLS_SMALL_RECORD_SIZE };
+    *state = (struct tls_state){ .session = session, .record_size = TLS_SMALL_RECORD_SIZE };
     connection->transport_state = state;
     connection->transport = &tls_transport;
     return true;
@@ -127,4 +136,11 @@ enum tls_result transport_tls_handshake(struct connection *connection, const cha
     enum tls_result result = tls_session_handshake(transport_tls_session(connection), &wire);
     *used = size - wire.received_size;
     return result;
+}
+
+bool transport_holds_input(const struct connection *connection)
+{
+    const struct tls_state *state = connection->transport_state;
+    return connection->transport == &tls_transport &&
+           (state->is_mid_record || !SSL_is_init_finished(state->session));
 }

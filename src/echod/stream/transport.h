@@ -20,3 +20,6 @@ SSL *transport_tls_session(const struct connection *);
 /* Gives bytes from the wire to the handshake, and says how many of them it used. */
 enum tls_result transport_tls_handshake(struct connection *, const char *received, size_t size,
                                         size_t *used);
+
+/* Whether OpenSSL keeps buffers for the connection, in a handshake or within a record. */
+bool transport_holds_input(const struct connection *);

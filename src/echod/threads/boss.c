@@ -1,6 +1,7 @@
 #include "echod/threads/boss.h"
 
 #include "echod/client/server.h"
+#include "echod/threads/dispatch.h"
 #include "lib/base/log.h"
 #include "lib/loop/inbox.h"
 
@@ -65,7 +66,7 @@ static void watch_listeners(struct boss *boss)
 
 static bool place_held(struct boss *boss)
 {
-    boss->held_count = server_place(boss->server, boss->held, boss->held_count);
+    boss->held_count = dispatch_connections(boss->server, boss->held, boss->held_count);
     if (boss->held_count > 0)
         pause_accepting(boss, FULL_PIPES_BACKOFF);
     return boss->held_count == 0;
@@ -107,8 +108,8 @@ static bool accept_one(struct boss *boss, const struct listener_entry *entry)
     int fd = listen_socket_accept(entry->socket, &client);
     if (fd < 0)
         return recover_from_accept(boss, entry);
-    boss->held_count += server_admit(boss->server, &boss->held[boss->held_count], fd, &client,
-                                     entry->listener, NULL);
+    boss->held_count += dispatch_admit(boss->server, &boss->held[boss->held_count], fd, &client,
+                                       entry->listener, NULL);
     return boss->held_count < ACCEPT_BATCH || place_held(boss);
 }
 
@@ -203,7 +204,7 @@ static void boss_end(void *state)
     ignore_listeners(boss);
     event_del(&boss->resume_timer);
     for (size_t i = 0; i < boss->held_count; i++)
-        server_dismiss(boss->server, &boss->held[i]);
+        accepted_socket_dismiss(boss->server, &boss->held[i]);
 }
 
 const struct loop_role boss_role = {

@@ -1,9 +1,10 @@
 #include "echod/threads/worker.h"
 
-#include "echod/datagram/dtls/session.h"
+#include "echod/datagram/dtls/sessions.h"
 #include "echod/datagram/engine.h"
-#include "echod/datagram/placement.h"
+#include "echod/stream/events.h"
 #include "echod/stream/scheduler.h"
+#include "echod/threads/dispatch.h"
 #include "lib/loop/polling.h"
 
 #include <stdlib.h>
@@ -25,7 +26,7 @@ struct worker {
 
 static bool has_waiting(const struct worker *worker)
 {
-    return scheduler_has_waiting(&worker->streams) || engine_has_ready(&worker->datagrams);
+    return scheduler_has_waiting(&worker->streams) || engine_has_work(&worker->datagrams);
 }
 
 /* A connection or UDP socket that is ready only joins a queue here. It is served later in the turn.
@@ -46,10 +47,10 @@ static void serve_within_budget(struct worker *worker)
     turn_note_work(&worker->turn);
     nanos cheap_time = clock_now() - worker->turn.began_at;
     nanos budget = MAX(cheap_time, LEAST_BUDGET);
-    if (engine_has_ready(&worker->datagrams))
-        engine_serve(&worker->datagrams, budget);
     if (worker->timers.has_rung)
         timers_run(&worker->timers, budget);
+    if (engine_has_work(&worker->datagrams))
+        engine_serve(&worker->datagrams, budget);
     if (scheduler_has_waiting(&worker->streams))
         scheduler_serve_costly(&worker->streams, budget);
 }
@@ -67,7 +68,7 @@ static bool worker_turn(void *state)
         serve_within_budget(worker);
 
     if (worker->turn.began_at)
-        turn_histogram_add(&worker->gauges->turns, clock_now() - worker->turn.began_at);
+        worker_gauges_add_turn(worker->gauges, clock_now() - worker->turn.began_at);
     worker->turn.began_at = 0;
     if (streams_have_drained(&worker->streams))
         loop_finish(worker->loop);
@@ -77,7 +78,7 @@ static bool worker_turn(void *state)
 static void worker_receive(void *state, const void *accepted)
 {
     struct worker *worker = state;
-    streams_add(&worker->streams, accepted);
+    events_begin(&worker->streams, *(const struct accepted_socket *)accepted);
 }
 
 static void worker_stop(void *state, enum loop_phase phase)
@@ -121,16 +122,13 @@ static void *worker_create(struct loop *loop, void *shared, struct error *error)
     worker->server = server;
     worker->gauges = &server->gauges[loop_index(loop)];
     worker->timers.fd = -1;
-    worker->streams = (struct stream_context){ .server = server,
-                                               .base = loop_base(loop),
-                                               .turn = &worker->turn,
-                                               .timers = &worker->timers,
-                                               .account = &worker->gauges->buffers };
-    worker->datagrams = (struct datagram_context){ .loop = loop,
-                                                   .server = server,
-                                                   .turn = &worker->turn,
-                                                   .timers = &worker->timers,
-                                                   .account = &worker->gauges->buffers };
+    worker->streams = (struct stream_context){
+        .server = server, .base = loop_base(loop), .turn = &worker->turn, .timers = &worker->timers
+    };
+    worker->datagrams = (struct datagram_context){
+        .loop = loop, .server = server, .turn = &worker->turn, .timers = &worker->timers
+    };
+    sessions_init(&worker->datagrams);
     if (streams_open(&worker->streams) && timers_open(&worker->timers, loop_base(loop)))
         return worker;
     fail_errno(error, "cannot make the buffers of worker %u", loop_index(loop));
@@ -159,17 +157,24 @@ static void follow(void *state, void *set)
 void workers_follow(const struct server *server, const struct listener_set *before,
                     struct listener_set *set)
 {
-    placement_assign(set, server->worker_count);
+    dispatch_udp_sockets(set, server->worker_count);
     /* Without UDP, a reload need not wait for any worker. */
     if (set->has_udp || (before && before->has_udp))
         group_call(server->workers, follow, set->has_udp ? set : NULL);
 }
 
-static void list(void *state, void *slice)
+static void list(void *state, void *argument)
 {
     struct worker *worker = state;
-    listing_fill(&worker->streams, slice);
-    sessions_list(&worker->datagrams, slice);
+    struct listing_slice *slice = argument;
+    struct client_list *lists[] = { &worker->streams.connections, &worker->datagrams.sessions };
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        if (slice->is_first)
+            client_list_rewind(lists[i]);
+        while (slice->count < LISTING_SLICE &&
+               client_list_next(lists[i], &slice->facts[slice->count]))
+            slice->count++;
+    }
 }
 
 void worker_list(struct loop *worker, struct listing_slice *slice)
@@ -178,8 +183,8 @@ void worker_list(struct loop *worker, struct listing_slice *slice)
     loop_call(worker, list, slice);
 }
 
-void worker_visit_kept(struct loop *worker, handover_visitor *visit, void *context)
+void worker_visit_kept(struct loop *worker, kept_visitor *visit, void *context)
 {
     struct worker *state = loop_state(worker);
-    handover_visit_kept(&state->streams, visit, context);
+    restart_visit_kept(&state->streams, visit, context);
 }

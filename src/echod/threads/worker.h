@@ -16,8 +16,16 @@ enum { WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + STREAM_DESCRIPTORS + 1 };
 void workers_follow(const struct server *, const struct listener_set *before,
                     struct listener_set *);
 
+enum { LISTING_SLICE = 128 };
+
+struct listing_slice {
+    bool is_first;
+    struct client_facts *facts;
+    size_t count;
+};
+
 /* Any other thread. Waits for the worker's next turn. A worker that has ended lists nothing. */
 void worker_list(struct loop *worker, struct listing_slice *);
 
 /* Only once the worker has ended. */
-void worker_visit_kept(struct loop *worker, handover_visitor *, void *context);
+void worker_visit_kept(struct loop *worker, kept_visitor *, void *context);

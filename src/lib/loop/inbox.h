@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { INBOX_RECORD_MAX = 64, INBOX_BATCH_MAX = 64 };
+enum { INBOX_RECORD_MAX = 128, INBOX_BATCH_MAX = 32 };
 
 struct inbox {
     int read_end;

@@ -10,7 +10,13 @@
 
 /* Offsets in a record, and in the handshake message after its header (RFC 6347). */
 enum { AT_TYPE = 0, AT_VERSION = 1, AT_EPOCH = 3, AT_LENGTH = 11, AT_MESSAGE = 13 };
-enum { AT_FRAGMENT_OFFSET = AT_MESSAGE + 6, AT_RANDOM = AT_MESSAGE + DTLS1_HM_HEADER_LENGTH + 2 };
+enum {
+    AT_MESSAGE_LENGTH = AT_MESSAGE + 1,
+    AT_FRAGMENT_OFFSET = AT_MESSAGE + 6,
+    AT_FRAGMENT_LENGTH = AT_MESSAGE + 9,
+    AT_BODY = AT_MESSAGE + DTLS1_HM_HEADER_LENGTH,
+    AT_RANDOM = AT_BODY + 2,
+};
 
 /* A slow radio link may take minutes over its retransmissions. */
 #define COOKIE_LIFE (300 * SECOND)
@@ -86,24 +92,12 @@ static bool sign_cookie(struct cookie *cookie, const struct dtls_challenge *chal
     return true;
 }
 
-static int generate_cookie(SSL *session, unsigned char *bytes, unsigned *size)
+static bool is_good_cookie(const char *bytes, size_t size, const struct dtls_challenge *challenge)
 {
-    const struct dtls_challenge *challenge = SSL_get_app_data(session);
-    struct cookie cookie;
-    if (!sign_cookie(&cookie, challenge, challenge->now))
-        return 0;
-    memcpy(bytes, &cookie, sizeof cookie);
-    *size = sizeof cookie;
-    return 1;
-}
-
-static int verify_cookie(SSL *session, const unsigned char *bytes, unsigned size)
-{
-    const struct dtls_challenge *challenge = SSL_get_app_data(session);
     struct cookie given;
     struct cookie expected;
     if (size != sizeof given)
-        return 0;
+        return false;
     memcpy(&given, bytes, size);
     return given.issued_at > challenge->issued_after &&
            given.issued_at > challenge->now - COOKIE_LIFE &&
@@ -111,32 +105,71 @@ static int verify_cookie(SSL *session, const unsigned char *bytes, unsigned size
            CRYPTO_memcmp(expected.mac, given.mac, sizeof expected.mac) == 0;
 }
 
+/* A HelloVerifyRequest has the hello's record number, and names DTLS 1.0 whatever will follow. */
+static void request_cookie(const struct tls_wire *wire, const struct cookie *cookie)
+{
+    enum {
+        BODY_SIZE = 3 + sizeof *cookie,
+        MAJOR = DTLS1_VERSION >> 8,
+        MINOR = DTLS1_VERSION & 0xff
+    };
+    unsigned char request[AT_BODY + BODY_SIZE] = {
+        [AT_TYPE] = SSL3_RT_HANDSHAKE,
+        [AT_VERSION] = MAJOR,
+        [AT_VERSION + 1] = MINOR,
+        [AT_LENGTH + 1] = DTLS1_HM_HEADER_LENGTH + BODY_SIZE,
+        [AT_MESSAGE] = DTLS1_MT_HELLO_VERIFY_REQUEST,
+        [AT_MESSAGE_LENGTH + 2] = BODY_SIZE,
+        [AT_FRAGMENT_LENGTH + 2] = BODY_SIZE,
+        [AT_BODY] = MAJOR,
+        [AT_BODY + 1] = MINOR,
+        [AT_BODY + 2] = sizeof *cookie,
+    };
+    memcpy(request + AT_EPOCH, wire->received + AT_EPOCH, AT_LENGTH - AT_EPOCH);
+    memcpy(request + AT_BODY + 3, cookie, sizeof *cookie);
+    wire->transmit(wire->context, request, sizeof request);
+}
+
+/* Not by DTLSv1_listen, which needs a session of 80 KiB for each hello. */
+enum tls_result dtls_check_cookie(const struct tls_wire *wire,
+                                  const struct dtls_challenge *challenge)
+{
+    const char *hello = wire->received;
+    size_t size = wire->received_size;
+    size_t start = skip_field(hello, AT_RANDOM + DTLS_RANDOM_SIZE, 1, size);
+    size_t end = skip_field(hello, start, 1, size);
+    if (end > size || read_uint16(hello + AT_FRAGMENT_LENGTH + 1) != size - AT_BODY)
+        return TLS_FAILED;
+    if (is_good_cookie(hello + start + 1, end - start - 1, challenge))
+        return TLS_DONE;
+    struct cookie cookie;
+    if (!sign_cookie(&cookie, challenge, challenge->now))
+        return TLS_FAILED;
+    request_cookie(wire, &cookie);
+    return TLS_NEEDS_INPUT;
+}
+
+static int take_checked_cookie(SSL *session, const unsigned char *bytes, unsigned size)
+{
+    return 1;
+}
+
 void dtls_configure(SSL_CTX *context)
 {
     /* With encrypt-then-MAC, OpenSSL ends the session at any record whose MAC is wrong. */
     SSL_CTX_set_options(context, SSL_OP_NO_ENCRYPT_THEN_MAC);
-    SSL_CTX_set_cookie_generate_cb(context, generate_cookie);
-    SSL_CTX_set_cookie_verify_cb(context, verify_cookie);
+    SSL_CTX_set_cookie_verify_cb(context, take_checked_cookie);
 }
 
-enum tls_result dtls_check_cookie(SSL *session, struct tls_wire *wire,
-                                  const struct dtls_challenge *challenge)
+/* Only DTLSv1_listen makes a session go on from the numbers of a cookie exchange. */
+bool dtls_take_hello(SSL *session, struct tls_wire *wire)
 {
     tls_session_attach(session, wire);
     ERR_clear_error();
     BIO_ADDR *unused = BIO_ADDR_new();
-    int result = unused && SSL_set_app_data(session, (void *)challenge)
-                     ? DTLSv1_listen(session, unused)
-                     : -1;
+    bool is_taken = unused && DTLSv1_listen(session, unused) > 0;
     BIO_ADDR_free(unused);
-    SSL_set_app_data(session, NULL);
-    /* Or the handshake would check the cookie a second time. */
-    SSL_clear_options(session, SSL_OP_COOKIE_EXCHANGE);
-    bool is_malformed = result < 0 || ERR_peek_error();
-    ERR_clear_error();
-    if (result > 0)
-        return TLS_DONE;
-    return is_malformed ? TLS_FAILED : TLS_NEEDS_INPUT;
+    return is_taken;
 }
 
 bool dtls_is_plausible(const SSL *session, const char *record, size_t size)

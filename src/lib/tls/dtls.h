@@ -26,9 +26,12 @@ struct dtls_challenge {
     nanos issued_after; /* An older cookie is not taken. */
 };
 
-/* For a hello, and a session from tls_session_accept. TLS_DONE: the cookie is good, and the session
- * can shake hands. TLS_NEEDS_INPUT: the client has been asked for one, and the session can go. */
-enum tls_result dtls_check_cookie(SSL *, struct tls_wire *, const struct dtls_challenge *);
+/* For a wire that holds the record of a hello. It keeps nothing, and is cheap. TLS_DONE: the cookie
+ * is good. TLS_NEEDS_INPUT: the client has been asked for one. */
+enum tls_result dtls_check_cookie(const struct tls_wire *, const struct dtls_challenge *);
+
+/* Gives that hello to a session from tls_session_accept, which can then shake hands. */
+bool dtls_take_hello(SSL *, struct tls_wire *);
 
 /* Whether the session may be given this record. Anyone can forge one, and OpenSSL ends a session
  * over some that it should ignore. */

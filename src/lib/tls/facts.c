@@ -61,3 +61,8 @@ const char *tls_group(SSL *session)
     int group = (int)SSL_get_negotiated_group(session);
     return group == NID_undef ? NULL : SSL_group_to_name(session, group);
 }
+
+const char *tls_version_if_established(const SSL *session)
+{
+    return session && SSL_is_init_finished(session) ? SSL_get_version(session) : NULL;
+}

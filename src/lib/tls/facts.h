@@ -17,3 +17,6 @@ size_t tls_psk_identity(const SSL *, char text[static TLS_NAME_SIZE]);
 /* NULL for none. */
 const char *tls_sni(const SSL *);
 const char *tls_group(SSL *);
+
+/* As in "TLSv1.3". NULL for no session, and during a handshake. */
+const char *tls_version_if_established(const SSL *);

@@ -11,6 +11,7 @@ static int wire_read(BIO *bio, char *data, size_t capacity, size_t *size)
     BIO_clear_retry_flags(bio);
     *size = MIN(capacity, wire->received_size);
     if (*size == 0) {
+        wire->has_run_dry = true;
         BIO_set_retry_read(bio);
         return 0;
     }

@@ -17,7 +17,9 @@ struct tls_wire {
     size_t received_size;
     void (*transmit)(void *context, const void *data, size_t size);
     void *context;
-    bool has_refused_renegotiation; /* set by the session */
+    /* The session sets these. */
+    bool has_refused_renegotiation;
+    bool has_run_dry; /* It wanted more than was received. */
 };
 
 enum tls_result {

@@ -44,8 +44,11 @@ static void take_turn(struct side *side, struct side *other)
     do {
         size_t size = SSL_is_dtls(side->session) ? dtls_record_size(bytes, left) : left;
         if (side->result == TLS_NEEDS_INPUT)
-            side->result = tls_session_handshake(
-                side->session, &(struct tls_wire){ bytes, size, deliver, other->inbox, false });
+            side->result =
+                tls_session_handshake(side->session, &(struct tls_wire){ .received = bytes,
+                                                                         .received_size = size,
+                                                                         .transmit = deliver,
+                                                                         .context = other->inbox });
         left = size ? left - size : 0;
         bytes = left ? bytes + size : NULL;
     } while (left > 0);

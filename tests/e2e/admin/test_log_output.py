@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 
 from harness.clients import Client, open_socket
 from harness.launcher import binary
-from harness.machine import own_mounts, require_program
+from harness.machine import own_mounts
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, Stopwatch, wait_until
 
@@ -118,10 +119,13 @@ def test_lines_that_a_file_cannot_take_are_counted_and_echod_serves_on(echod, tm
     (folder := tmp_path / "disk").mkdir()
     into_file = ["sh", "-c", f'exec "$@" 2>>{folder}/log', "sh"]
     daemon = echod.spawn("-c", echod.config(log_level="trace", metrics_port=0), wrapper=[
-        *([require_program("prlimit"), f"--fsize={limit}"] if cause == "ulimit"
-          else own_mounts(f"mount -t tmpfs -o size={limit} none {folder}")), *into_file])
+        *(own_mounts(f"mount -t tmpfs -o size={limit} none {folder}") if cause == "full disk"
+          else []), *into_file])
     log = Path(f"/proc/{daemon.process.pid}/root{folder}/log")
     wait_until(lambda: log.exists() and " ready " in log.read_text(), "the start")
+    if cause == "ulimit":
+        # Only now, since ThreadSanitizer writes a larger file as it starts.
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (limit, limit))
     port, metrics_port = map(int, re.findall(r"address=127.0.0.1:(\d+)", log.read_text()))
     http = MetricsPort.at(metrics_port)
     assert echoes_on(port, bytes(50_000))

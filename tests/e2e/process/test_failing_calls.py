@@ -118,7 +118,7 @@ def test_dtls_client_gets_in_by_trying_again(echod, fuse, dtls, dtls_client):
         assert dtls_client(daemon.port).handshake().echoes()
         fuse.put_out()
         echod.close()
-    assert fuse.failed_calls >= {"SSL_new", "calloc", "tsearch"}
+    assert fuse.failed_calls >= {"SSL_new", "malloc", "tsearch"}
 
 
 def talk(daemon, settings):

@@ -58,7 +58,7 @@ void fault_queue_add(struct connection *connection, const char *bytes, size_t si
     list_append(&queue->chunks, &chunk->link);
     queue->chunk_count++;
     queue->size += size;
-    connection_add_buffered(connection, (long long)(sizeof *chunk) + (long long)size);
+    connection_charge(connection, (long long)(sizeof *chunk) + (long long)size);
 }
 
 static void drop_head(struct connection *connection)
@@ -67,7 +67,7 @@ static void drop_head(struct connection *connection)
     struct chunk *head = list_first(&queue->chunks, chunk);
     list_remove(&queue->chunks, &head->link);
     queue->chunk_count--;
-    connection_add_buffered(connection, -(long long)(sizeof *head + head->size));
+    connection_charge(connection, -(long long)(sizeof *head + head->size));
     free(head);
 }
 

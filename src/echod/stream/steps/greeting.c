@@ -36,16 +36,16 @@ static size_t get_field(void *context, enum greeting_field field, unsigned type,
 
 static struct greeting_facts gather_facts(const struct connection *connection)
 {
-    const struct accepted_socket *accepted = &connection->accepted;
-    struct greeting_facts facts = { .listener = accepted->listener,
-                                    .worker = (unsigned)accepted->worker,
-                                    .client = accepted->client,
-                                    .peer = accepted->client,
+    const struct client *client = &connection->client;
+    struct greeting_facts facts = { .listener = client->listener,
+                                    .worker = (unsigned)client->worker,
+                                    .client = client->address,
+                                    .peer = client->address,
                                     .session = transport_tls_session(connection) };
     const struct proxy_facts *proxy = connection->proxy_facts;
     if (proxy)
-        address_of_peer(&facts.peer, accepted->fd);
-    address_of_socket(&facts.server, accepted->fd);
+        address_of_peer(&facts.peer, connection->fd);
+    address_of_socket(&facts.server, connection->fd);
     facts.destination =
         proxy && proxy->header.result == PROXY_CLIENT ? proxy->header.destination : facts.server;
     return facts;

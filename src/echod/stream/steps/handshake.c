@@ -58,15 +58,15 @@ static void handshake_on_leave(struct connection *connection)
     if (!attempt && connection->reason == CLOSED_HANDSHAKE_TIMEOUT &&
         !connection->is_health_check &&
         text_equal(connection_settings(connection)->implied_key, "ssl"))
-        handshake_log_failure(connection->context->server, &connection->accepted, NULL,
+        handshake_log_failure(connection->context->server, &connection->client, NULL,
                               &(struct tls_evidence){ 0 }, NULL, connection->reason);
     if (!attempt)
         return;
     SSL *session = transport_tls_session(connection);
     if (attempt->has_succeeded)
-        handshake_log_success(&connection->accepted, session, &attempt->evidence);
+        handshake_log_success(&connection->client, session, &attempt->evidence);
     else if (!connection->is_health_check)
-        handshake_log_failure(connection->context->server, &connection->accepted, session,
+        handshake_log_failure(connection->context->server, &connection->client, session,
                               &attempt->evidence, attempt->failure, connection->reason);
     tls_evidence_attach(session, NULL);
 }

@@ -1,5 +1,5 @@
 /* The opening steps that read the PROXY header, and admit the client that the header names. */
-#include "echod/client/connection_log.h"
+#include "echod/client/client.h"
 #include "echod/stream/steps/step.h"
 
 #include <stdlib.h>
@@ -12,13 +12,11 @@ static bool proxy_applies(const struct listener_settings *settings)
 
 static bool admit(struct connection *connection, const struct proxy_header *header)
 {
-    struct accepted_socket *accepted = &connection->accepted;
     if (header->result == PROXY_CLIENT)
-        accepted->client = header->source;
+        connection->client.address = header->source;
     connection->is_health_check = header->result == PROXY_LOCAL;
-    const struct applicant applicant = { accepted->listener, &accepted->client, accepted->id };
     return connection->is_health_check ||
-           admit_client(&connection->context->server->admission, &applicant, &accepted->ticket);
+           admit_address(&connection->context->server->admission, &connection->client);
 }
 
 /* Makes the facts, or more room in them. NULL: the connection has ended. */
@@ -74,17 +72,17 @@ static void warn_of_header(const struct connection *connection, const char *caus
 {
     struct log_limit *limit = &connection->context->server->proxy_failures;
     if (log_limit_allows(limit, 1))
-        log_connection(&connection->accepted,
-                       (struct log_record){ .level = LEVEL_WARNING,
-                                            .message = "PROXY header refused",
-                                            .fields = FIELDS(field_text("cause", cause)),
-                                            .limit = limit });
+        client_log(&connection->client,
+                   (struct log_record){ .level = LEVEL_WARNING,
+                                        .message = "PROXY header refused",
+                                        .fields = FIELDS(field_text("cause", cause)),
+                                        .limit = limit });
 }
 
 static void proxy_on_leave(struct connection *connection)
 {
     /* Only now is the real client known. */
-    log_opened(&connection->accepted);
+    client_log_opened(&connection->client);
     /* A health check that only connects has sent nothing to find fault with. */
     if (!connection->proxy_facts || connection->state == STATE_OPENING)
         return;
@@ -107,10 +105,7 @@ const struct step proxy_step = {
 
 static void refuse_local(struct connection *connection)
 {
-    struct accepted_socket *accepted = &connection->accepted;
-    admit_client(&connection->context->server->admission,
-                 &(struct applicant){ accepted->listener, &accepted->client, accepted->id },
-                 &accepted->ticket);
+    admit_address(&connection->context->server->admission, &connection->client);
     connection_end(connection, CLOSED_REFUSED);
 }
 
@@ -120,9 +115,9 @@ static void refuse_local(struct connection *connection)
 static struct step_result local_on_input(struct connection *connection, const char *bytes,
                                          size_t size)
 {
-    const struct accepted_socket *accepted = &connection->accepted;
+    const struct client *client = &connection->client;
     if (!connection->is_health_check ||
-        access_admits(listener_access(accepted->listener, &accepted->client)))
+        access_admits(listener_access(client->listener, &client->address)))
         return (struct step_result){ STEP_DONE, 0 };
     const struct payload payload = connection->transport->decode(connection, bytes, size);
     if (payload.size > 0)

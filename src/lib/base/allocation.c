@@ -1,4 +1,6 @@
-#include "lib/base/arena.h"
+#include "lib/base/allocation.h"
+
+#include "lib/base/macros.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,4 +33,10 @@ void arena_clear(struct arena *arena)
         arena->last = block->previous;
         free(block);
     }
+}
+
+void *calloc_aligned(size_t count, size_t size)
+{
+    void *memory = aligned_alloc(CACHE_LINE, count * size);
+    return memory ? memset(memory, 0, count * size) : NULL;
 }
