@@ -6,7 +6,7 @@ AM_CFLAGS = -std=c11 -pthread -fPIE -fstack-protector-strong -fstack-clash-prote
 AM_LDFLAGS = -pie -Wl,-z,relro -Wl,-z,now
 ARFLAGS = cr
 ECHOD_LIBS = $(LIBEVENT_LIBS) $(LIBCONFIG_LIBS) $(OPENSSL_LIBS) $(LIBURING_LIBS) $(JANSSON_LIBS) \
-	$(SYSTEMD_LIBS)
+	$(SYSTEMD_LIBS) -lm
 
 sbin_PROGRAMS = echod
 echod_SOURCES = src/echod/main.c

@@ -71,6 +71,17 @@ class Crowds:
 
         return lambda port: contextlib.nullcontext(lambda: run(port))
 
+    @contextlib.contextmanager
+    def _dtls_clients(self, port: int) -> Iterator[Crowd]:
+        def connect_all() -> str:
+            began = time.monotonic()
+            subprocess.run(self._probe(port, "load", "--dtls", "--insecure", "--duration=0.01",
+                                       f"--connections={self._size(2400)}", "--size=16"),
+                           check=True, stdout=subprocess.DEVNULL)
+            return f"all in after {time.monotonic() - began:.1f} s"
+
+        yield connect_all
+
     def _echod(self, crowd_port: int, crowd_settings: str) -> Contender:
         def command(port: int, _: object) -> list[str]:
             settings = self.folder / "echod-crowd.conf"

@@ -1,5 +1,7 @@
 # What both programs use.
 libcommon_a_SOURCES = \
+	src/lib/admin/http.c src/lib/admin/http.h \
+	src/lib/admin/server.c src/lib/admin/server.h \
 	src/lib/base/address.c src/lib/base/address.h \
 	src/lib/base/allocation.c src/lib/base/allocation.h \
 	src/lib/base/bytes.h \
@@ -57,16 +59,11 @@ libcommon_a_SOURCES = \
 
 # Each program but for its main, so that the unit tests can link it.
 libechod_a_SOURCES = \
-	src/echod/admin/clients.c src/echod/admin/clients.h \
+	src/echod/admin/admin.c src/echod/admin/admin.h \
 	src/echod/admin/control.c src/echod/admin/control.h \
-	src/echod/admin/health.c src/echod/admin/health.h \
-	src/echod/admin/http.c src/echod/admin/http.h \
-	src/echod/admin/http_connection.c src/echod/admin/http_connection.h \
-	src/echod/admin/http_sockets.c src/echod/admin/http_sockets.h \
 	src/echod/admin/metrics.c src/echod/admin/metrics.h \
-	src/echod/admin/requests.c src/echod/admin/requests.h \
-	src/echod/admin/routes.c src/echod/admin/routes.h \
 	src/echod/admin/status.c src/echod/admin/status.h \
+	src/echod/cli/check.c src/echod/cli/check.h \
 	src/echod/cli/control_client.c src/echod/cli/control_client.h \
 	src/echod/cli/issue.c src/echod/cli/issue.h \
 	src/echod/cli/options.c src/echod/cli/options.h \
@@ -90,23 +87,21 @@ libechod_a_SOURCES = \
 	src/echod/handover/bundle.c src/echod/handover/bundle.h \
 	src/echod/handover/leave.c src/echod/handover/leave.h \
 	src/echod/handover/record.c src/echod/handover/record.h \
+	src/echod/handover/store.c src/echod/handover/store.h \
 	src/echod/handover/take.c src/echod/handover/take.h \
 	src/echod/listener/binder.c src/echod/listener/binder.h \
 	src/echod/listener/counters.c src/echod/listener/counters.h \
 	src/echod/listener/listen_socket.c src/echod/listener/listen_socket.h \
 	src/echod/listener/listener.c src/echod/listener/listener.h \
 	src/echod/listener/listener_set.c src/echod/listener/listener_set.h \
+	src/echod/process/configure.c src/echod/process/configure.h \
 	src/echod/process/daemon.c src/echod/process/daemon.h \
-	src/echod/process/descriptor_budget.c src/echod/process/descriptor_budget.h \
 	src/echod/process/events.c src/echod/process/events.h \
 	src/echod/process/reload.c src/echod/process/reload.h \
-	src/echod/process/report.c src/echod/process/report.h \
 	src/echod/process/signals.c src/echod/process/signals.h \
 	src/echod/process/state.h \
 	src/echod/process/stop.c src/echod/process/stop.h \
 	src/echod/process/systemd.c src/echod/process/systemd.h \
-	src/echod/process/task.c src/echod/process/task.h \
-	src/echod/process/trim.c src/echod/process/trim.h \
 	src/echod/service/chargen.c \
 	src/echod/service/daytime.c \
 	src/echod/service/discard.c \

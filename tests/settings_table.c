@@ -1,4 +1,5 @@
-/* Prints the settings table in the words of echod.conf(5), for test_manual.py. */
+/* Prints the settings table in the words of echod.conf(5), for test_manual.py. With an argument, it
+ * prints the services and their handlers instead, for test_promises.py. */
 #include "echod/service/services.h"
 #include "echod/settings/keys.h"
 #include "echod/settings/kinds.h"
@@ -68,8 +69,19 @@ static void print_default(const struct key *key)
         kind_write_quoted(key->initial, stdout);
 }
 
-int main(void)
+static int print_handlers(void)
 {
+    for (const struct service *const *each = services; *each; each++)
+        printf("%s%s%s%s%s\n", (*each)->name, (*each)->on_open ? " open" : "",
+               (*each)->on_input ? " input" : "", (*each)->on_writable ? " writable" : "",
+               (*each)->on_datagram ? " datagram" : "");
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        return print_handlers();
     for (const struct key *key = keys; key < keys + key_count; key++) {
         printf("%s\t", key->name);
         print_default(key);

@@ -1,3 +1,4 @@
+#include "echod/cli/check.h"
 #include "echod/cli/control_client.h"
 #include "echod/cli/issue.h"
 #include "echod/cli/options.h"
@@ -19,9 +20,9 @@ static int act(const struct options *options, struct error *error)
         puts(PACKAGE_STRING);
         return EXIT_SUCCESS;
     case ACTION_CHECK:
-        return daemon_check(&options->source);
+        return check_settings(options, error);
     case ACTION_PRINT_CONFIG:
-        return daemon_print_settings(&options->source);
+        return print_settings(&options->source, error);
     case ACTION_ISSUE:
         return issue_client_certificate(&options->source, options->client_name, error);
     case ACTION_RELOAD:

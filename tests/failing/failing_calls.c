@@ -2,7 +2,6 @@
  * The variable ECHOD_FAILING names a file that holds a struct fuse, which the test maps too. */
 #include <errno.h>
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <fcntl.h>
 #include <liburing.h>
@@ -122,8 +121,6 @@ WRAP(event_new, struct event *, NULL, ENOMEM,
      (base_ref a, int b, short c, event_callback_fn d, void *e), (a, b, c, d, e))
 WRAP(event_add, int, -1, ENOMEM, (struct event *a, const struct timeval *b), (a, b))
 WRAP(evbuffer_new, struct evbuffer *, NULL, ENOMEM, (void), ())
-WRAP(bufferevent_socket_new, struct bufferevent *, NULL, ENOMEM, (base_ref a, int b, int c),
-     (a, b, c))
 
 WRAP(SSL_CTX_new, SSL_CTX *, openssl_null(), ENOMEM, (const SSL_METHOD *a), (a))
 WRAP(SSL_new, SSL *, openssl_null(), ENOMEM, (SSL_CTX *a), (a))

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 static struct event_base *base;
-static struct control *control;
+static struct control control;
 static char path[64];
 
 static void grant_status(void *context, struct caller *caller, const char *request)
@@ -24,7 +24,7 @@ static void grant_status(void *context, struct caller *caller, const char *reque
 
 static void close_control(void)
 {
-    control_close(control);
+    control_close(&control);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) // NOLINT(readability-non-const-parameter)
@@ -32,8 +32,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) // NOLINT(readability-non-cons
     signal(SIGPIPE, SIG_IGN);
     snprintf(path, sizeof path, "control-%d.socket", getpid());
     base = event_base_new();
-    control = control_open(base, path, grant_status, NULL, &(struct error){ 0 });
-    assert(control);
+    control.handle = grant_status;
+    if (!control_open(&control, base, path, &(struct error){ 0 }))
+        abort();
     return atexit(close_control);
 }
 

@@ -9,13 +9,14 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { SIZE = 4 };
+enum { SIZE = 4, CALL_TURNS = 3 };
 
 enum order { ORDER_COUNT = 1, ORDER_STALL, ORDER_FINISH, ORDER_FAIL };
 
 /* What happened to one loop. Not atomic, so that ThreadSanitizer sees a missing join. */
 struct member {
     struct loop *loop;
+    unsigned call_turns;
     unsigned counted;
     unsigned counted_before_stop;
     enum loop_phase phase;
@@ -27,7 +28,8 @@ struct member {
 static struct {
     struct member members[SIZE];
     unsigned failing_index;
-    int ended_fd;
+    unsigned calls_finished;
+    int news_fd;
     sem_t stalled;
     sem_t resume;
     struct error error;
@@ -95,22 +97,22 @@ static void set_scene(void)
 {
     memset(&scene, 0, sizeof scene);
     scene.failing_index = SIZE;
-    scene.ended_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
-    ck_assert_int_ge(scene.ended_fd, 0);
+    scene.news_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
+    ck_assert_int_ge(scene.news_fd, 0);
     sem_init(&scene.stalled, 0, 0);
     sem_init(&scene.resume, 0, 0);
 }
 
 static void clear_scene(void)
 {
-    close(scene.ended_fd);
+    close(scene.news_fd);
     sem_destroy(&scene.stalled);
     sem_destroy(&scene.resume);
 }
 
 static struct group *start(void)
 {
-    struct group *group = group_start(&role, SIZE, scene.members, scene.ended_fd, &scene.error);
+    struct group *group = group_start(&role, SIZE, scene.members, scene.news_fd, &scene.error);
     ck_assert_msg(group, "%s", scene.error.text);
     return group;
 }
@@ -120,11 +122,11 @@ static bool post(struct group *group, unsigned index, enum order order)
     return loop_post(group_loop(group, index), &order, 1);
 }
 
-static void await_ends(unsigned count)
+static void await_news(unsigned count)
 {
     eventfd_t one;
     for (unsigned i = 0; i < count; i++)
-        ck_assert_int_eq(eventfd_read(scene.ended_fd, &one), 0);
+        ck_assert_int_eq(eventfd_read(scene.news_fd, &one), 0);
 }
 
 static unsigned open_descriptors(void)
@@ -138,10 +140,22 @@ static unsigned open_descriptors(void)
     return count;
 }
 
-static void note_thread_name(void *state, void *argument)
+static bool note_thread_name(struct loop_call *call, void *state)
 {
     struct member *member = state;
     pthread_getname_np(pthread_self(), member->thread_name, sizeof member->thread_name);
+    return ++member->call_turns == CALL_TURNS;
+}
+
+static void note_finish(struct loop_call *call)
+{
+    scene.calls_finished++;
+}
+
+static void await_call(struct group *group)
+{
+    for (group_finish_calls(group); !scene.calls_finished; group_finish_calls(group))
+        await_news(1);
 }
 
 START_TEST(a_loop_that_cannot_start_rolls_back_those_before_it)
@@ -149,7 +163,7 @@ START_TEST(a_loop_that_cannot_start_rolls_back_those_before_it)
     scene.failing_index = (unsigned)_i;
     unsigned descriptors = open_descriptors();
 
-    ck_assert_ptr_null(group_start(&role, SIZE, scene.members, scene.ended_fd, &scene.error));
+    ck_assert_ptr_null(group_start(&role, SIZE, scene.members, scene.news_fd, &scene.error));
 
     ck_assert_uint_eq(scene.error.count, 1);
     assert_contains(scene.error.text, "no room for loop");
@@ -177,10 +191,31 @@ END_TEST
 START_TEST(a_call_runs_on_the_named_thread_of_each_loop)
 {
     struct group *group = start();
-    group_call(group, note_thread_name, NULL);
+    struct loop_call call = { .run = note_thread_name, .finish = note_finish };
+    group_call(group, &call);
+    await_call(group);
     ck_assert_str_eq(scene.members[0].thread_name, "echod-test-0");
     ck_assert_str_eq(scene.members[3].thread_name, "echod-test-3");
     group_free(group);
+}
+END_TEST
+
+START_TEST(a_stuck_loop_holds_up_the_end_of_a_call_but_not_its_caller)
+{
+    struct group *group = start();
+    ck_assert(post(group, 0, ORDER_STALL));
+    sem_wait(&scene.stalled);
+    struct loop_call call = { .run = note_thread_name, .finish = note_finish };
+    group_call(group, &call);
+    await_news(SIZE);
+    group_finish_calls(group);
+    ck_assert_uint_eq(scene.calls_finished, 0);
+
+    sem_post(&scene.resume);
+    group_free(group);
+    ck_assert_uint_eq(scene.calls_finished, 1);
+    for (unsigned i = 0; i < SIZE; i++)
+        ck_assert_uint_eq(scene.members[i].call_turns, CALL_TURNS);
 }
 END_TEST
 
@@ -191,7 +226,7 @@ START_TEST(a_group_has_ended_only_when_all_its_loops_have)
     for (unsigned i = 0; i < SIZE; i++) {
         ck_assert(!group_has_ended(group));
         ck_assert(post(group, (i + (unsigned)_i) % SIZE, ORDER_FINISH));
-        await_ends(1);
+        await_news(1);
     }
     ck_assert(group_has_ended(group));
     ck_assert(!group_has_failed(group));
@@ -204,11 +239,13 @@ START_TEST(a_failed_loop_is_reported_and_the_others_go_on)
     unsigned failing = (unsigned)_i;
     struct group *group = start();
     ck_assert(post(group, failing, ORDER_FAIL));
-    await_ends(1);
+    await_news(1);
 
     ck_assert(group_has_failed(group));
     ck_assert(!group_has_ended(group));
-    group_call(group, note_thread_name, NULL);
+    struct loop_call call = { .run = note_thread_name, .finish = note_finish };
+    group_call(group, &call);
+    await_call(group);
     for (unsigned i = 0; i < SIZE; i++) {
         ck_assert_int_eq(post(group, i, ORDER_COUNT), i != failing);
         ck_assert_int_eq(scene.members[i].thread_name[0] != '\0', i != failing);
@@ -228,7 +265,7 @@ START_TEST(a_full_pipe_loses_neither_the_stop_nor_a_record)
 
     group_advance(group, PHASE_ABORTING);
     sem_post(&scene.resume);
-    await_ends(SIZE);
+    await_news(SIZE);
 
     ck_assert(group_has_ended(group));
     ck_assert_uint_gt(posted, 0);
@@ -245,7 +282,7 @@ START_TEST(the_phase_never_moves_back)
     group_advance(group, PHASE_ABORTING);
     group_advance(group, PHASE_DRAINING);
     sem_post(&scene.resume);
-    await_ends(SIZE);
+    await_news(SIZE);
 
     ck_assert(group_has_ended(group));
     ck_assert_int_eq(scene.members[0].phase, PHASE_ABORTING);
@@ -261,6 +298,7 @@ Suite *group_suite(void)
     tcase_add_loop_test(tests, a_loop_that_cannot_start_rolls_back_those_before_it, 0, SIZE);
     tcase_add_test(tests, a_loop_takes_the_descriptors_that_it_declares_and_gives_them_back);
     tcase_add_test(tests, a_call_runs_on_the_named_thread_of_each_loop);
+    tcase_add_test(tests, a_stuck_loop_holds_up_the_end_of_a_call_but_not_its_caller);
     tcase_add_loop_test(tests, a_group_has_ended_only_when_all_its_loops_have, 0, SIZE);
     tcase_add_loop_test(tests, a_failed_loop_is_reported_and_the_others_go_on, 0, SIZE);
     tcase_add_test(tests, a_full_pipe_loses_neither_the_stop_nor_a_record);

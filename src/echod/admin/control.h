@@ -1,28 +1,38 @@
-/* The Unix socket behind --reload, --status and --clients. A request is one line. The answer is
- * "ok" or "refused" on a line, then the text to print, then the end of the stream. */
+/* The Unix socket behind --reload, --check, --status and --clients. A request is one line. The
+ * answer is "ok" or "refused" on a line, then the text to print, then the end of the stream. */
 #pragma once
 
+#include "lib/admin/server.h"
 #include "lib/base/error.h"
-
-#include <event2/buffer.h>
-#include <event2/event.h>
+#include "lib/base/log.h"
 
 #define CONTROL_OK "ok"
 #define CONTROL_REFUSED "refused"
+#define CONTROL_UNKNOWN "unknown request"
 
-struct control;
-struct caller;
+/* How --check ends a line that says why the daemon gave no verdict. */
+#define CONTROL_NOT_TRIED "so the files were read only with your permissions"
 
-/* It must answer each caller once, at once or later, and before control_close. */
-typedef void control_handler(void *context, struct caller *, const char *request);
+/* A caller that waits keeps its place, and --status must still find one. So a command that answers
+ * later lets only this many wait. */
+enum { CONTROL_WAITING_MAX = 24 };
 
-/* Lets in only root and the daemon's own user. */
-struct control *control_open(struct event_base *, const char *path, control_handler *,
-                             void *context, struct error *);
+/* The owner sets `handle` and `context`, and zeroes the rest. */
+struct control {
+    struct admin_server server;
+    /* It must answer each caller once, at once or later, and before control_close. */
+    void (*handle)(void *context, struct caller *, const char *request);
+    void *context;
+
+    char *path; /* NULL while there is no socket */
+    int fd;
+    struct log_limit refusals;
+};
+
+/* Lets in only root and the daemon's own user. control_close is needed either way. */
+bool control_open(struct control *, struct event_base *, const char *path, struct error *);
 void control_close(struct control *);
 
-/* Where to write the text of an answer that is granted. */
-struct evbuffer *control_text(struct caller *);
-
-/* Grants the request if there is no error, and otherwise sends the error in place of the text. */
+/* Grants the request, with the text in the caller's `answer`, or else sends the error. */
 void control_answer(struct caller *, const struct error *);
+void control_refuse(struct caller *, const char *reason);

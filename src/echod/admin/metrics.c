@@ -12,7 +12,8 @@
 enum { SERIES_MAX = 10000 };
 
 struct page {
-    const struct daemon *daemon;
+    const struct server *server;
+    const struct http_server *http;
     const struct metric *metric; /* the one being written */
     struct evbuffer *text;       /* NULL: the series are only counted */
     size_t series;
@@ -88,7 +89,7 @@ static uint64_t sum_over_workers(const struct counters *counters, unsigned worke
 static void write_sums(struct page *page)
 {
     const struct metric *metric = page->metric;
-    const struct counter_registry *registry = &page->daemon->server.registry;
+    const struct counter_registry *registry = &page->server->registry;
     LIST_FOR_EACH (counters, counters, &registry->all)
         for (size_t i = 0; i < (metric->label ? metric->label_count : 1); i++)
             put_listener_sample(page, counters->name, metric->label,
@@ -99,7 +100,7 @@ static void write_sums(struct page *page)
 
 static void put_by_worker(struct page *page, uint64_t (*count)(const struct worker_counters *))
 {
-    const struct counter_registry *registry = &page->daemon->server.registry;
+    const struct counter_registry *registry = &page->server->registry;
     LIST_FOR_EACH (counters, counters, &registry->all) {
         for (unsigned i = 0; i < registry->worker_count; i++) {
             const struct worker_counters *share = counters->by_worker[i];
@@ -138,18 +139,18 @@ static void write_open(struct page *page)
 
 static void write_refused(struct page *page)
 {
-    LIST_FOR_EACH (counters, counters, &page->daemon->server.registry.all)
+    LIST_FOR_EACH (counters, counters, &page->server->registry.all)
         for (size_t i = 0; i < REFUSAL_COUNT; i++)
             put_listener_sample(page, counters->name, "reason", refusal_names[i],
                                 counters->refused[i]);
-    for (size_t i = 0; i < HTTP_REFUSAL_COUNT; i++)
-        put_listener_sample(page, "metrics", "reason", http_refusal_names[i],
-                            page->daemon->http.server.refusals[i]);
+    put_listener_sample(page, "metrics", "reason", "http_too_large", page->http->too_large);
+    put_listener_sample(page, "metrics", "reason", "http_malformed", page->http->malformed);
+    put_listener_sample(page, "metrics", "reason", "http_timeout", page->http->server.timeouts);
 }
 
 static void write_expiry(struct page *page)
 {
-    const struct listener_set *set = page->daemon->listener_set;
+    const struct listener_set *set = page->server->listener_set;
     for (size_t i = 0; i < set->listener_count; i++) {
         const struct listener *listener = set->listeners[i];
         SSL_CTX *context = listener->tls ? listener->tls : listener->dtls;
@@ -161,7 +162,7 @@ static void write_expiry(struct page *page)
 
 static void write_buffered(struct page *page)
 {
-    put_sample(page, "", (uint64_t)page->daemon->server.memory.held);
+    put_sample(page, "", (uint64_t)page->server->memory.held);
 }
 
 static void write_dropped_lines(struct page *page)
@@ -172,7 +173,7 @@ static void write_dropped_lines(struct page *page)
 /* Its buckets stay even where they are 0, since a histogram needs all of them. */
 static void write_turns(struct page *page)
 {
-    const struct server *server = &page->daemon->server;
+    const struct server *server = page->server;
     const char *name = page->metric->name;
     uint64_t turns = 0;
     for (size_t bucket = 0; bucket < TURN_BUCKET_COUNT; bucket++) {
@@ -193,8 +194,8 @@ static void write_turns(struct page *page)
 
 static void write_reloads(struct page *page)
 {
-    put_sample(page, "{result=\"success\"}", page->daemon->reloads_succeeded);
-    put_sample(page, "{result=\"failure\"}", page->daemon->reloads_failed);
+    put_sample(page, "{result=\"success\"}", page->server->reloads_succeeded);
+    put_sample(page, "{result=\"failure\"}", page->server->reloads_failed);
 }
 
 static void write_build_info(struct page *page)
@@ -226,7 +227,8 @@ static const struct metric metrics[] = {
       BY("result", handshake_result_names) },
     { "tls_certificate_expiry_timestamp_seconds", "gauge",
       "When the first certificate of the listener's chain expires.", .write = write_expiry },
-    { "buffered_bytes", "gauge", "Memory that holds output for clients.", .write = write_buffered },
+    { "buffered_bytes", "gauge", "Memory that holds output and DTLS sessions.",
+      .write = write_buffered },
     { "log_lines_dropped_total", "counter", "Log lines lost to a slow reader or a failed write.",
       .write = write_dropped_lines },
     { "worker_turn_seconds", "histogram", "How long the workers' turns took.",
@@ -245,25 +247,24 @@ static void write_page(struct page *page)
     }
 }
 
-static bool has_too_many_series(const struct daemon *daemon)
+static bool has_too_many_series(struct page count)
 {
     size_t pairs = 0;
-    LIST_FOR_EACH (counters, counters, &daemon->server.registry.all)
-        pairs += daemon->server.worker_count;
+    LIST_FOR_EACH (counters, counters, &count.server->registry.all)
+        pairs += count.server->worker_count;
     /* Each pair of a listener and a worker has at least one series, so counting is needless. */
     if (pairs > SERIES_MAX)
         return true;
-    struct page count = { .daemon = daemon };
     write_page(&count);
     return count.series > SERIES_MAX;
 }
 
-bool metrics_write(struct daemon *daemon, struct evbuffer *text)
+bool metrics_write(struct server *server, const struct http_server *http, struct evbuffer *text)
 {
-    counter_registry_prune(&daemon->server.registry);
-    struct page page = { .daemon = daemon,
-                         .text = text,
-                         .omits_zeros = has_too_many_series(daemon) };
+    counter_registry_prune(&server->registry);
+    struct page page = { .server = server, .http = http };
+    page.omits_zeros = has_too_many_series(page);
+    page.text = text;
     write_page(&page);
     return !page.has_failed;
 }

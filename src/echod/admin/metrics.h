@@ -1,7 +1,8 @@
-/* The metrics, as Prometheus text. */
+/* The page of Prometheus metrics. */
 #pragma once
 
-#include "echod/process/state.h"
+#include "echod/client/server.h"
+#include "lib/admin/http.h"
 
-/* False: memory ran out, and the page is not whole. */
-bool metrics_write(struct daemon *, struct evbuffer *);
+/* False without memory. */
+bool metrics_write(struct server *, const struct http_server *, struct evbuffer *text);

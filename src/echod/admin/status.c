@@ -1,10 +1,93 @@
 #include "echod/admin/status.h"
 
-#include "echod/process/report.h"
-#include "echod/process/systemd.h"
+#include "echod/threads/worker.h"
 
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { JSON_STYLE = JSON_COMPACT | JSON_REAL_PRECISION(12) };
+
+static json_t *json_of_value(const struct field *field)
+{
+    switch (field->kind) {
+    case VALUE_NUMBER:
+        return json_integer((json_int_t)field->number);
+    case VALUE_DECIMAL:
+        return json_real(round(field->decimal * pow(10, field->places)) / pow(10, field->places));
+    case VALUE_FLAG:
+    case VALUE_BOOLEAN:
+        return json_boolean(field->number);
+    case VALUE_ADDRESS:
+        return json_string(ADDRESS_TEXT(field->address));
+    default:
+        return json_string(field->text);
+    }
+}
+
+/* NULL without memory. */
+static json_t *json_of_fields(struct fields fields)
+{
+    json_t *object = json_object();
+    for (const struct field *field = fields.items; field < fields.items + fields.count; field++) {
+        if (field->kind != VALUE_ABSENT &&
+            json_object_set_new(object, field->key, json_of_value(field)) < 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
+}
+
+struct report {
+    struct caller *caller;
+    bool as_json;
+    bool has_failed;
+};
+
+static int add_bytes(const char *bytes, size_t size, void *context)
+{
+    struct report *report = context;
+    report->has_failed |= evbuffer_add(report->caller->answer, bytes, size) < 0;
+    return 0;
+}
+
+/* It takes the reference, and NULL means that memory ran out. */
+static void add_json(struct report *report, json_t *json)
+{
+    report->has_failed |= json_dump_callback(json, add_bytes, report, JSON_STYLE) < 0;
+    json_decref(json);
+}
+
+static void add_line(struct report *report, const char *heading, struct fields fields)
+{
+    struct line line;
+    line.size = 0;
+    line_printf(&line, "%s", heading);
+    line_add_text_fields(&line, fields);
+    line_printf(&line, "\n");
+    add_bytes(line.bytes, line.size, report);
+}
+
+static void add_row(struct report *report, const char *heading, json_t *array, struct fields fields)
+{
+    if (report->as_json)
+        report->has_failed |= json_array_append_new(array, json_of_fields(fields)) < 0;
+    else
+        add_line(report, heading, fields);
+}
+
+static void send_report(struct report *report)
+{
+    if (report->as_json)
+        add_bytes("\n", 1, report);
+    struct error error = { 0 };
+    if (report->has_failed)
+        fail_memory(&error);
+    control_answer(report->caller, &error);
+}
 
 /* Sockets that share one line: a listener's range of ports, on one address and of one protocol. */
 struct socket_row {
@@ -63,54 +146,101 @@ static struct fields describe(struct socket_row *row)
     return (struct fields){ memcpy(row->fields, fields, sizeof fields), COUNT_OF(fields) };
 }
 
-void status_log_listeners(const struct daemon *daemon)
+void status_log_listeners(const struct listener_set *set)
 {
-    for (struct socket_row row = { 0 };
-         log_enabled(LEVEL_INFO) && next_row(&row, daemon->listener_set);)
+    for (struct socket_row row = { 0 }; log_enabled(LEVEL_INFO) && next_row(&row, set);)
         log_write(&(struct log_record){
             .level = LEVEL_INFO, .message = "listening", .fields = describe(&row) });
 }
 
-void status_notify(const struct daemon *daemon, const char *news)
+static json_t *add_array(json_t *object, const char *key)
 {
-    const struct listener_set *set = daemon->listener_set;
-    char others[64] = "";
-    if (set->entry_count > 1)
-        snprintf(others, sizeof others, " and %zu more", set->entry_count - 1);
-    long open = daemon->server.admission.open;
-    systemd_notify("%s\nSTATUS=%s %s%s, %ld connection%s open%s", news,
-                   daemon->is_stopping ? "Stopping on" : "Listening on",
-                   ADDRESS_TEXT(&set->entries[0].socket->address), others, open,
-                   open == 1 ? "" : "s",
-                   daemon->last_reload_failed ? "; the last reload failed" : "");
+    json_object_set_new(object, key, json_array());
+    return json_object_get(object, key);
 }
 
-void status_answer(struct daemon *daemon, struct caller *caller, bool as_json)
+void status_answer(const struct server *server, const struct listener_set *http,
+                   struct caller *caller, bool as_json)
 {
-    const struct server *server = &daemon->server;
-    const struct listener_set *set = daemon->listener_set;
-    const struct http_sockets *http = &daemon->http.sockets;
-    struct error error = { 0 };
-    struct report report = { .text = control_text(caller), .as_json = as_json, .error = &error };
-    report_open_row(
-        &report, "echod",
+    struct report report = { .caller = caller, .as_json = as_json };
+    uint16_t metrics_port = http->entry_count > 0 ? http->entries->socket->address.port : 0;
+    const struct fields process =
         FIELDS(field_text("version", PACKAGE_VERSION), field_number("pid", getpid()),
-               field_text("state", daemon->is_stopping ? "stopping" : "running"),
-               field_decimal("uptime", clock_seconds(clock_now() - daemon->started_at), 1),
+               field_text("state", server->is_stopping ? "stopping" : "running"),
+               field_decimal("uptime", clock_seconds(clock_now() - server->started_at), 1),
                field_number("connections", server->admission.open),
-               field_if(http->count > 0,
-                        field_number("metrics_port",
-                                     http->count > 0 ? http->all[0]->address.port : 0))));
+               field_if(metrics_port, field_number("metrics_port", metrics_port)));
+    json_t *top = as_json ? json_of_fields(process) : NULL;
+    if (!as_json)
+        add_line(&report, "echod", process);
 
-    report_json(&report, ",\"listeners\":[");
-    for (struct socket_row row = { 0 }; next_row(&row, set);)
+    json_t *listeners = add_array(top, "listeners");
+    report.has_failed |= as_json && !listeners;
+    for (struct socket_row row = { 0 }; next_row(&row, server->listener_set);)
         if (row.first->socket->fd >= 0)
-            report_row(&report, "listener", describe(&row));
-    report_json(&report, "],\"workers\":[");
+            add_row(&report, "listener", listeners, describe(&row));
+    json_t *workers = add_array(top, "workers");
     for (unsigned i = 0; i < server->worker_count; i++)
-        report_row(&report, NULL,
-                   FIELDS(field_number("worker", i),
-                          field_number("connections", server->gauges[i].clients)));
-    report_json(&report, "]}\n");
-    control_answer(caller, &error);
+        add_row(&report, "", workers,
+                FIELDS(field_number("worker", i),
+                       field_number("connections", server->gauges[i].clients)));
+    if (as_json)
+        add_json(&report, top);
+    send_report(&report);
+}
+
+struct listing {
+    struct report report;
+    unsigned *waiting;
+};
+
+/* The array of a million clients would take a gigabyte as a tree, so it is written row by row. */
+static void add_client(struct report *report, const struct client_facts *facts, bool is_first)
+{
+    const struct fields fields =
+        FIELDS(field_number("id", facts->client.id), field_text("listener", facts->listener),
+               field_address("client", &facts->client.address),
+               field_number("worker", facts->client.worker),
+               field_decimal("seconds", clock_seconds(facts->age), 3),
+               field_number("received", facts->client.received),
+               field_number("sent", facts->client.sent), field_number("buffered", facts->buffered),
+               field_if(facts->is_tcp, field_decimal("rtt_ms", facts->rtt_ms, 3)),
+               field_text("tls_version", facts->tls_version));
+    if (report->as_json) {
+        add_bytes(",", !is_first, report);
+        add_json(report, json_of_fields(fields));
+    } else {
+        add_line(report, "", fields);
+    }
+}
+
+static void finish_listing(void *context, const struct client_facts *const *clients, size_t count)
+{
+    struct listing *listing = context;
+    struct report *report = &listing->report;
+    report->has_failed = !clients;
+    add_bytes("[", report->as_json, report);
+    for (size_t i = 0; clients && i < count; i++)
+        add_client(report, clients[i], i == 0);
+    add_bytes("]", report->as_json, report);
+    send_report(report);
+    --*listing->waiting;
+    free(listing);
+}
+
+void status_list_clients(const struct server *server, unsigned *waiting, struct caller *caller,
+                         bool as_json)
+{
+    if (*waiting == CONTROL_WAITING_MAX) {
+        control_refuse(caller, "a worker has not answered the earlier requests; try again later");
+        return;
+    }
+    struct listing *listing = malloc(sizeof *listing);
+    if (!listing) {
+        send_report(&(struct report){ .caller = caller, .has_failed = true });
+        return;
+    }
+    *listing = (struct listing){ { .caller = caller, .as_json = as_json }, waiting };
+    ++*waiting;
+    workers_list_clients(server, finish_listing, listing);
 }

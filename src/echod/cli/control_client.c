@@ -16,6 +16,35 @@
 #define SERVICE_SOCKET "/run/echod/control"
 #define REPLY_TIMEOUT (30 * SECOND)
 
+enum verdict { GRANTED, REFUSED, UNREACHABLE, UNANSWERED };
+
+/* Leaves the text of the answer. The last two verdicts come with errno, which is 0 if the daemon
+ * hung up. It reads all before anything is printed, since the daemon would not wait for a pager. */
+static enum verdict exchange(const char *path, const char *command, const char *argument,
+                             struct evbuffer *answer)
+{
+    int fd = socket_connect_unix(path, REPLY_TIMEOUT);
+    if (fd < 0)
+        return UNREACHABLE;
+    /* A failure to send shows as a missing answer. */
+    char line[ADMIN_REQUEST_MAX];
+    send(fd, line, (size_t)snprintf(line, sizeof line, "%s%s\n", command, argument), MSG_NOSIGNAL);
+    int result;
+    while ((result = evbuffer_read(answer, fd, -1)) > 0)
+        continue;
+    int cause = result < 0 ? errno : 0;
+    close(fd);
+    char *first = evbuffer_readln(answer, NULL, EVBUFFER_EOL_LF);
+    enum verdict verdict = UNANSWERED;
+    if (first && strcmp(first, CONTROL_OK) != 0)
+        verdict = REFUSED;
+    else if (first && !cause)
+        verdict = GRANTED;
+    free(first);
+    errno = cause;
+    return verdict;
+}
+
 static bool report_refusal(struct evbuffer *answer, struct error *error)
 {
     for (char *line; (line = evbuffer_readln(answer, NULL, EVBUFFER_EOL_LF)); free(line))
@@ -23,28 +52,11 @@ static bool report_refusal(struct evbuffer *answer, struct error *error)
     return false;
 }
 
-/* It reads all of the answer first, since the daemon would not wait for a pager. */
-static bool print_answer(int fd, struct evbuffer *answer, const char *path, struct error *error)
+void control_print(struct evbuffer *text)
 {
-    int result;
-    while ((result = evbuffer_read(answer, fd, -1)) > 0)
-        continue;
-    int cause = result < 0 ? errno : 0;
-    char *verdict = evbuffer_readln(answer, NULL, EVBUFFER_EOL_LF);
-    if (!verdict)
-        return fail(error, "echod: no answer on %s: %s", path,
-                    cause == EAGAIN ? "the daemon is stuck or stopped"
-                                    : "the daemon hung up; run this as root or as its user");
-    bool is_granted = strcmp(verdict, CONTROL_OK) == 0;
-    free(verdict);
-    if (!is_granted)
-        return report_refusal(answer, error);
-    if (cause)
-        return fail(error, "echod: cannot read from %s: %s", path, strerror(cause));
     char piece[BUFSIZ];
-    for (int size; (size = evbuffer_remove(answer, piece, sizeof piece)) > 0;)
+    for (int size; (size = evbuffer_remove(text, piece, sizeof piece)) > 0;)
         fwrite(piece, 1, (size_t)size, stdout);
-    return true;
 }
 
 static const char *remedy_for_unreachable(bool is_path_set)
@@ -58,19 +70,23 @@ static const char *remedy_for_unreachable(bool is_path_set)
 
 static bool ask(const char *path, bool is_path_set, const char *request, struct error *error)
 {
-    int fd = socket_connect_unix(path, REPLY_TIMEOUT);
-    if (fd < 0)
-        return fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
-                    remedy_for_unreachable(is_path_set));
-    /* A failure to send shows as a missing answer. */
-    char line[ERROR_LINE_SIZE];
-    send(fd, line, (size_t)snprintf(line, sizeof line, "%s\n", request), MSG_NOSIGNAL);
     struct evbuffer *answer = evbuffer_new();
-    bool is_granted = answer ? print_answer(fd, answer, path, error) : fail_memory(error);
-    if (answer)
-        evbuffer_free(answer);
-    close(fd);
-    return is_granted;
+    if (!answer)
+        return fail_memory(error);
+    enum verdict verdict = exchange(path, request, "", answer);
+    if (verdict == GRANTED)
+        control_print(answer);
+    else if (verdict == REFUSED)
+        report_refusal(answer, error);
+    else if (verdict == UNREACHABLE)
+        fail(error, "echod: cannot reach the daemon on %s: %m; %s", path,
+             remedy_for_unreachable(is_path_set));
+    else
+        fail(error, "echod: no answer on %s: %s", path,
+             errno == EAGAIN ? "the daemon is stuck or stopped"
+                             : "the daemon hung up; run this as root or as its user");
+    evbuffer_free(answer);
+    return verdict == GRANTED;
 }
 
 /* `./bootstrap run` puts its daemon's socket beside the program. The systemd service uses
@@ -106,4 +122,37 @@ int control_ask(const struct settings_source *source, const char *request)
     log_problems(is_daemon_unknown ? &problems : &error);
     settings_release(settings);
     return is_granted ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const char *excuse_for(enum verdict verdict)
+{
+    if (verdict == REFUSED)
+        return "the running daemon is too old to be asked";
+    if (verdict == UNANSWERED)
+        return "the daemon did not answer";
+    return errno == EACCES ? "only root and its own user may ask the daemon"
+                           : "no daemon answers on the control socket";
+}
+
+bool control_ask_to_try(const struct settings_source *source, const struct settings *settings,
+                        struct evbuffer *notes, struct error *error)
+{
+    char file[PATH_MAX];
+    char found[PATH_MAX];
+    if (settings_source_is_pipe(source) || !settings_source_locate(source, file) ||
+        strpbrk(file, "\r\n"))
+        return true;
+    const char *path = settings->control_socket ? settings->control_socket : default_socket(found);
+    enum verdict verdict = exchange(path, "check ", file, notes);
+    if (verdict == GRANTED)
+        return true;
+    if (verdict == REFUSED &&
+        evbuffer_search(notes, CONTROL_UNKNOWN, strlen(CONTROL_UNKNOWN), NULL).pos != 0) {
+        report_refusal(notes, error);
+        return fail(error, "the running daemon cannot use these settings, so a restart would fail");
+    }
+    const char *excuse = excuse_for(verdict);
+    evbuffer_drain(notes, evbuffer_get_length(notes));
+    evbuffer_add_printf(notes, "%s, " CONTROL_NOT_TRIED "\n", excuse);
+    return true;
 }

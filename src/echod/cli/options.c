@@ -156,16 +156,23 @@ static bool sets_control_socket(const char *override)
     return text_names_match(name, "control_socket");
 }
 
-/* The daemon reloads from its own command line. This one only says where to find it. */
-static bool check_reload(const struct settings_source *source, struct error *error)
+const char *options_find_override(const struct settings_source *source)
 {
     for (size_t i = 0; i < source->override_count; i++)
         if (!sets_control_socket(source->overrides[i]))
-            return fail(error,
-                        "echod: --reload cannot pass on %s; it takes only control_socket, so put "
-                        "other keys in the settings file",
-                        source->overrides[i]);
-    return true;
+            return source->overrides[i];
+    return NULL;
+}
+
+/* The daemon reloads from its own command line. This one only says where to find it. */
+static bool check_reload(const struct settings_source *source, struct error *error)
+{
+    const char *override = options_find_override(source);
+    return !override ||
+           fail(error,
+                "echod: --reload cannot pass on %s; it takes only control_socket, so put other "
+                "keys in the settings file",
+                override);
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error)

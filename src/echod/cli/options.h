@@ -30,4 +30,7 @@ struct options {
 bool options_parse(struct options *, int argc, char **argv, struct error *);
 void options_clear(struct options *);
 
+/* The first flag that overrides the file, as KEY=VALUE, or NULL. control_socket does not count. */
+const char *options_find_override(const struct settings_source *);
+
 void options_print_help(FILE *);

@@ -124,6 +124,13 @@ enum memory_pressure memory_pressure(struct memory_account *account)
     return account->pressure;
 }
 
+bool memory_is_tight(struct memory_account *account)
+{
+    if (account->limit)
+        measure(account);
+    return account->limit && account->pressure != MEMORY_PLENTIFUL;
+}
+
 bool memory_counts_sockets(const struct memory_account *account)
 {
     return account->limit && *account->cgroup_statistics;

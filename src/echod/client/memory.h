@@ -54,6 +54,9 @@ bool memory_may_hold(const struct memory_account *, const struct memory_share *,
 /* It measures only as often as the memory could run out. */
 enum memory_pressure memory_pressure(struct memory_account *);
 
+/* Measures now, however few the clients are. */
+bool memory_is_tight(struct memory_account *);
+
 /* Gives freed memory back to the kernel, which malloc would not do by itself. This locks each
  * thread's heap for a moment. */
 void memory_trim(struct memory_account *);

@@ -3,7 +3,7 @@
 #include "lib/base/allocation.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
 const nanos turn_bucket_limits[TURN_BUCKET_COUNT] = {
     100 * MICROSECOND,  MILLISECOND,
@@ -36,6 +36,18 @@ void server_configure(struct server *server, const struct settings *settings, lo
     memory_configure(&server->memory, settings->max_buffer_mib);
     server->chooser_kind = settings->chooser;
     server->busy_poll = settings->busy_poll_us * MICROSECOND;
+}
+
+nanos server_longest_stall(const struct server *server)
+{
+    nanos bosses = group_check_pulse(server->bosses);
+    nanos workers = group_check_pulse(server->workers);
+    return MAX(bosses, workers);
+}
+
+bool server_has_failed(const struct server *server)
+{
+    return group_has_failed(server->bosses) || group_has_failed(server->workers);
 }
 
 void server_enrol(struct server *server, struct client *client, struct listener *listener,

@@ -43,7 +43,13 @@ struct server {
     atomic_bool is_handing_over;
 
     /* Only for the main thread. */
+    struct listener_set *listener_set; /* During the start, it has the inherited sockets. */
+    struct group *bosses;              /* NULL once a hand-over has freed them */
     struct counter_registry registry;
+    nanos started_at;
+    uint64_t reloads_succeeded;
+    uint64_t reloads_failed;
+    bool is_stopping;
 };
 
 /* On a zeroed server. server_clear is needed either way, and comes after the workers and every
@@ -53,6 +59,12 @@ void server_clear(struct server *);
 
 /* At start and on each reload. `capacity` is what the descriptor limit leaves room for. */
 void server_configure(struct server *, const struct settings *, long capacity);
+
+/* How long any loop has gone without answering. Each call asks them again. */
+nanos server_longest_stall(const struct server *);
+
+/* Whether any loop has ended on an error. */
+bool server_has_failed(const struct server *);
 
 /* Begins a client's record, with a new id. From then on it needs server_dismiss. */
 void server_enrol(struct server *, struct client *, struct listener *, const struct address *);

@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { READING_WEIGHT = 4 };
+enum { READING_WEIGHT = 4, LAST_BATCHES_MAX = 1024 };
 
 #define LONGEST_HANDSHAKE (10 * MILLISECOND)
 
@@ -189,7 +189,7 @@ static void leave_set(struct datagram_context *context)
     event_del(&context->retry);
 }
 
-void engine_follow(struct datagram_context *context, const struct listener_set *set)
+static void switch_to(struct datagram_context *context, const struct listener_set *set)
 {
     sessions_follow(context, set);
     faults_follow(context, set);
@@ -213,13 +213,37 @@ void engine_follow(struct datagram_context *context, const struct listener_set *
     watch_sockets(-1, 0, context);
 }
 
-void engine_close_sockets(struct datagram_context *context)
+/* Once it is connected to itself, the socket gets nothing more: the kernel gives new datagrams to
+ * the socket that has replaced it. */
+static void answer_last_datagrams(struct datagram_context *context, struct watch *watch)
 {
-    const struct listener_set *set = context->set;
-    engine_follow(context, NULL);
-    for (size_t i = 0; set && i < set->entry_count; i++)
-        if (is_ours(context, &set->entries[i]))
-            listen_socket_close(set->entries[i].socket);
+    const struct listen_socket *socket = watch->entry->socket;
+    union socket_address self;
+    socklen_t size = address_to_socket(&socket->address, &self);
+    int batches = connect(socket->fd, &self.any, size) == 0 ? LAST_BATCHES_MAX : 1;
+    while (batches-- > 0 && exchange_batch(context, watch))
+        continue;
+}
+
+void engine_follow(struct datagram_context *context, const struct listener_set *set)
+{
+    const struct listener_set *before = context->set;
+    for (size_t i = 0; before && i < before->entry_count; i++) {
+        const struct listener_entry *entry = &before->entries[i];
+        if (is_ours(context, entry) && set && listener_set_drops(set, entry->socket) &&
+            event_pending(&entry->watches->event, EV_READ, NULL))
+            answer_last_datagrams(context, entry->watches);
+    }
+    switch_to(context, set && set->has_udp ? set : NULL);
+    for (size_t i = 0; before && i < before->entry_count; i++)
+        if (is_ours(context, &before->entries[i]) &&
+            !listener_set_find_socket(set, before->entries[i].socket))
+            listen_socket_close(before->entries[i].socket);
+}
+
+void engine_leave(struct datagram_context *context)
+{
+    switch_to(context, NULL);
 }
 
 void engine_clear(struct datagram_context *context)

@@ -4,13 +4,14 @@
 
 #include "echod/datagram/context.h"
 
-/* Stops watching the previous set's sockets, and serves this one's. The set may be NULL. */
+/* Serves the worker's sockets of this set. Those that the set drops are closed, after what waits in
+ * them is answered. NULL, for a stop, closes all, so that clients are refused and not ignored. */
 void engine_follow(struct datagram_context *, const struct listener_set *);
 
-/* For a stop: closes the worker's sockets, so that clients are refused and not ignored. */
-void engine_close_sockets(struct datagram_context *);
+/* Stops serving, and leaves the sockets open. */
+void engine_leave(struct datagram_context *);
 
-/* After engine_follow with NULL. */
+/* After engine_leave. */
 void engine_clear(struct datagram_context *);
 
 bool engine_has_work(const struct datagram_context *);

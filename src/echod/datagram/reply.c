@@ -98,13 +98,10 @@ void reply_send(struct datagram_context *context, const struct listener_entry *e
 const struct listener_entry *socket_successor(const struct listener_set *set,
                                               const struct listener_entry *entry)
 {
-    const struct listen_socket *socket = entry->socket;
-    for (const struct listener_entry *each = NULL;
-         set && (each = listener_set_next_on_port(set, PROTOCOL_UDP, socket->address.port, each));)
-        if (each->socket == socket)
-            return counters_of_worker(each->listener->counters, (unsigned)socket->worker) ? each
-                                                                                          : NULL;
-    return NULL;
+    const struct listener_entry *found = listener_set_find_socket(set, entry->socket);
+    return found && counters_of_worker(found->listener->counters, (unsigned)entry->socket->worker)
+               ? found
+               : NULL;
 }
 
 struct draft {

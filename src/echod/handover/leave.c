@@ -1,7 +1,7 @@
 #include "echod/handover/leave.h"
 
 #include "echod/handover/bundle.h"
-#include "echod/process/systemd.h"
+#include "echod/handover/store.h"
 #include "echod/threads/worker.h"
 
 #include <errno.h>
@@ -17,7 +17,7 @@ static void log_loss(const char *what, size_t lost, const char *cause)
 /* Returns how many sockets were stored. Those are the first that were added. */
 static size_t store(struct handover_bundle *bundle, const char *name)
 {
-    if (handover_bundle_seal(bundle) && !systemd_store(bundle->receiving_end, name)) {
+    if (handover_bundle_seal(bundle) && !store_add(bundle->receiving_end, name)) {
         bundle->failure = errno;
         bundle->sent = 0;
     }
@@ -97,7 +97,7 @@ static size_t leave_connections(const struct server *server)
 
 void handover_return_sockets(const struct listener_set *set)
 {
-    if (set && set->entry_count > 0)
+    if (set->entry_count > 0)
         leave_listeners(set);
 }
 

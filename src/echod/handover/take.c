@@ -1,7 +1,7 @@
 #include "echod/handover/take.h"
 
 #include "echod/handover/bundle.h"
-#include "echod/process/systemd.h"
+#include "echod/handover/store.h"
 #include "echod/service/services.h"
 #include "echod/threads/dispatch.h"
 #include "lib/base/socket.h"
@@ -30,14 +30,14 @@ static void unpack_each(const struct inheritance *inheritance, const char *name,
         if (strcmp(inheritance->names[i], name) != 0)
             continue;
         was_stored = true;
-        size_t closed = handover_bundle_unpack(SYSTEMD_FIRST_FD + i, take, context);
+        size_t closed = handover_bundle_unpack(STORE_FIRST_FD + i, take, context);
         if (closed > 0)
             log_warning("cannot read the hand-over record", field_text("what", name),
                         field_number("closed", closed));
-        close(SYSTEMD_FIRST_FD + i);
+        close(STORE_FIRST_FD + i);
     }
     if (was_stored)
-        systemd_notify("FDSTOREREMOVE=1\nFDNAME=%s", name);
+        store_remove(name);
 }
 
 static void take_listener(void *sockets, int fd, const struct handover_record *record)
@@ -65,22 +65,20 @@ static bool take_activated(struct listener_set *sockets, int fd, struct error *e
     return (socket && listener_set_add(sockets, socket, NULL)) || fail_memory(error);
 }
 
-bool handover_take_sockets(struct inheritance *inheritance, struct error *error)
+bool handover_take_sockets(struct inheritance *inheritance, struct listener_set *sockets,
+                           struct error *error)
 {
-    inheritance->sockets = calloc(1, sizeof *inheritance->sockets);
-    if (!inheritance->sockets)
-        return fail_memory(error);
-    inheritance->count = systemd_passed_descriptors(&inheritance->names);
+    inheritance->count = store_passed_descriptors(&inheritance->names);
     if (inheritance->count < 0)
         return fail_errno(error, "cannot take the descriptors that LISTEN_FDS names");
 
     for (int i = 0; i < inheritance->count; i++) {
         const char *name = inheritance->names[i];
         if (strcmp(name, STORED_LISTENERS) != 0 && strcmp(name, STORED_CONNECTIONS) != 0 &&
-            !take_activated(inheritance->sockets, SYSTEMD_FIRST_FD + i, error))
+            !take_activated(sockets, STORE_FIRST_FD + i, error))
             return false;
     }
-    unpack_each(inheritance, STORED_LISTENERS, take_listener, inheritance->sockets);
+    unpack_each(inheritance, STORED_LISTENERS, take_listener, sockets);
     return true;
 }
 
@@ -149,9 +147,11 @@ void handover_take_connections(struct inheritance *inheritance, struct listener_
 {
     struct adoption adoption = { set, server, .deadline = clock_now() + PLACING_TIMEOUT };
     unpack_each(inheritance, STORED_CONNECTIONS, take_connection, &adoption);
-    for (size_t i = 0; i < inheritance->sockets->entry_count; i++)
-        if (listen_socket_is_unclaimed(inheritance->sockets->entries[i].socket))
-            take_backlog(&adoption, inheritance->sockets->entries[i].socket);
+    const struct listener_set *inherited = server->listener_set;
+    for (size_t i = 0; i < inherited->entry_count; i++)
+        if (listener_set_drops(set, inherited->entries[i].socket))
+            take_backlog(&adoption, inherited->entries[i].socket);
+    handover_clear(inheritance);
     if (adoption.adopted + adoption.refused > 0)
         log_at(adoption.refused ? LEVEL_WARNING : LEVEL_INFO, "took over",
                field_number("connections", adoption.adopted),
@@ -160,7 +160,6 @@ void handover_take_connections(struct inheritance *inheritance, struct listener_
 
 void handover_clear(struct inheritance *inheritance)
 {
-    listener_set_free(inheritance->sockets);
     for (int i = 0; i < inheritance->count; i++)
         free(inheritance->names[i]);
     free(inheritance->names);

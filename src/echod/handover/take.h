@@ -6,16 +6,16 @@
 
 /* What systemd passed. Starts zeroed. */
 struct inheritance {
-    struct listener_set *sockets; /* activated and stored, without listeners */
     char **names;
     int count;
 };
 
-/* Takes the listening sockets. The connections stay stored, in case start-up fails. */
-bool handover_take_sockets(struct inheritance *, struct error *);
+/* Adds the listening sockets, activated and stored, to an empty set. The connections stay stored,
+ * in case the start fails. */
+bool handover_take_sockets(struct inheritance *, struct listener_set *, struct error *);
 
-/* Gives the connections to the workers, and empties the store. */
+/* Gives the connections to the workers, and empties the store and the inheritance. The server
+ * still has the set of handover_take_sockets. */
 void handover_take_connections(struct inheritance *, struct listener_set *, struct server *);
 
-/* Closes the sockets that no listener has claimed. */
 void handover_clear(struct inheritance *);

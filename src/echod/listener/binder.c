@@ -69,7 +69,8 @@ static bool claim(struct listener_set *set, struct listen_socket *socket, struct
            (listener_set_add(set, listen_socket_retain(socket), listener) || fail_memory(error));
 }
 
-bool activated_claim(struct listener_set *set, const struct listener_set *held, struct error *error)
+bool binder_claim_activated(struct listener_set *set, const struct listener_set *held,
+                            struct error *error)
 {
     for (size_t i = 0; i < held->entry_count; i++)
         if (held->entries[i].socket->is_activated && !claim(set, held->entries[i].socket, error))
@@ -112,11 +113,25 @@ static long count_missing(const struct binder *binder, const struct address *add
     return missing;
 }
 
+static bool is_unclaimed(const struct listen_socket *held, const struct listener_set *set)
+{
+    return held->claimed_by != set && !held->is_activated;
+}
+
+static bool is_covered_by_held(const struct binder *binder, const struct address *address)
+{
+    for (const struct listener_entry *each = NULL;
+         (each = next_overlapping(binder->held, binder->protocol, address, each));)
+        if (!each->socket->is_activated && address_covers(&each->socket->address, address))
+            return true;
+    return false;
+}
+
 static struct listen_socket *find_held(const struct binder *binder, const struct address *address)
 {
     for (const struct listener_entry *each = NULL;
          (each = next_overlapping(binder->held, binder->protocol, address, each));)
-        if (listen_socket_is_unclaimed(each->socket) &&
+        if (is_unclaimed(each->socket, binder->set) &&
             address_same_ip(&each->socket->address, address))
             return listen_socket_retain(each->socket);
     return NULL;
@@ -124,13 +139,13 @@ static struct listen_socket *find_held(const struct binder *binder, const struct
 
 /* Sets or clears SO_REUSEPORT on the old sockets that overlap the address and are about to close.
  * Returns whether there are any. */
-static bool share_held(const struct listener_set *held, enum protocol protocol,
-                       const struct address *address, bool shares)
+static bool share_held(const struct listener_set *set, const struct listener_set *held,
+                       enum protocol protocol, const struct address *address, bool shares)
 {
     bool has_any = false;
     for (const struct listener_entry *each = NULL;
          (each = next_overlapping(held, protocol, address, each));) {
-        if (listen_socket_is_unclaimed(each->socket)) {
+        if (is_unclaimed(each->socket, set)) {
             listen_socket_share_port(each->socket, shares);
             has_any = true;
         }
@@ -143,7 +158,7 @@ static bool share_held(const struct listener_set *held, enum protocol protocol,
  * daemon has the port. */
 static bool share_port(const struct binder *binder, const struct address *address, bool shares)
 {
-    bool has_any = share_held(binder->held, binder->protocol, address, shares);
+    bool has_any = share_held(binder->set, binder->held, binder->protocol, address, shares);
     for (const struct listener_entry *each = NULL;
          (each = next_overlapping(binder->set, binder->protocol, address, each));) {
         if (each->listener == binder->listener) {
@@ -165,6 +180,7 @@ static struct listen_socket *open_socket(const struct binder *binder, const stru
         .buffer_size = settings->socket_buffer,
         .freebind = settings->freebind && !settings->address.ipv6_is_optional,
         .shares_port = share_port(binder, address, true),
+        .replaces = binder->protocol == PROTOCOL_UDP && is_covered_by_held(binder, address),
     };
     struct listen_socket *socket = listen_socket_open(address, &options);
     share_port(binder, address, false);
@@ -188,9 +204,8 @@ static bool bind_port(struct binder *binder, struct address address)
     return true;
 }
 
-static bool bind_address(void *context, struct address address)
+static bool bind_address(struct binder *binder, struct address address)
 {
-    struct binder *binder = context;
     const struct ports *ports = &binder->listener->settings->port;
     for (size_t i = 0; i < ports->count; i++) {
         for (unsigned port = ports->ranges[i].first; port <= ports->ranges[i].last; port++) {
@@ -202,19 +217,20 @@ static bool bind_address(void *context, struct address address)
     return true;
 }
 
-bool binder_each_host(const struct hosts *hosts, bool (*bind)(void *context, struct address),
-                      void *context)
+/* It skips a missing IPv6 if it may. */
+static bool bind_each_host(struct binder *binder)
 {
+    const struct hosts *hosts = &binder->listener->settings->address;
     struct address any_ipv4;
     address_parse(&any_ipv4, "0.0.0.0");
     for (const struct address *host = hosts->addresses; host < hosts->addresses + hosts->count;
          host++) {
-        if (bind(context, *host))
+        if (bind_address(binder, *host))
             continue;
         bool lacks_ipv6 =
             !address_is_ipv4(host) && (errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL);
         if (!lacks_ipv6 || !hosts->ipv6_is_optional ||
-            (address_is_wildcard(host) && !bind(context, any_ipv4)))
+            (address_is_wildcard(host) && !bind_address(binder, any_ipv4)))
             return false;
     }
     return true;
@@ -224,24 +240,25 @@ static bool bind_sockets(struct binder *binder)
 {
     const struct listener *listener = binder->listener;
     for (binder->protocol = PROTOCOL_TCP; binder->protocol < PROTOCOL_BOTH; binder->protocol++)
-        if (protocols_meet(listener->protocol, binder->protocol) &&
-            !binder_each_host(&listener->settings->address, bind_address, binder))
+        if (protocols_meet(listener->protocol, binder->protocol) && !bind_each_host(binder))
             return false;
     return true;
 }
 
 static bool report(const struct binder *binder, int cause, struct error *error)
 {
-    const struct ports *ports = &binder->listener->settings->port;
+    const struct listener_settings *settings = binder->listener->settings;
+    const struct ports *ports = &settings->port;
+    bool is_http = settings == &settings->owner->http;
     char advice[ERROR_LINE_SIZE];
-    const char *key = "port";
+    const char *key = is_http ? "metrics_port" : "port";
     const char *remedy = "check address and port";
     if (cause == EADDRINUSE) {
         remedy = "stop the program that holds it, or choose another port";
     } else if (cause == EACCES) {
         remedy = "a port below 1024 needs root or CAP_NET_BIND_SERVICE";
     } else if (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT) {
-        key = "address";
+        key = is_http ? "metrics_address" : "address";
         remedy = "use an address of this machine, or \"*\"; for one that comes later, set freebind "
                  "= true";
     } else if (cause == EMFILE && ports_size(ports) > 1) {
@@ -255,9 +272,9 @@ static bool report(const struct binder *binder, int cause, struct error *error)
     } else if (error_is_shortage(cause)) {
         remedy = "give echod more of the machine, or use fewer listeners";
     }
-    return fail(error, "%s: cannot listen on %s%s: %s; %s",
-                PLACE_OF(binder->listener->settings, key), ADDRESS_TEXT(&binder->tried),
-                binder->protocol == PROTOCOL_UDP ? " (UDP)" : "", strerror(cause), remedy);
+    return fail(error, "%s: cannot listen on %s%s%s: %s; %s", PLACE_OF(settings, key),
+                ADDRESS_TEXT(&binder->tried), binder->protocol == PROTOCOL_UDP ? " (UDP)" : "",
+                is_http ? " (metrics_address and metrics_port)" : "", strerror(cause), remedy);
 }
 
 static bool is_port_wanted(const struct listener_set *set, uint16_t port)
@@ -274,7 +291,7 @@ static uint16_t find_former_port(const struct binder *binder)
     const char *name = binder->listener->settings->name;
     for (size_t i = 0; i < binder->held->entry_count; i++) {
         const struct listener_entry *entry = &binder->held->entries[i];
-        if (entry->has_any_port && listen_socket_is_unclaimed(entry->socket) &&
+        if (entry->has_any_port && is_unclaimed(entry->socket, binder->set) &&
             strcmp(entry->given_name, name ? name : "") == 0 &&
             !is_port_wanted(binder->set, entry->socket->address.port))
             return entry->socket->address.port;
@@ -311,37 +328,35 @@ bool binder_bind(struct listener_set *set, const struct listener_set *held, stru
 }
 
 /* Closing a socket resets the handshakes that are under way, so those get a moment to end. */
-static void retire_unused(const struct listener_set *held)
+static void retire_unused(const struct listener_set *set, const struct listener_set *held)
 {
     bool any_retires = false;
     for (size_t i = 0; i < held->entry_count; i++) {
         const struct listen_socket *socket = held->entries[i].socket;
-        const struct listener *listener = held->entries[i].listener;
-        /* A DTLS socket is left alone, since it must still send close_notify to its sessions. */
-        if (socket->protocol == PROTOCOL_UDP && listener && listener->dtls)
-            continue;
         /* No device has this index, so new clients go to an overlapping socket or are refused. */
-        if (listen_socket_is_unclaimed(socket))
+        if (socket->protocol == PROTOCOL_TCP && is_unclaimed(socket, set))
             any_retires |= socket_set(socket->fd, SOL_SOCKET, SO_BINDTOIFINDEX, INT_MAX);
     }
     if (any_retires)
         clock_sleep(RETIREMENT_PAUSE);
 }
 
-static void commit_socket(struct listen_socket *socket, const struct listener_settings *settings,
+static void commit_socket(const struct listener_set *set, const struct listener_entry *entry,
                           const struct listener_set *held)
 {
+    struct listen_socket *socket = entry->socket;
+    const struct listener_settings *settings = entry->listener->settings;
     listen_socket_size_buffers(socket, settings->socket_buffer);
     bool was_grouped = socket->is_grouped;
     socket->is_grouped = socket->protocol == PROTOCOL_UDP && settings->udp_sockets > 1;
-    bool is_beside_held = share_held(held, socket->protocol, &socket->address, true);
-    if (is_beside_held)
-        listen_socket_share_port(socket, true);
+    bool is_beside_held = share_held(set, held, socket->protocol, &socket->address, true);
+    if (is_beside_held || socket->is_grouped != was_grouped)
+        listen_socket_share_port(socket, is_beside_held);
     if (!listen_socket_listen(socket, (int)settings->backlog))
         log_error("cannot listen", field_address("address", &socket->address), field_errno());
-    if (is_beside_held || socket->is_grouped != was_grouped)
+    if (is_beside_held)
         listen_socket_share_port(socket, false);
-    share_held(held, socket->protocol, &socket->address, false);
+    share_held(set, held, socket->protocol, &socket->address, false);
 }
 
 void binder_commit(const struct listener_set *set, const struct listener_set *held)
@@ -349,12 +364,12 @@ void binder_commit(const struct listener_set *set, const struct listener_set *he
     for (size_t i = 0; i < set->entry_count; i++) {
         const struct listener_entry *entry = &set->entries[i];
         const struct listener_settings *settings = entry->listener->settings;
-        commit_socket(entry->socket, settings, held);
+        commit_socket(set, entry, held);
         /* A listener's sockets share their settings, so checking the first is enough. */
         if (i == 0 || entry->listener != entry[-1].listener) {
             socket_buffer_check(entry->socket->fd, settings->socket_buffer, entry->listener->name);
             listen_socket_warn_of_address(entry->socket);
         }
     }
-    retire_unused(held);
+    retire_unused(set, held);
 }

@@ -6,13 +6,9 @@
 #include "echod/listener/listener_set.h"
 
 /* Comes before binder_bind. Fails where an activated socket would bypass the settings. */
-bool activated_claim(struct listener_set *, const struct listener_set *held, struct error *);
+bool binder_claim_activated(struct listener_set *, const struct listener_set *held, struct error *);
 
 bool binder_bind(struct listener_set *, const struct listener_set *held, struct error *);
-
-/* Calls `bind` for each address, and skips a missing IPv6 if it may. False, with errno. */
-bool binder_each_host(const struct hosts *, bool (*bind)(void *context, struct address),
-                      void *context);
 
 /* Once the listener set is certain to be used. */
 void binder_commit(const struct listener_set *, const struct listener_set *held);

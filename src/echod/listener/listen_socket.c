@@ -113,15 +113,19 @@ static bool prepare(int fd, enum protocol protocol, const struct address *addres
            (address_is_ipv4(address) || socket_set(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1));
 }
 
-static struct listen_socket *wrap(int fd, enum protocol protocol)
+/* `planned` is the address of a socket that is not bound yet, and otherwise NULL. */
+static struct listen_socket *wrap(int fd, enum protocol protocol, const struct address *planned)
 {
     struct address address;
     struct listen_socket *socket = address_of_socket(&address, fd) ? malloc(sizeof *socket) : NULL;
     if (!socket)
         return give_up(fd);
-    *socket = (struct listen_socket){
-        .fd = fd, .protocol = protocol, .address = address, .references = 1, .worker = -1
-    };
+    *socket = (struct listen_socket){ .fd = fd,
+                                      .protocol = protocol,
+                                      .address = planned ? *planned : address,
+                                      .awaits_bind = planned,
+                                      .references = 1,
+                                      .worker = -1 };
     return socket;
 }
 
@@ -131,7 +135,7 @@ struct listen_socket *listen_socket_adopt(int fd)
     bool is_listening = is_udp || socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1;
     errno = ENOTSOCK;
     struct listen_socket *socket =
-        is_listening ? wrap(fd, is_udp ? PROTOCOL_UDP : PROTOCOL_TCP) : give_up(fd);
+        is_listening ? wrap(fd, is_udp ? PROTOCOL_UDP : PROTOCOL_TCP, NULL) : give_up(fd);
     if (!socket)
         return NULL;
     if (!prepare(fd, socket->protocol, &socket->address) ||
@@ -155,27 +159,42 @@ static bool bind_to(int fd, const struct address *address, bool freebind, bool *
            bind(fd, &native.any, size) == 0;
 }
 
+/* Whether the machine has the address, which is all that a postponed bind can fail for. */
+static bool try_address(int family, struct address address, bool freebind, bool *lacked_address)
+{
+    address.port = 0;
+    int fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    bool is_bound = bind_to(fd, &address, freebind, lacked_address);
+    socket_abandon(fd);
+    return is_bound;
+}
+
 /* A socket that shares its port would take clients from the other, so it listens only later. */
 struct listen_socket *listen_socket_open(const struct address *address,
                                          const struct listen_options *options)
 {
     bool is_tcp = options->protocol == PROTOCOL_TCP;
     bool is_ipv4 = address_is_ipv4(address);
-    int fd = socket(is_ipv4 ? AF_INET : AF_INET6,
-                    (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int family = is_ipv4 ? AF_INET : AF_INET6;
+    int fd = socket(family, (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
     socket_buffer_set(fd, options->protocol, options->buffer_size);
     bool lacked_address = false;
     /* On UDP, SO_REUSEADDR would let a second daemon take the port unnoticed. */
-    bool is_open = (!is_tcp || socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1)) &&
-                   (!options->shares_port || socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1)) &&
-                   prepare(fd, options->protocol, address) &&
-                   (is_ipv4 || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-                   bind_to(fd, address, options->freebind, &lacked_address) &&
-                   (options->shares_port ? socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0)
-                                         : !is_tcp || listen(fd, options->backlog) == 0);
-    struct listen_socket *socket = is_open ? wrap(fd, options->protocol) : give_up(fd);
+    bool is_open =
+        (!is_tcp || socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1)) &&
+        (!options->shares_port || socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1)) &&
+        prepare(fd, options->protocol, address) &&
+        (is_ipv4 || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+        (options->replaces ? try_address(family, *address, options->freebind, &lacked_address)
+                           : bind_to(fd, address, options->freebind, &lacked_address)) &&
+        (options->shares_port ? socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0)
+                              : !is_tcp || listen(fd, options->backlog) == 0);
+    struct listen_socket *socket =
+        is_open ? wrap(fd, options->protocol, options->replaces ? address : NULL) : give_up(fd);
     if (socket)
         socket->lacked_address = lacked_address;
     return socket;
@@ -208,9 +227,13 @@ void listen_socket_share_port(const struct listen_socket *socket, bool shares)
     errno = cause;
 }
 
-bool listen_socket_listen(const struct listen_socket *socket, int backlog)
+bool listen_socket_listen(struct listen_socket *socket, int backlog)
 {
-    return socket->protocol != PROTOCOL_TCP || listen(socket->fd, backlog) == 0;
+    if (socket->protocol == PROTOCOL_TCP)
+        return listen(socket->fd, backlog) == 0;
+    socket->awaits_bind =
+        socket->awaits_bind && !bind_to(socket->fd, &socket->address, true, &(bool){ false });
+    return !socket->awaits_bind;
 }
 
 int listen_socket_accept(const struct listen_socket *socket, struct address *client)
@@ -223,11 +246,6 @@ int listen_socket_accept(const struct listen_socket *socket, struct address *cli
     if (fd >= 0 && socket->is_activated)
         socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return fd;
-}
-
-bool listen_socket_is_unclaimed(const struct listen_socket *socket)
-{
-    return socket->references == 1 && !socket->is_activated;
 }
 
 void listen_socket_close(struct listen_socket *socket)

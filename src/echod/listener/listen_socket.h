@@ -12,14 +12,16 @@ const char *socket_buffer_remedy(int fd, int option, long size);
 void socket_buffer_check(int fd, long size, const char *listener_name);
 
 struct listen_socket {
-    atomic_int fd; /* -1 once a stop has closed it */
+    atomic_int fd; /* -1 once it is closed */
     enum protocol protocol;
     struct address address;
     bool is_activated;      /* systemd holds it too, so it outlives this process. */
     bool has_sized_buffers; /* by socket_buffer, and not by the socket unit */
     bool is_grouped;        /* It shares its port for good, with the others of udp_sockets. */
     bool lacked_address;    /* It was bound through freebind, and no warning has said so yet. */
+    bool awaits_bind;       /* see `replaces` */
     unsigned references;
+    const struct listener_set *claimed_by; /* the newest set that has it */
 
     /* For UDP. Only that worker touches the members after this one. */
     int worker; /* negative until it is placed */
@@ -34,6 +36,9 @@ struct listen_options {
     long buffer_size; /* socket_buffer */
     bool freebind;
     bool shares_port; /* This needs listen_socket_share_port on the sockets that it overlaps. */
+    /* An open UDP socket has this port and covers this address. A bind would take some of its
+     * datagrams at once, so only listen_socket_listen makes it. */
+    bool replaces;
 };
 
 /* Binds and listens. NULL, with errno. */
@@ -51,16 +56,14 @@ void listen_socket_warn_of_address(struct listen_socket *);
 /* While set, a socket whose address overlaps this one's can be bound beside it. Keeps errno. */
 void listen_socket_share_port(const struct listen_socket *, bool);
 
-/* Also changes the backlog of a socket that listens already. False, with errno. */
-bool listen_socket_listen(const struct listen_socket *, int backlog);
+/* Lets clients in. It also changes the backlog of a socket that listens already. False, with errno.
+ */
+bool listen_socket_listen(struct listen_socket *, int backlog);
 
 /* Any thread. A non-blocking descriptor, or -1 with errno. */
 int listen_socket_accept(const struct listen_socket *, struct address *client);
 
-/* No other listener set has claimed it, so releasing it would close the socket for good. */
-bool listen_socket_is_unclaimed(const struct listen_socket *);
-
-/* Frees the port during a stop. It is for whichever thread is the last to use the socket. */
+/* Frees the port. It is for whichever thread is the last to use the socket. */
 void listen_socket_close(struct listen_socket *);
 
 struct listen_socket *listen_socket_retain(struct listen_socket *);

@@ -2,6 +2,7 @@
 
 #include "echod/settings/keys.h"
 #include "lib/base/log.h"
+#include "lib/tls/context.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -135,8 +136,9 @@ static struct listener *add_listener(struct listener_set *set,
     return listener;
 }
 
-struct listener_set *listener_set_new(struct settings *settings, struct keyring *keyring,
-                                      struct error *error)
+static struct listener_set *make_set(struct settings *settings,
+                                     const struct listener_settings *listeners, size_t count,
+                                     struct keyring *keyring, struct error *error)
 {
     struct listener_set *set = malloc(sizeof *set);
     if (!set) {
@@ -144,12 +146,23 @@ struct listener_set *listener_set_new(struct settings *settings, struct keyring 
         return NULL;
     }
     *set = (struct listener_set){ .settings = settings_retain(settings), .keyring = keyring };
-    for (size_t i = 0; i < settings->listener_count; i++)
-        add_listener(set, &settings->listeners[i], settings->listeners[i].protocol, keyring, error);
-    if (set->listener_count == settings->listener_count)
+    for (size_t i = 0; i < count; i++)
+        add_listener(set, &listeners[i], listeners[i].protocol, keyring, error);
+    if (set->listener_count == count)
         return set;
     listener_set_free(set);
     return NULL;
+}
+
+struct listener_set *listener_set_new(struct settings *settings, struct keyring *keyring,
+                                      struct error *error)
+{
+    return make_set(settings, settings->listeners, settings->listener_count, keyring, error);
+}
+
+struct listener_set *listener_set_new_for_http(struct settings *settings, struct error *error)
+{
+    return make_set(settings, &settings->http, settings->metrics_port != NO_NUMBER, NULL, error);
 }
 
 void listener_set_free(struct listener_set *set)
@@ -164,6 +177,14 @@ void listener_set_free(struct listener_set *set)
     free(set->entries);
     free(set->local_networks.blocks);
     free(set);
+}
+
+void listener_set_forget_tls_sessions(const struct listener_set *set)
+{
+    for (size_t i = 0; i < set->listener_count; i++) {
+        tls_context_forget_sessions(set->listeners[i]->tls);
+        tls_context_forget_sessions(set->listeners[i]->dtls);
+    }
 }
 
 static bool make_room_for_entry(struct listener_set *set)
@@ -195,6 +216,7 @@ struct listener_entry *listener_set_add(struct listener_set *set, struct listen_
         .socket = socket, .listener = listener, .watches = watches, .next_in_bucket = *bucket
     };
     *bucket = set->entry_count;
+    socket->claimed_by = set;
     if (listener && ports_are_any(&listener->settings->port) && !listener->is_passed_port) {
         const char *name = listener->settings->name;
         entry->has_any_port = true;
@@ -259,6 +281,8 @@ void listener_set_truncate(struct listener_set *set, size_t count)
     while (set->entry_count > count) {
         struct listener_entry *entry = &set->entries[--set->entry_count];
         set->buckets[entry->socket->address.port % PORT_BUCKETS] = entry->next_in_bucket;
+        if (entry->socket->claimed_by == set)
+            entry->socket->claimed_by = NULL;
         listen_socket_release(entry->socket);
         free(entry->watches);
     }
@@ -299,6 +323,22 @@ const struct listener_entry *listener_set_next_on_port(const struct listener_set
             return &set->entries[link - 1];
     }
     return NULL;
+}
+
+const struct listener_entry *listener_set_find_socket(const struct listener_set *set,
+                                                      const struct listen_socket *socket)
+{
+    const struct listener_entry *each = NULL;
+    while (set &&
+           (each = listener_set_next_on_port(set, socket->protocol, socket->address.port, each)) &&
+           each->socket != socket)
+        continue;
+    return each;
+}
+
+bool listener_set_drops(const struct listener_set *set, const struct listen_socket *socket)
+{
+    return !socket->is_activated && !listener_set_find_socket(set, socket);
 }
 
 size_t listener_set_count_wanted(const struct listener_set *set, const struct listener **largest)

@@ -58,6 +58,12 @@ struct listener_set {
 struct listener_set *listener_set_new(struct settings *, struct keyring *, struct error *);
 void listener_set_free(struct listener_set *);
 
+/* Empties the caches from which TLS and DTLS sessions resume. Tickets stay valid. */
+void listener_set_forget_tls_sessions(const struct listener_set *);
+
+/* The set of the HTTP port has one listener, or none without metrics_port. */
+struct listener_set *listener_set_new_for_http(struct settings *, struct error *);
+
 /* Takes over the caller's reference to the listening socket, also when it fails. */
 struct listener_entry *listener_set_add(struct listener_set *, struct listen_socket *,
                                         struct listener *);
@@ -85,6 +91,13 @@ bool listener_set_finish(struct listener_set *, struct counter_registry *, struc
 const struct listener_entry *listener_set_next_on_port(const struct listener_set *, enum protocol,
                                                        uint16_t port,
                                                        const struct listener_entry *previous);
+
+/* The socket's entry in the set, or NULL. The set may be NULL too, here and below. */
+const struct listener_entry *listener_set_find_socket(const struct listener_set *,
+                                                      const struct listen_socket *);
+
+/* Whether a socket of the set before is closed for good once the loops follow this one. */
+bool listener_set_drops(const struct listener_set *, const struct listen_socket *);
 
 /* How many sockets its listeners ask for, at most. `largest` is the one that asks for the most. */
 size_t listener_set_count_wanted(const struct listener_set *, const struct listener **largest);

@@ -2,9 +2,6 @@
 #pragma once
 
 #include "echod/settings/load.h"
-#include "echod/settings/settings.h"
 
-/* Each returns an exit status, and reports its own problems. */
+/* Returns the exit status, and reports its own problems. */
 int daemon_run(const struct settings_source *);
-int daemon_check(const struct settings_source *);
-int daemon_print_settings(const struct settings_source *);

@@ -1,14 +1,8 @@
 #include "echod/process/events.h"
 
-#include "echod/admin/health.h"
-#include "echod/admin/requests.h"
-#include "echod/admin/routes.h"
-#include "echod/admin/status.h"
 #include "echod/process/reload.h"
 #include "echod/process/signals.h"
 #include "echod/process/systemd.h"
-#include "echod/process/trim.h"
-#include "echod/settings/keys.h"
 
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -17,41 +11,51 @@
  * With four in a watchdog period, a loop may miss two of them without harm. */
 enum { BEATS_PER_WATCHDOG = 4 };
 
+#define TICK_INTERVAL (2 * SECOND)
+
 static void on_signal(evutil_socket_t fd, short what, void *context)
 {
     struct daemon *daemon = context;
     int number = signals_read(fd);
     if (number == SIGHUP)
-        reload_request(daemon, NULL);
+        reload_request(daemon, NULL, NULL);
     else if (number && !daemon->stop_signal)
         daemon->stop_signal = number;
     else if (number == SIGTERM || number == SIGINT)
         daemon->is_hurried = true;
 }
 
-static void on_thread_ended(evutil_socket_t fd, short what, void *context)
+static void on_news(evutil_socket_t fd, short what, void *context)
 {
-    struct daemon *daemon = context;
-    eventfd_t count;
-    eventfd_read(fd, &count);
-    task_queue_poll(&daemon->reloads);
-    task_queue_poll(&daemon->listings);
+    eventfd_read(fd, &(eventfd_t){ 0 });
 }
 
 static void on_alarm(evutil_socket_t fd, short what, void *context)
 {
 }
 
-static void on_heartbeat(evutil_socket_t fd, short what, void *daemon)
+static void on_heartbeat(evutil_socket_t fd, short what, void *context)
 {
+    const struct daemon *daemon = context;
     nanos half_beat = systemd_watchdog_timeout() / BEATS_PER_WATCHDOG / 2;
-    if (health_longest_stall(daemon) < half_beat)
-        status_notify(daemon, "WATCHDOG=1");
+    if (server_longest_stall(&daemon->server) < half_beat)
+        systemd_notify_status(&daemon->server, daemon->reloads.has_last_failed, "WATCHDOG=1");
 }
 
-static void on_trim_timer(evutil_socket_t fd, short what, void *daemon)
+/* malloc alone would keep a burst's peak for ever. But trimming locks the workers' heaps, so it
+ * waits until no connection is open. */
+static void on_tick(evutil_socket_t fd, short what, void *context)
 {
-    trim_if_idle(daemon);
+    struct daemon *daemon = context;
+    struct server *server = &daemon->server;
+    if (memory_is_tight(&server->memory))
+        listener_set_forget_tls_sessions(server->listener_set);
+    uint64_t work = server->last_client_id + server->reloads_succeeded + server->reloads_failed;
+    if (work == daemon->work_at_last_trim || server->admission.open > 0)
+        return;
+    daemon->work_at_last_trim = work;
+    memory_trim(&server->memory);
+    log_debug("memory trimmed");
 }
 
 static bool repeat(struct daemon *daemon, struct event **event, nanos span,
@@ -66,7 +70,7 @@ static bool start_timers(struct daemon *daemon)
 {
     nanos beat = systemd_watchdog_timeout() / BEATS_PER_WATCHDOG;
     return (!beat || repeat(daemon, &daemon->heartbeat, beat, on_heartbeat)) &&
-           repeat(daemon, &daemon->trim_timer, TRIM_INTERVAL, on_trim_timer);
+           repeat(daemon, &daemon->tick, TICK_INTERVAL, on_tick);
 }
 
 static bool watch(struct daemon *daemon, struct event **event, int fd, event_callback_fn callback)
@@ -75,41 +79,29 @@ static bool watch(struct daemon *daemon, struct event **event, int fd, event_cal
     return *event && event_add(*event, NULL) == 0;
 }
 
-bool events_open(struct daemon *daemon, struct error *error)
+bool events_open(struct daemon *daemon, const struct settings *settings, struct error *error)
 {
     int signal_fd = signals_open();
-    daemon->ended_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (signal_fd >= 0 && daemon->ended_fd >= 0)
+    daemon->news_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (signal_fd >= 0 && daemon->news_fd >= 0)
         daemon->base = event_base_new();
     if (daemon->base)
         daemon->alarm = evtimer_new(daemon->base, on_alarm, NULL);
     if (!daemon->alarm || !watch(daemon, &daemon->signal_event, signal_fd, on_signal) ||
-        !watch(daemon, &daemon->ended_event, daemon->ended_fd, on_thread_ended) ||
-        !start_timers(daemon))
+        !watch(daemon, &daemon->news_event, daemon->news_fd, on_news) || !start_timers(daemon))
         return fail_errno(error, "cannot set up the main thread's events");
 
-    task_queue_init(&daemon->reloads, "echod-reload", daemon->ended_fd);
-    task_queue_init(&daemon->listings, "echod-clients", daemon->ended_fd);
-    daemon->http.server = (struct http_server){ .base = daemon->base,
-                                                .answer = routes_answer,
-                                                .trusts_proxy = routes_trust_proxy,
-                                                .context = daemon };
-    http_open(&daemon->http);
-
-    const char *path = daemon->listener_set->settings->control_socket;
-    struct error cause = { 0 };
-    daemon->control =
-        path ? control_open(daemon->base, path, requests_handle, daemon, &cause) : NULL;
-    return !cause.count ||
-           fail_at(error, PLACE_OF(&daemon->listener_set->settings->top, "control_socket"), &cause);
+    daemon->admin.server = &daemon->server;
+    daemon->admin.reload = reload_request;
+    daemon->admin.context = daemon;
+    return admin_open(&daemon->admin, daemon->base, settings, error);
 }
 
 void events_close(struct daemon *daemon)
 {
-    control_close(daemon->control);
-    http_close(&daemon->http);
-    struct event *events[] = { daemon->signal_event, daemon->ended_event, daemon->alarm,
-                               daemon->heartbeat, daemon->trim_timer };
+    admin_close(&daemon->admin);
+    struct event *events[] = { daemon->signal_event, daemon->news_event, daemon->alarm,
+                               daemon->heartbeat, daemon->tick };
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);
@@ -129,5 +121,9 @@ bool events_wait(struct daemon *daemon, nanos deadline)
         if (evtimer_add(daemon->alarm, &timeout) < 0)
             flags |= EVLOOP_NONBLOCK;
     }
-    return event_base_loop(daemon->base, flags) == 0;
+    bool has_waited = event_base_loop(daemon->base, flags) == 0;
+    group_finish_calls(daemon->server.bosses);
+    group_finish_calls(daemon->server.workers);
+    reload_advance(daemon);
+    return has_waited;
 }

@@ -1,177 +1,238 @@
 #include "echod/process/reload.h"
 
-#include "echod/admin/status.h"
-#include "echod/listener/binder.h"
-#include "echod/process/descriptor_budget.h"
+#include "echod/process/configure.h"
 #include "echod/process/systemd.h"
 #include "echod/settings/keys.h"
-#include "echod/settings/load.h"
-#include "echod/settings/rules.h"
-#include "echod/threads/boss.h"
-#include "echod/threads/worker.h"
+#include "lib/base/thread.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+/* The outcome waits this long for the loops to switch, so that it usually means that they have. */
+#define CHANGEOVER_PATIENCE SECOND
+#define CLOSE_TIMEOUT (250 * MILLISECOND)
 
 struct reload {
-    struct task task;
+    struct list_link link;
     struct daemon *daemon;
     struct caller *caller;
+    nanos committed_at;
 
-    /* Beside the daemon's keyring, the task's thread uses only these. */
+    /* Beside the daemon's keyring, the reading thread uses only these. */
     struct settings_source source;
     struct settings *running;
-    struct listener_set *set; /* the result; NULL after a failure */
+    struct configuration next;
+    struct error error;
+    struct error needs_restart;   /* In a trial, these are no errors. */
+    struct keyring trial_keyring; /* It may write no file. */
+    bool is_other_file;
+    char trial_path[]; /* empty for a real reload */
 };
 
-static void begin(struct task *task)
+static bool is_trial(const struct reload *reload)
 {
-    struct reload *reload = (struct reload *)task;
-    struct daemon *daemon = reload->daemon;
-    if (!reload->caller)
-        daemon->is_hup_waiting = false;
-    if (!daemon->is_stopping)
-        systemd_notify("RELOADING=1");
-    reload->running = settings_retain(daemon->listener_set->settings);
-    reload->source = daemon->source;
-    /* A file that has gone is an accident, not a wish for the defaults. */
-    if (reload->running->path)
-        reload->source.may_be_missing = false;
+    return *reload->trial_path;
 }
 
-/* A pipe is empty the second time, which would pass for a file with no settings. */
-static bool check_source(const struct settings_source *source, struct error *error)
+static void read_files(struct reload *reload, struct keyring *keyring, struct error *needs_restart)
 {
-    if (settings_source_is_pipe(source))
-        return fail(error, "%s: a pipe cannot be read again; start echod with a file",
-                    source->path);
-    return true;
-}
-
-static void load(struct task *task)
-{
-    struct reload *reload = (struct reload *)task;
-    struct error *error = &task->error;
-    struct settings *settings =
-        check_source(&reload->source, error) ? settings_load(&reload->source, error) : NULL;
-    if (settings && settings_check_reload(reload->running, settings, error))
-        reload->set = listener_set_new(settings, &reload->daemon->keyring, error);
+    struct error *error = &reload->error;
+    /* A pipe is empty the second time, which would pass for a file with no settings. */
+    if (settings_source_is_pipe(&reload->source)) {
+        fail(error, "%s: a pipe cannot be read again; start echod with a file",
+             reload->source.path);
+        return;
+    }
+    struct settings *settings = settings_load(&reload->source, error);
+    if (settings)
+        settings_check_reload(reload->running, settings, needs_restart);
+    if (error->count == 0)
+        configure_load(&reload->next, settings, keyring, error);
     settings_release(settings);
 }
 
-static void commit(struct daemon *daemon, struct listener_set *set, long capacity)
+static void *run_reader(void *context)
 {
-    log_set_level(set->settings->log_level);
-    log_set_format(set->settings->log_format);
-    rules_log_warnings(set->settings);
-    rules_log_unused_keys(set->settings);
-    server_configure(&daemon->server, set->settings, capacity);
-    binder_commit(set, daemon->listener_set);
-    bosses_follow(daemon->bosses, set);
-    workers_follow(&daemon->server, daemon->listener_set, set);
-    listener_set_free(daemon->listener_set);
-    daemon->listener_set = set;
-    status_log_listeners(daemon);
-}
-
-/* New sockets must not take the descriptors that are kept for the health check and --status. */
-static bool make_room(struct daemon *daemon, const struct listener_set *set, long capacity,
-                      struct error *error)
-{
-    struct admission *admission = &daemon->server.admission;
-    return admission_shrink(admission, capacity) ||
-           fail(error,
-                "%s: the new sockets leave descriptors for %ld connections, but %ld are open; use "
-                "fewer ports, try again when clients have left, or raise the descriptor limit "
-                "(ulimit -n, LimitNOFILE=)",
-                set->settings->path ? set->settings->path : "command line", capacity,
-                (long)admission->open);
-}
-
-/* On success the daemon has taken the set. */
-static bool apply(struct daemon *daemon, struct listener_set *set, struct error *error)
-{
-    struct http_sockets http = { 0 };
-    long capacity = 0;
-    if (activated_claim(set, daemon->listener_set, error) &&
-        descriptor_budget_check(set, daemon->server.worker_count, error) &&
-        binder_bind(set, daemon->listener_set, error) &&
-        listener_set_finish(set, &daemon->server.registry, error) &&
-        http_sockets_bind(&http, &daemon->http.sockets, set->settings, error))
-        capacity = descriptor_budget(set, daemon->server.worker_count,
-                                     set->entry_count + http.count, error);
-    bool is_applied = capacity && make_room(daemon, set, capacity, error);
-    if (is_applied) {
-        commit(daemon, set, capacity);
-        http_listen_on(&daemon->http, &http);
+    struct reload *reload = context;
+    struct daemon *daemon = reload->daemon;
+    if (!is_trial(reload)) {
+        read_files(reload, &daemon->keyring, &reload->error);
+    } else if (settings_source_names(&reload->source, reload->trial_path)) {
+        log_mute_thread(true);
+        read_files(reload, &reload->trial_keyring, &reload->needs_restart);
+    } else {
+        reload->is_other_file = true;
     }
-    http_sockets_clear(&http);
-    return is_applied;
+    daemon->reloads.has_read = true;
+    eventfd_write(daemon->news_fd, 1);
+    return NULL;
+}
+
+/* The verdict of a trial is a refusal only if the settings are at fault. */
+static void report_trial(const struct reload *reload)
+{
+    struct evbuffer *text = reload->caller->answer;
+    const struct error *error = &reload->error;
+    bool has_verdict = !reload->is_other_file && !error->out_of_resources;
+    if (reload->is_other_file)
+        evbuffer_add_printf(text, "the running daemon uses another file, " CONTROL_NOT_TRIED "\n");
+    else if (!has_verdict)
+        evbuffer_add_printf(text, "the daemon is busy or stopping, " CONTROL_NOT_TRIED "\n");
+    else
+        evbuffer_add_printf(text, "the running daemon can use them too\n%s",
+                            reload->needs_restart.text);
+    control_answer(reload->caller, has_verdict ? error : &(struct error){ 0 });
 }
 
 static void report(struct daemon *daemon, struct caller *caller, struct error *error)
 {
     static const char failed[] = "reload failed; the old settings stay";
-    daemon->last_reload_failed = error->count > 0;
+    struct server *server = &daemon->server;
+    daemon->reloads.has_last_failed = error->count > 0;
     if (error->count == 0) {
-        daemon->reloads_succeeded++;
-        log_info("reloaded", field_number("listeners", daemon->listener_set->listener_count));
+        server->reloads_succeeded++;
+        log_info("reloaded", field_number("listeners", server->listener_set->listener_count));
     } else {
-        daemon->reloads_failed++;
+        server->reloads_failed++;
         log_problems(error);
         log_error(failed, field_number("problems", error->count));
         fail(error, "%s", failed);
     }
-    status_notify(daemon, "READY=1");
+    if (!server->is_stopping)
+        systemd_notify_status(server, daemon->reloads.has_last_failed, "READY=1");
     if (caller) {
-        evbuffer_add_printf(control_text(caller), "reloaded\n");
+        evbuffer_add_printf(caller->answer, "reloaded\n");
         control_answer(caller, error);
     }
 }
 
-static void ignore(struct caller *caller)
+static void finish(struct reload *reload)
 {
-    log_warning("reload ignored", field_text("cause", "stopping"));
-    struct error error = { 0 };
-    fail(&error, "echod is stopping, and reloads nothing");
-    if (caller)
-        control_answer(caller, &error);
-}
-
-static void finish(struct task *task)
-{
-    struct reload *reload = (struct reload *)task;
     struct daemon *daemon = reload->daemon;
-    if (!reload->caller && !reload->running)
-        daemon->is_hup_waiting = false;
-    if (daemon->is_stopping || !reload->set || !apply(daemon, reload->set, &task->error))
-        listener_set_free(reload->set);
+    bool is_ignored = daemon->server.is_stopping && !reload->committed_at;
+    configuration_clear(&reload->next);
+    keyring_clear(&reload->trial_keyring);
     settings_release(reload->running);
-    if (daemon->is_stopping)
-        ignore(reload->caller);
-    else
-        report(daemon, reload->caller, &task->error);
+    if (is_trial(reload)) {
+        reload->error.out_of_resources |= is_ignored;
+        report_trial(reload);
+    } else if (is_ignored) {
+        log_warning("reload ignored", field_text("cause", "stopping"));
+        if (reload->caller)
+            control_refuse(reload->caller, "echod is stopping, and reloads nothing");
+    } else {
+        report(daemon, reload->caller, &reload->error);
+    }
+    if (daemon->reloads.current == reload)
+        daemon->reloads.current = NULL;
     free(reload);
 }
 
-void reload_request(struct daemon *daemon, struct caller *caller)
+static bool begin(struct reload *reload)
 {
-    if (daemon->is_stopping) {
-        ignore(caller);
-        return;
+    struct daemon *daemon = reload->daemon;
+    if (!is_trial(reload))
+        systemd_notify("RELOADING=1");
+    reload->running = settings_retain(daemon->server.listener_set->settings);
+    reload->source = daemon->source;
+    /* A file that has gone is an accident, not a wish for the defaults. */
+    if (reload->running->path)
+        reload->source.may_be_missing = false;
+    return thread_start(&daemon->reloads.reader, "echod-reload", NULL, run_reader, reload,
+                        &reload->error);
+}
+
+/* While the daemon stops, this ends all that wait. */
+static void begin_next(struct daemon *daemon)
+{
+    struct reload_queue *queue = &daemon->reloads;
+    LIST_FOR_EACH (next, reload, &queue->waiting) {
+        if (queue->current && !daemon->server.is_stopping)
+            return;
+        list_remove(&queue->waiting, &next->link);
+        queue->waiting_count--;
+        queue->is_hup_waiting &= next->caller != NULL;
+        if (!daemon->server.is_stopping && begin(next))
+            queue->current = next;
+        else
+            finish(next);
     }
+}
+
+static void apply(struct reload *reload)
+{
+    struct daemon *daemon = reload->daemon;
+    log_mute_thread(is_trial(reload));
+    bool is_valid = reload->error.count == 0 && !reload->is_other_file &&
+                    !daemon->server.is_stopping &&
+                    configure_claim(daemon, &reload->next, &reload->error);
+    log_mute_thread(false);
+    if (is_valid && !is_trial(reload) && configure_bind(daemon, &reload->next, &reload->error)) {
+        configure_commit(daemon, &reload->next);
+        reload->committed_at = clock_now();
+    }
+}
+
+void reload_advance(struct daemon *daemon)
+{
+    struct reload *reload = daemon->reloads.current;
+    if (atomic_exchange(&daemon->reloads.has_read, false)) {
+        pthread_join(daemon->reloads.reader, NULL);
+        apply(reload);
+        if (!reload->committed_at)
+            finish(reload);
+    } else if (reload && reload->committed_at &&
+               (daemon->changeovers == 0 || daemon->server.is_stopping ||
+                clock_now() > reload->committed_at + CHANGEOVER_PATIENCE)) {
+        if (daemon->changeovers > 0 && !daemon->server.is_stopping)
+            log_warning("a thread has yet to take the new settings");
+        finish(reload);
+    }
+    begin_next(daemon);
+}
+
+void reload_request(void *context, struct caller *caller, const char *trial_path)
+{
+    struct daemon *daemon = context;
+    struct reload_queue *queue = &daemon->reloads;
     /* One reload that has not begun serves any number of signals. */
-    if (!caller && daemon->is_hup_waiting)
+    if (!caller && queue->is_hup_waiting)
         return;
-    struct reload *reload = malloc(sizeof *reload);
+    size_t path_size = trial_path ? strlen(trial_path) : 0;
+    struct reload *reload = calloc(1, sizeof *reload + path_size + 1);
     if (!reload) {
         struct error error = { 0 };
         fail_memory(&error);
-        report(daemon, caller, &error);
+        if (trial_path)
+            caller_hang_up(caller);
+        else
+            report(daemon, caller, &error);
         return;
     }
-    *reload = (struct reload){ .task = { .begin = begin, .run = load, .finish = finish },
-                               .daemon = daemon,
-                               .caller = caller };
-    daemon->is_hup_waiting |= !caller;
-    task_queue_add(&daemon->reloads, &reload->task);
+    reload->daemon = daemon;
+    reload->caller = caller;
+    if (trial_path)
+        memcpy(reload->trial_path, trial_path, path_size);
+    if (caller && queue->waiting_count >= CONTROL_WAITING_MAX) {
+        reload->error.out_of_resources = true;
+        fail(&reload->error, "%d such requests are waiting already; try again later",
+             CONTROL_WAITING_MAX);
+        finish(reload);
+        return;
+    }
+    queue->is_hup_waiting |= !caller;
+    list_append(&queue->waiting, &reload->link);
+    queue->waiting_count++;
+    begin_next(daemon);
+}
+
+bool reload_close(struct daemon *daemon)
+{
+    nanos deadline = clock_now() + CLOSE_TIMEOUT;
+    for (reload_advance(daemon); daemon->reloads.current && clock_now() < deadline;) {
+        clock_sleep(MILLISECOND);
+        reload_advance(daemon);
+    }
+    return !daemon->reloads.current;
 }

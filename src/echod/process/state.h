@@ -1,43 +1,43 @@
 /* What the main thread holds. For this folder only. */
 #pragma once
 
-#include "echod/admin/control.h"
-#include "echod/admin/http.h"
-#include "echod/client/server.h"
+#include "echod/admin/admin.h"
 #include "echod/handover/take.h"
-#include "echod/listener/listener_set.h"
-#include "echod/process/task.h"
 #include "echod/settings/load.h"
 #include "lib/tls/issuing/keyring.h"
+
+#include <pthread.h>
+
+/* Reloads run one after another. */
+struct reload_queue {
+    struct list waiting;
+    unsigned waiting_count;
+    bool is_hup_waiting; /* A reload for a SIGHUP is among them. */
+    struct reload *current;
+    pthread_t reader;
+    atomic_bool has_read;
+    bool has_last_failed;
+};
 
 struct daemon {
     struct settings_source source;
     struct keyring keyring;
-    struct listener_set *listener_set;
     struct server server;
-    struct group *bosses; /* NULL once a hand-over has freed them */
     struct inheritance inheritance;
-    struct control *control;
-    struct http http;
-    struct task_queue reloads;
-    struct task_queue listings;
-    bool is_hup_waiting; /* A reload for a SIGHUP is queued, and has not begun. */
-    nanos started_at;
-    uint64_t reloads_succeeded;
-    uint64_t reloads_failed;
-    bool last_reload_failed;
+    struct admin admin;
+    struct reload_queue reloads;
+    unsigned changeovers;       /* to listener sets that some loop does not follow yet */
     uint64_t work_at_last_trim; /* connections and reloads */
 
     struct event_base *base;
-    int ended_fd; /* an eventfd, by which loops and tasks say that they have ended */
+    int news_fd; /* an eventfd, by which the other threads wake this one */
     struct event *signal_event;
-    struct event *ended_event;
+    struct event *news_event;
     struct event *alarm;
     struct event *heartbeat;
-    struct event *trim_timer;
+    struct event *tick;
 
     int stop_signal;
-    bool is_stopping;
     bool has_failed; /* A loop ended on an error. It is set at the end of the stop. */
     bool is_hurried; /* A second signal to stop came, so nothing more is waited for. */
 };

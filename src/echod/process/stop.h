@@ -4,4 +4,4 @@
 #include "echod/process/state.h"
 
 /* False: a loop does not answer, and so cannot be joined. */
-bool stop(struct daemon *);
+bool stop_serving(struct daemon *);

@@ -1,12 +1,12 @@
-/* The calls to systemd. Without systemd, or built without libsystemd, each call does nothing. */
+/* Notifications to systemd. Without systemd, or built without libsystemd, each call does nothing.
+ */
 #pragma once
 
+#include "echod/client/server.h"
 #include "lib/base/clock.h"
 #include "lib/base/macros.h"
 
 #include <stdbool.h>
-
-enum { SYSTEMD_FIRST_FD = 3 };
 
 bool systemd_is_listening(void);
 void systemd_notify(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -14,8 +14,5 @@ void systemd_notify(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Zero: there is no watchdog. */
 nanos systemd_watchdog_timeout(void);
 
-/* How many descriptors were passed, or -1 with errno. The caller frees each name and the array. */
-int systemd_passed_descriptors(char ***names);
-
-/* Has systemd keep a copy of fd for the next process, and waits until it has. */
-bool systemd_store(int fd, const char *name);
+/* Sends `news`, together with the line that `systemctl status` shows. */
+void systemd_notify_status(const struct server *, bool has_reload_failed, const char *news);

@@ -118,7 +118,7 @@ char *document_read_file(const char *path, struct error *error)
     size_t size = file ? fread(text, 1, DOCUMENT_SIZE_MAX + 1, file) : 0;
     bool is_good = file && !ferror(file)
                        ? check_bytes(path, text, size, error)
-                       : fail_errno(error, "%s: cannot read the settings file", path);
+                       : fail_to_read(error, "%s: cannot read the settings file", path);
     if (file)
         fclose(file);
     if (is_good)

@@ -274,7 +274,7 @@ static void read_file(struct layer *layer, const struct settings_source *source)
     if (layer->path && realpath(dirname(path), layer->folder))
         read_text(layer, text);
     else
-        fail_errno(layer->error, "%s: cannot read the settings file", source->path);
+        fail_to_read(layer->error, "%s: cannot read the settings file", source->path);
     free(text);
 }
 
@@ -360,6 +360,18 @@ static void read_layers(struct layer *layers, struct settings *settings,
         config_destroy(&layers[i].tree);
 }
 
+static void derive_http_listener(struct settings *settings)
+{
+    enum { HTTP_BACKLOG = 128 };
+    uint16_t port = (uint16_t)settings->metrics_port;
+    settings->http_port = (struct port_range){ port, port };
+    settings->http = settings->defaults;
+    settings->http.port = (struct ports){ &settings->http_port, 1 };
+    settings->http.address = settings->metrics_address;
+    settings->http.freebind = settings->top.freebind;
+    settings->http.backlog = HTTP_BACKLOG;
+}
+
 static struct settings *read_settings(const struct settings_source *source,
                                       const char *salvaged_word, struct error *error)
 {
@@ -380,6 +392,7 @@ static struct settings *read_settings(const struct settings_source *source,
     read_defaults(settings, error);
     settings->defaults = settings->top;
     read_layers(layers, settings, source, salvaged_word, error);
+    derive_http_listener(settings);
     free(layers);
     return settings;
 }
@@ -388,6 +401,26 @@ bool settings_source_is_pipe(const struct settings_source *source)
 {
     struct stat status;
     return stat(source->path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+bool settings_source_locate(const struct settings_source *source, char path[static PATH_MAX])
+{
+    char copy[PATH_MAX];
+    char folder[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", source->path);
+    const char *slash = strrchr(source->path, '/');
+    return realpath(dirname(copy), folder) &&
+           snprintf(path, PATH_MAX, "%s/%s", folder, slash ? slash + 1 : source->path) < PATH_MAX;
+}
+
+bool settings_source_names(const struct settings_source *source, const char *path)
+{
+    char own[PATH_MAX];
+    struct stat ours;
+    struct stat theirs;
+    return text_equal(settings_source_locate(source, own) ? own : source->path, path) ||
+           (stat(source->path, &ours) == 0 && stat(path, &theirs) == 0 &&
+            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
 }
 
 struct settings *settings_salvage(const struct settings_source *source, const char *word,

@@ -13,6 +13,12 @@ struct settings_source {
 /* A pipe cannot be read a second time. */
 bool settings_source_is_pipe(const struct settings_source *);
 
+/* The file's path from the root. Its last part stays, even if that is a link or cannot be read. */
+bool settings_source_locate(const struct settings_source *, char path[static PATH_MAX]);
+
+/* Whether a path from settings_source_locate, perhaps another process's, means the same file. */
+bool settings_source_names(const struct settings_source *, const char *path);
+
 /* Reports every problem that it finds. The caller holds one reference to the result. */
 struct settings *settings_load(const struct settings_source *, struct error *);
 

@@ -152,6 +152,9 @@ struct settings {
     struct listener_settings *listeners; /* without a `listeners` list, this is &top */
     size_t listener_count;
     struct listener_settings defaults;
+    /* metrics_port and metrics_address, in the form that the binder takes. */
+    struct listener_settings http;
+    struct port_range http_port;
 
     const char *path; /* NULL: no file was read */
     struct arena arena;

@@ -61,21 +61,20 @@ static void settle_each(struct stream_context *context, void (*act)(struct conne
     }
 }
 
-static void end_unless_kept(struct connection *connection)
-{
-    if (!connection->will_hand_over)
-        connection_end(connection, CLOSED_SHUTDOWN_TIMEOUT);
-}
-
 static void end_at_exit(struct connection *connection)
 {
     connection_end(connection,
                    connection->will_hand_over ? CLOSED_HANDED_OVER : CLOSED_SHUTDOWN_TIMEOUT);
 }
 
-void streams_close(struct stream_context *context)
+void streams_abort(struct stream_context *context)
 {
     settle_each(context, end_at_exit);
+}
+
+void streams_close(struct stream_context *context)
+{
+    streams_abort(context);
     ring_close(context->ring);
     splice_pipe_close(&context->pipe);
     free(context->buffers);
@@ -87,12 +86,6 @@ void streams_drain(struct stream_context *context)
         return;
     context->drain_began_at = clock_now();
     settle_each(context, NULL);
-}
-
-void streams_abort(struct stream_context *context)
-{
-    streams_drain(context);
-    settle_each(context, end_unless_kept);
 }
 
 bool streams_have_drained(const struct stream_context *context)

@@ -11,13 +11,13 @@ enum { STREAM_DESCRIPTORS = 3 };
  * False, with errno. streams_close is needed either way. */
 bool streams_open(struct stream_context *);
 
-/* Ends the connections that are left. Those that a restart has kept stay open in its store. */
+/* Begins with streams_abort. */
 void streams_close(struct stream_context *);
 
 /* From now on, each connection closes once it has been quiet for shutdown_quiet_period. */
 void streams_drain(struct stream_context *);
 
-/* The drain's time is up: ends every connection but those that a restart keeps. */
+/* Ends the connections that are left. Those that a restart has kept stay open in its store. */
 void streams_abort(struct stream_context *);
 
 bool streams_have_drained(const struct stream_context *);

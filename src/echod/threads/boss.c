@@ -129,21 +129,21 @@ static void on_listener(evutil_socket_t fd, short what, void *context)
 }
 
 /* Closing a socket would reset the clients in its backlog, who believe that they are connected. */
-static void leave_set(struct boss *boss)
+static void leave_set(struct boss *boss, const struct listener_set *next)
 {
     for (size_t i = 0; boss->set && i < boss->set->entry_count; i++) {
         const struct listener_entry *entry = &boss->set->entries[i];
-        if (watch_of(boss, i) && listen_socket_is_unclaimed(entry->socket) &&
-            !boss->server->is_handing_over)
+        if (watch_of(boss, i) && listener_set_drops(next, entry->socket) &&
+            (next || !boss->server->is_handing_over))
             accept_up_to(boss, entry, entry->listener->settings->backlog + 1);
     }
     ignore_listeners(boss);
 }
 
-static void follow(void *state, void *set)
+void boss_follow(void *state, const struct listener_set *set)
 {
     struct boss *boss = state;
-    leave_set(boss);
+    leave_set(boss, set);
     boss->set = set;
     for (size_t i = 0; i < boss->set->entry_count; i++)
         if (watch_of(boss, i))
@@ -153,14 +153,9 @@ static void follow(void *state, void *set)
         watch_listeners(boss);
 }
 
-void bosses_follow(struct group *bosses, struct listener_set *set)
-{
-    group_call(bosses, follow, set);
-}
-
 static void wind_down(struct boss *boss)
 {
-    leave_set(boss);
+    leave_set(boss, NULL);
     if (boss->held_count == 0)
         loop_finish(boss->loop);
 }

@@ -7,5 +7,5 @@
 /* Its shared state is a struct server. */
 extern const struct loop_role boss_role;
 
-/* Returns once every boss has switched from the previous listener set to this one. */
-void bosses_follow(struct group *, struct listener_set *);
+/* On a boss's thread, with its state: switches from the previous listener set to this one. */
+void boss_follow(void *state, const struct listener_set *);

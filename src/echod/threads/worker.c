@@ -4,7 +4,6 @@
 #include "echod/datagram/engine.h"
 #include "echod/stream/events.h"
 #include "echod/stream/scheduler.h"
-#include "echod/threads/dispatch.h"
 #include "lib/loop/polling.h"
 
 #include <stdlib.h>
@@ -86,11 +85,15 @@ static void worker_stop(void *state, enum loop_phase phase)
     struct worker *worker = state;
     /* In a restart the UDP sockets stay open, and keep their datagrams for the next process. */
     if (worker->server->is_handing_over)
-        engine_follow(&worker->datagrams, NULL);
+        engine_leave(&worker->datagrams);
     else
-        engine_close_sockets(&worker->datagrams);
+        engine_follow(&worker->datagrams, NULL);
+    streams_drain(&worker->streams);
     if (phase == PHASE_DRAINING)
-        streams_drain(&worker->streams);
+        return;
+    /* To close thousands of TLS connections can take long, so the hand-over comes before that. */
+    if (worker->server->is_handing_over)
+        loop_finish(worker->loop);
     else
         streams_abort(&worker->streams);
 }
@@ -98,7 +101,7 @@ static void worker_stop(void *state, enum loop_phase phase)
 static void worker_end(void *state)
 {
     struct worker *worker = state;
-    engine_follow(&worker->datagrams, NULL);
+    engine_leave(&worker->datagrams);
 }
 
 static void worker_destroy(void *state)
@@ -148,39 +151,101 @@ const struct loop_role worker_role = {
     .destroy = worker_destroy,
 };
 
-static void follow(void *state, void *set)
+void worker_follow(void *state, const struct listener_set *set)
 {
     struct worker *worker = state;
     engine_follow(&worker->datagrams, set);
 }
 
-void workers_follow(const struct server *server, const struct listener_set *before,
-                    struct listener_set *set)
-{
-    dispatch_udp_sockets(set, server->worker_count);
-    /* Without UDP, a reload need not wait for any worker. */
-    if (set->has_udp || (before && before->has_udp))
-        group_call(server->workers, follow, set->has_udp ? set : NULL);
-}
+enum { LISTING_SLICE = 128 };
 
-static void list(void *state, void *argument)
+struct listing_slice {
+    struct listing_slice *earlier;
+    size_t count;
+    struct client_facts facts[LISTING_SLICE];
+};
+
+struct listing {
+    struct loop_call call;
+    listing_handler *done;
+    void *context;
+    atomic_bool has_failed;
+    unsigned worker_count;
+    struct listing_slice *latest[]; /* for each worker */
+};
+
+static bool list_slice(struct loop_call *call, void *state)
 {
+    struct listing *listing = (struct listing *)call;
     struct worker *worker = state;
-    struct listing_slice *slice = argument;
+    struct listing_slice **latest = &listing->latest[loop_index(worker->loop)];
+    struct listing_slice *slice = malloc(sizeof *slice);
+    if (!slice)
+        return listing->has_failed = true;
+    slice->earlier = *latest;
+    slice->count = 0;
+    *latest = slice;
     struct client_list *lists[] = { &worker->streams.connections, &worker->datagrams.sessions };
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        if (slice->is_first)
+        if (!slice->earlier)
             client_list_rewind(lists[i]);
         while (slice->count < LISTING_SLICE &&
                client_list_next(lists[i], &slice->facts[slice->count]))
             slice->count++;
     }
+    return slice->count < LISTING_SLICE;
 }
 
-void worker_list(struct loop *worker, struct listing_slice *slice)
+static int compare_ids(const void *a, const void *b)
 {
-    slice->count = 0;
-    loop_call(worker, list, slice);
+    uint64_t first = (*(const struct client_facts *const *)a)->client.id;
+    uint64_t second = (*(const struct client_facts *const *)b)->client.id;
+    return (first > second) - (first < second);
+}
+
+/* Returns how many clients there are, and points at them unless `all` is NULL. */
+static size_t gather(const struct listing *listing, const struct client_facts **all)
+{
+    size_t count = 0;
+    for (unsigned i = 0; i < listing->worker_count; i++)
+        for (const struct listing_slice *slice = listing->latest[i]; slice; slice = slice->earlier)
+            for (size_t j = 0; j < slice->count; j++, count++)
+                if (all)
+                    all[count] = &slice->facts[j];
+    return count;
+}
+
+static void finish_listing(struct loop_call *call)
+{
+    struct listing *listing = (struct listing *)call;
+    size_t count = gather(listing, NULL);
+    const struct client_facts **all =
+        listing->has_failed ? NULL : calloc(count + 1, sizeof(void *));
+    if (all)
+        qsort(all, gather(listing, all), sizeof(void *), compare_ids);
+    listing->done(listing->context, all, count);
+    free(all);
+    for (unsigned i = 0; i < listing->worker_count; i++) {
+        for (struct listing_slice *slice; (slice = listing->latest[i]);) {
+            listing->latest[i] = slice->earlier;
+            free(slice);
+        }
+    }
+    free(listing);
+}
+
+void workers_list_clients(const struct server *server, listing_handler *done, void *context)
+{
+    struct listing *listing = calloc(1, sizeof *listing + server->worker_count * sizeof(void *));
+    if (!listing) {
+        done(context, NULL, 0);
+        return;
+    }
+    listing->call = (struct loop_call){ .run = list_slice, .finish = finish_listing };
+    listing->done = done;
+    listing->context = context;
+    listing->worker_count = server->worker_count;
+    group_call(server->workers, &listing->call);
 }
 
 void worker_visit_kept(struct loop *worker, kept_visitor *visit, void *context)

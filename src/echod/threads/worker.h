@@ -12,20 +12,13 @@ extern const struct loop_role worker_role;
 /* The extra descriptor is the timerfd. */
 enum { WORKER_DESCRIPTORS = LOOP_DESCRIPTORS + STREAM_DESCRIPTORS + 1 };
 
-/* The main thread. Returns once every worker has stopped using `before`, which may be NULL. */
-void workers_follow(const struct server *, const struct listener_set *before,
-                    struct listener_set *);
+/* On a worker's thread, with its state: switches to the UDP sockets of this set. */
+void worker_follow(void *state, const struct listener_set *);
 
-enum { LISTING_SLICE = 128 };
-
-struct listing_slice {
-    bool is_first;
-    struct client_facts *facts;
-    size_t count;
-};
-
-/* Any other thread. Waits for the worker's next turn. A worker that has ended lists nothing. */
-void worker_list(struct loop *worker, struct listing_slice *);
+/* The main thread. Calls `done` there, later, with the clients in the order of their ids, or with
+ * NULL if memory ran out. A worker lists a few in each turn, so that no echo is held up. */
+typedef void listing_handler(void *context, const struct client_facts *const *, size_t count);
+void workers_list_clients(const struct server *, listing_handler *done, void *context);
 
 /* Only once the worker has ended. */
 void worker_visit_kept(struct loop *worker, kept_visitor *, void *context);

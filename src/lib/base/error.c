@@ -106,6 +106,18 @@ bool fail_with_remedy(struct error *error, const char *remedy, const char *forma
     return false;
 }
 
+bool fail_to_read(struct error *error, const char *format, ...)
+{
+    static const char remedy[] =
+        "let the user that runs echod read it; for the systemd service and "
+        "a secret, see EXAMPLES in echod.conf(5)";
+    va_list arguments;
+    va_start(arguments, format);
+    add_errno(error, errno == EACCES ? remedy : NULL, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
 bool fail_memory(struct error *error)
 {
     error->out_of_resources = true;

@@ -30,6 +30,9 @@ bool fail_errno(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
 bool fail_with_remedy(struct error *, const char *remedy, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* As fail_errno, for a file. It says what to do about a missing permission. */
+bool fail_to_read(struct error *, const char *format, ...) PRINTF_LIKE(2, 3);
+
 bool fail_memory(struct error *);
 
 /* Passes on each problem of cause with the place where it arose in front. */

@@ -29,6 +29,8 @@ static struct {
     _Atomic uint64_t dropped_unreported;
 } logger = { .level = LEVEL_INFO };
 
+static _Thread_local bool is_muted;
+
 /* JOURNAL_STREAM is inherited, so it counts only if it names our standard error. */
 static bool stderr_is_journal(void)
 {
@@ -57,6 +59,11 @@ void log_open(void)
     tzset();
 }
 
+void log_mute_thread(bool mutes)
+{
+    is_muted = mutes;
+}
+
 void log_set_level(enum log_level level)
 {
     atomic_store_explicit(&logger.level, (int)level, memory_order_relaxed);
@@ -74,9 +81,10 @@ bool log_enabled(enum log_level level)
 
 static void count_failed_writes(void)
 {
-    uint64_t lost = log_queue_take_losses();
+    uint64_t told;
+    uint64_t lost = log_queue_take_losses(&told);
     logger.dropped += lost;
-    logger.dropped_unreported += lost;
+    logger.dropped_unreported += lost + told;
 }
 
 uint64_t log_dropped_lines(void)
@@ -137,7 +145,7 @@ static void add_heading(struct line *line, const struct log_record *record, bool
 /* `reported` is the line's dropped= count. If the line is lost, the next one reports it. */
 static void queue_line(const struct line *line, uint64_t reported)
 {
-    if (log_queue_add(line->bytes, line->size))
+    if (log_queue_add(line->bytes, line->size, reported))
         return;
     logger.dropped++;
     logger.dropped_unreported += reported + 1;
@@ -145,6 +153,8 @@ static void queue_line(const struct line *line, uint64_t reported)
 
 void log_write(const struct log_record *record)
 {
+    if (is_muted)
+        return;
     int saved_errno = errno;
     bool is_json = logger.is_json;
     unsigned suppressed = record->limit ? atomic_exchange(&record->limit->suppressed, 0) : 0;

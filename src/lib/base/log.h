@@ -19,6 +19,9 @@ extern const char *const log_format_names[];
 /* Before any thread starts. */
 void log_open(void);
 
+/* While set, the calling thread logs nothing. */
+void log_mute_thread(bool);
+
 void log_set_level(enum log_level);
 void log_set_format(enum log_format);
 bool log_enabled(enum log_level);

@@ -1,5 +1,6 @@
 #include "lib/base/log_queue.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/thread.h"
 
 #include <errno.h>
@@ -14,9 +15,14 @@
 /* One buffer holds the lines that echod logs as it starts with 4,096 listeners. */
 enum { BUFFER_SIZE = 1024 * 1024 };
 
+/* A write to a file that takes this long shows a disk that hangs. */
+#define STALL_TIME (500 * MILLISECOND)
+
 /* Callers fill one buffer while the writer empties the other. */
 static struct {
     bool is_started;
+    bool is_file;
+    _Atomic nanos write_began_at; /* 0 between writes */
     pthread_t writer;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -24,7 +30,9 @@ static struct {
     bool has_finished;
     unsigned filling;
     size_t size;
+    uint64_t told; /* by the lines of the buffer that is filling */
     _Atomic uint64_t losses;
+    _Atomic uint64_t told_in_vain;
     atomic_bool is_torn; /* The output ends in the middle of a line. */
 } queue = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 
@@ -65,14 +73,21 @@ static unsigned write_piece(const char *lines, size_t size)
 }
 
 /* Writes whole lines, up to PIPE_BUF at a time, so that a pipe never mixes in another process's. */
-static void write_lines(const char *lines, size_t size)
+static void write_lines(const char *lines, size_t size, uint64_t told)
 {
     while (size > 0) {
         const char *last = memrchr(lines, '\n', size < PIPE_BUF ? size : PIPE_BUF);
         if (!last)
             last = memchr(lines, '\n', size);
         size_t piece = (size_t)(last + 1 - lines);
-        queue.losses += write_piece(lines, piece);
+        queue.write_began_at = clock_now();
+        unsigned lost = write_piece(lines, piece);
+        queue.write_began_at = 0;
+        if (lost > 0) {
+            queue.losses += lost;
+            queue.told_in_vain += told;
+            told = 0;
+        }
         lines += piece;
         size -= piece;
     }
@@ -88,10 +103,11 @@ static void *run_writer(void *unused)
         }
         const char *lines = buffers[queue.filling];
         size_t size = queue.size;
+        uint64_t told = queue.told;
         queue.filling = !queue.filling;
-        queue.size = 0;
+        queue.size = queue.told = 0;
         pthread_mutex_unlock(&queue.lock);
-        write_lines(lines, size);
+        write_lines(lines, size, told);
         pthread_mutex_lock(&queue.lock);
     }
     queue.has_finished = true;
@@ -103,29 +119,43 @@ static void *run_writer(void *unused)
 bool log_queue_start(struct error *error)
 {
     struct stat status;
-    if (fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode))
-        return true;
+    queue.is_file = fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
     queue.is_started = thread_start(&queue.writer, "echod-log", NULL, run_writer, NULL, error);
     return queue.is_started;
 }
 
-bool log_queue_add(const char *line, size_t size)
+/* A file loses no line while its disk keeps up, but the reader of a pipe may be gone for good. */
+static bool is_worth_waiting(void)
+{
+    nanos began_at = queue.write_began_at;
+    return queue.is_file && !queue.has_finished &&
+           (!began_at || clock_now() < began_at + STALL_TIME);
+}
+
+bool log_queue_add(const char *line, size_t size, uint64_t told)
 {
     if (!queue.is_started)
         return write_piece(line, size) == 0;
     pthread_mutex_lock(&queue.lock);
+    while (size > BUFFER_SIZE - queue.size && is_worth_waiting()) {
+        pthread_mutex_unlock(&queue.lock);
+        clock_sleep(MILLISECOND);
+        pthread_mutex_lock(&queue.lock);
+    }
     bool fits = size <= BUFFER_SIZE - queue.size;
     if (fits) {
         memcpy(buffers[queue.filling] + queue.size, line, size);
         queue.size += size;
+        queue.told += told;
         pthread_cond_broadcast(&queue.changed);
     }
     pthread_mutex_unlock(&queue.lock);
     return fits;
 }
 
-uint64_t log_queue_take_losses(void)
+uint64_t log_queue_take_losses(uint64_t *told)
 {
+    *told = atomic_exchange(&queue.told_in_vain, 0);
     return atomic_exchange(&queue.losses, 0);
 }
 

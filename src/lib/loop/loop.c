@@ -12,13 +12,19 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-struct call {
-    void (*function)(void *state, void *argument);
-    void *argument;
+struct group {
+    int news_fd;
+    /* Only the main thread changes these, and `calls` only under the lock. */
+    pthread_mutex_t lock;
+    struct list calls;
+    _Atomic uint64_t last_call;
+    unsigned size;
+    struct loop *loops[];
 };
 
 struct loop {
     const struct loop_role *role;
+    struct group *group;
     void *state;
     unsigned index;
     char name[32];
@@ -30,29 +36,44 @@ struct loop {
 
     pthread_t thread;
     bool started;
-    int ended_fd;
     atomic_int phase;
     atomic_bool ended;
     atomic_bool failed;
     _Atomic nanos pulse_asked_at; /* 0: the loop has turned since */
-
-    _Atomic(const struct call *) call;
-    pthread_mutex_t call_lock;
-    pthread_cond_t call_answered;
+    _Atomic uint64_t last_call_done;
 };
-
-static void release_caller(struct loop *loop)
-{
-    pthread_mutex_lock(&loop->call_lock);
-    atomic_store(&loop->call, NULL);
-    pthread_cond_broadcast(&loop->call_answered);
-    pthread_mutex_unlock(&loop->call_lock);
-}
 
 static void empty_inbox(struct loop *loop)
 {
     while (inbox_read(&loop->inbox, loop->role->receive, loop->state))
         continue;
+}
+
+/* The main thread frees no call that this loop has yet to run. */
+static struct loop_call *next_call(const struct loop *loop)
+{
+    struct group *group = loop->group;
+    if (loop->last_call_done == group->last_call)
+        return NULL;
+    pthread_mutex_lock(&group->lock);
+    struct loop_call *call = list_first(&group->calls, loop_call);
+    while (call->number <= loop->last_call_done)
+        call = list_next(call, loop_call);
+    pthread_mutex_unlock(&group->lock);
+    return call;
+}
+
+static void run_calls(struct loop *loop, bool may_pause)
+{
+    for (struct loop_call *call; (call = next_call(loop));) {
+        if (call->run(call, loop->state)) {
+            loop->last_call_done = call->number;
+            eventfd_write(loop->group->news_fd, 1);
+        } else if (may_pause) {
+            inbox_wake(&loop->inbox);
+            return;
+        }
+    }
 }
 
 /* Calls and phases are passed in atomics, not through the pipe, so a full pipe cannot lose them. */
@@ -67,15 +88,11 @@ static void on_inbox(evutil_socket_t fd, short what, void *context)
     enum loop_phase phase;
     while ((phase = atomic_load(&loop->phase)) != loop->phase_seen) {
         loop->phase_seen = phase;
+        run_calls(loop, false);
         empty_inbox(loop);
         loop->role->stop(loop->state, phase);
     }
-
-    const struct call *call = atomic_load(&loop->call);
-    if (call) {
-        call->function(loop->state, call->argument);
-        release_caller(loop);
-    }
+    run_calls(loop, true);
 }
 
 static void *run(void *context)
@@ -89,8 +106,7 @@ static void *run(void *context)
         loop->role->end(loop->state);
 
     atomic_store(&loop->ended, true);
-    release_caller(loop);
-    eventfd_write(loop->ended_fd, 1);
+    eventfd_write(loop->group->news_fd, 1);
     return NULL;
 }
 
@@ -137,21 +153,16 @@ static void loop_free(struct loop *loop)
     free(loop);
 }
 
-/* The loop adds one to the eventfd `ended_fd` when it has ended. */
-static struct loop *loop_start(const struct loop_role *role, unsigned index, void *shared,
-                               int ended_fd, struct error *error)
+static struct loop *loop_start(const struct loop_role *role, struct group *group, void *shared,
+                               struct error *error)
 {
     struct loop *loop = malloc(sizeof *loop);
     if (!loop) {
         fail_memory(error);
         return NULL;
     }
-    *loop = (struct loop){ .role = role,
-                           .index = index,
-                           .ended_fd = ended_fd,
-                           .call_lock = PTHREAD_MUTEX_INITIALIZER,
-                           .call_answered = PTHREAD_COND_INITIALIZER };
-    snprintf(loop->name, sizeof loop->name, "echod-%s-%u", role->name, index);
+    *loop = (struct loop){ .role = role, .group = group, .index = group->size };
+    snprintf(loop->name, sizeof loop->name, "echod-%s-%u", role->name, loop->index);
 
     if (open_base(loop, error))
         loop->state = role->create(loop, shared, error);
@@ -194,21 +205,6 @@ void *loop_state(const struct loop *loop)
     return loop->state;
 }
 
-void loop_call(struct loop *loop, void (*function)(void *state, void *argument), void *argument)
-{
-    const struct call call = { function, argument };
-    pthread_mutex_lock(&loop->call_lock);
-    while (atomic_load(&loop->call))
-        pthread_cond_wait(&loop->call_answered, &loop->call_lock);
-    if (!loop_has_ended(loop)) {
-        atomic_store(&loop->call, &call);
-        inbox_wake(&loop->inbox);
-        while (atomic_load(&loop->call) == &call)
-            pthread_cond_wait(&loop->call_answered, &loop->call_lock);
-    }
-    pthread_mutex_unlock(&loop->call_lock);
-}
-
 struct event_base *loop_base(const struct loop *loop)
 {
     return loop->base;
@@ -241,12 +237,7 @@ void loop_set_timer(struct loop *loop, struct event *timer, nanos span)
         loop_fail(loop, "cannot set a timer");
 }
 
-struct group {
-    unsigned size;
-    struct loop *loops[];
-};
-
-struct group *group_start(const struct loop_role *role, unsigned size, void *shared, int ended_fd,
+struct group *group_start(const struct loop_role *role, unsigned size, void *shared, int news_fd,
                           struct error *error)
 {
     struct group *group = calloc(1, sizeof *group + size * sizeof(struct loop *));
@@ -254,8 +245,10 @@ struct group *group_start(const struct loop_role *role, unsigned size, void *sha
         fail_memory(error);
         return NULL;
     }
+    group->news_fd = news_fd;
+    pthread_mutex_init(&group->lock, NULL);
     for (; group->size < size; group->size++) {
-        group->loops[group->size] = loop_start(role, group->size, shared, ended_fd, error);
+        group->loops[group->size] = loop_start(role, group, shared, error);
         if (!group->loops[group->size]) {
             group_free(group);
             return NULL;
@@ -271,6 +264,8 @@ void group_free(struct group *group)
     group_advance(group, PHASE_ABORTING);
     for (unsigned i = 0; i < group->size; i++)
         loop_free(group->loops[i]);
+    group->size = 0;
+    group_finish_calls(group);
     free(group);
 }
 
@@ -285,10 +280,30 @@ void group_advance(struct group *group, enum loop_phase phase)
         loop_advance(group->loops[i], phase);
 }
 
-void group_call(struct group *group, void (*function)(void *state, void *argument), void *argument)
+void group_call(struct group *group, struct loop_call *call)
 {
+    call->number = group->last_call + 1;
+    pthread_mutex_lock(&group->lock);
+    list_append(&group->calls, &call->link);
+    pthread_mutex_unlock(&group->lock);
+    group->last_call = call->number;
     for (unsigned i = 0; i < group->size; i++)
-        loop_call(group->loops[i], function, argument);
+        inbox_wake(&group->loops[i]->inbox);
+    /* Loops that have ended will not report. */
+    eventfd_write(group->news_fd, 1);
+}
+
+void group_finish_calls(struct group *group)
+{
+    LIST_FOR_EACH (call, loop_call, &group->calls) {
+        for (unsigned i = 0; i < group->size; i++)
+            if (group->loops[i]->last_call_done < call->number && !loop_has_ended(group->loops[i]))
+                return;
+        pthread_mutex_lock(&group->lock);
+        list_remove(&group->calls, &call->link);
+        pthread_mutex_unlock(&group->lock);
+        call->finish(call);
+    }
 }
 
 nanos group_check_pulse(struct group *group)

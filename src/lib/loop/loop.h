@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "lib/base/list.h"
 
 #include <event2/event.h>
 #include <stdbool.h>
@@ -42,10 +43,6 @@ bool loop_has_ended(const struct loop *);
 /* What the role's `create` made. For other threads only once the loop has ended. */
 void *loop_state(const struct loop *);
 
-/* Any other thread. Runs a function on the loop's thread, unless that has ended,
- * and waits for it. */
-void loop_call(struct loop *, void (*function)(void *state, void *argument), void *argument);
-
 /* The loop's own thread. */
 struct event_base *loop_base(const struct loop *);
 unsigned loop_index(const struct loop *);
@@ -60,20 +57,33 @@ void loop_set_timer(struct loop *, struct event *timer, nanos span);
 struct group;
 
 /* All or nothing: if one loop fails to start, those before it are stopped and joined.
- * Each loop adds one to the eventfd `ended_fd` when it has ended. */
-struct group *group_start(const struct loop_role *, unsigned size, void *shared, int ended_fd,
+ * A loop adds to the eventfd `news_fd` when it has run a call, and when it has ended. */
+struct group *group_start(const struct loop_role *, unsigned size, void *shared, int news_fd,
                           struct error *);
 
-/* Aborts the loops that still run, and joins them all. */
+/* Aborts the loops that still run, joins them all, and finishes every call. */
 void group_free(struct group *);
 
 struct loop *group_loop(const struct group *, unsigned index);
 void group_advance(struct group *, enum loop_phase);
 
-/* loop_call, for each loop. */
-void group_call(struct group *, void (*function)(void *state, void *argument), void *argument);
+/* Work for every loop of a group. The main thread posts it and goes on, so that a loop which is
+ * busy or stuck holds up nothing else. A loop runs its calls in order, and before a later phase. */
+struct loop_call {
+    /* On each loop's thread, unless that has ended. False: run it again in the next turn. */
+    bool (*run)(struct loop_call *, void *state);
+    /* On the main thread, after all of them. It may free the call. */
+    void (*finish)(struct loop_call *);
+    uint64_t number;
+    struct list_link link;
+};
 
-/* The longest loop_check_pulse. */
+void group_call(struct group *, struct loop_call *);
+
+/* Finishes the calls that all loops have run. For whenever there is news. */
+void group_finish_calls(struct group *);
+
+/* Wakes each loop, as a liveness check. Returns how long an earlier check has gone unanswered. */
 nanos group_check_pulse(struct group *);
 
 /* All loops have ended. */

@@ -16,6 +16,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* Only clients without tickets use the cache. With a certificate, each leaves 5 KiB in it. */
+enum { CACHED_SESSIONS_MAX = 1024 };
+
 /* In the server's order of preference. With none in common, RFC 7301 asks for an alert. */
 static int choose_alpn(SSL *session, const unsigned char **chosen, unsigned char *chosen_size,
                        const unsigned char *offers, unsigned size, void *context)
@@ -69,6 +72,7 @@ static bool open_context(struct tls_builder *builder)
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     /* Without it, a session that had a client certificate cannot resume. */
     SSL_CTX_set_session_id_context(context, application, sizeof application);
+    SSL_CTX_sess_set_cache_size(context, CACHED_SESSIONS_MAX);
     /* One ticket is enough to resume. OpenSSL's default of two slows every handshake. */
     SSL_CTX_set_num_tickets(context, 1);
     tls_evidence_prepare(context);
@@ -118,4 +122,15 @@ time_t tls_context_expiry(SSL_CTX *context)
     for (int i = 0; i < sk_X509_num(chain); i++)
         earliest = MIN(earliest, end_of(sk_X509_value(chain, i)));
     return earliest;
+}
+
+void tls_context_forget_sessions(SSL_CTX *context)
+{
+#if OPENSSL_VERSION_PREREQ(3, 4)
+    if (context)
+        SSL_CTX_flush_sessions_ex(context, 0);
+#else
+    if (context)
+        SSL_CTX_flush_sessions(context, 0);
+#endif
 }

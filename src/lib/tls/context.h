@@ -11,3 +11,6 @@ SSL_CTX *tls_context_new(struct tls_builder *);
 
 /* The earliest end of a certificate in the server's chain, in seconds since 1970. */
 time_t tls_context_expiry(SSL_CTX *);
+
+/* Any thread. Empties the cache of sessions, if there is a context. */
+void tls_context_forget_sessions(SSL_CTX *);

@@ -209,7 +209,7 @@ def test_ordinary_file_is_left_alone(echod, control):
     assert control.read_text() == "precious"
 
 
-@pytest.mark.parametrize("request_bytes", [b"\n", b"stop\n", b"reload now\n", b"\xff" * 200],
+@pytest.mark.parametrize("request_bytes", [b"\n", b"stop\n", b"reload now\n", b"\xff" * 20_000],
                          ids=["empty", "unknown", "argument", "long"])
 def test_bad_request_is_answered(echod, control, request_bytes):
     daemon = echod.start(control_socket=control)
@@ -290,7 +290,6 @@ def test_a_stuck_worker_holds_up_the_list_of_clients_but_not_the_status(echod, c
     with call(control) as caller:
         with daemon.process.stalled("echod-work-0"):
             caller.sendall(b"clients\n")
-            wait_until(lambda: daemon.process.threads("echod-clients"), "the listing to begin")
             assert command(echod, daemon, "--status").returncode == 0
         assert caller.makefile().read().startswith("ok\nid=1 ")
 

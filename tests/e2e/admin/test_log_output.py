@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.clients import Client, open_socket
+from harness.clients import Client, echoes_on, open_socket
 from harness.launcher import binary
-from harness.machine import own_mounts
+from harness.machine import own_mounts, require_program
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, Stopwatch, wait_until
 
@@ -50,11 +50,6 @@ def piped(echod):
             config = echod.config(**settings)
             return stack.enter_context(contextlib.closing(Piped(config, kind, env))), config
         yield start
-
-
-def echoes_on(port, data=b"ping"):
-    with open_socket("127.0.0.1", port) as connection:
-        return Client(connection).echoes(data)
 
 
 def flood_log(port):
@@ -135,6 +130,32 @@ def test_lines_that_a_file_cannot_take_are_counted_and_echod_serves_on(echod, tm
     log.write_text("")
     assert echoes_on(port)
     assert wait_until(lambda: re.search(r" dropped=\d{4}\n", log.read_text()), "the count")
+
+
+def test_a_disk_that_hangs_stops_no_echo_and_one_that_keeps_up_loses_no_line(echod, tmp_path):
+    """A write to a file waits while its file system is frozen."""
+    image, folder = tmp_path / "disk.img", tmp_path / "disk"
+    folder.mkdir()
+    subprocess.run([require_program("mkfs.ext4"), "-q", image, "64M"], check=True)
+    mount = [require_program("unshare"), "--mount", "sh", "-c",
+             f'mount -o loop {image} {folder} && exec "$@" 2>>{folder}/log', "sh"]
+    if subprocess.run([*mount, "true"], capture_output=True).returncode:
+        pytest.skip("needs a loop device, and the right to mount it")
+    daemon = echod.spawn("-c", echod.config(log_level="trace", metrics_port=0), wrapper=mount)
+    log = Path(f"/proc/{daemon.process.pid}/root{folder}/log")
+    wait_until(lambda: log.exists() and " ready " in log.read_text(), "the start")
+    port, metrics_port = map(int, re.findall(r"address=127.0.0.1:(\d+)", log.read_text()))
+    http = MetricsPort.at(metrics_port)
+    flood_log(port)
+    assert http.total("log_lines_dropped_total") == 0
+
+    subprocess.run([require_program("fsfreeze"), "--freeze", log.parent], check=True)
+    try:
+        flood_log(port)
+        assert all(echoes_on(port) for _ in range(10))
+        assert http.total("log_lines_dropped_total") > 0
+    finally:
+        subprocess.run([require_program("fsfreeze"), "--unfreeze", log.parent], check=True)
 
 
 def test_json_lines_have_the_fields_of_text_with_numbers_as_numbers(piped):

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness.certificates import PAST
-from harness.clients import Client, open_socket
+from harness.clients import Client, is_refused, open_socket
 from harness.machine import require_descriptors, require_program
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, Stopwatch, wait_until
@@ -239,11 +239,6 @@ def test_turns_are_counted_by_their_length(daemon, http):
     assert http.total("worker_turn_seconds_bucket", le="0.1") > turns / 2
 
 
-def is_refused(host, port):
-    with socket.socket() as connection:
-        return connection.connect_ex((host, port)) != 0
-
-
 def test_a_reload_opens_moves_and_closes_the_port(echod):
     daemon = echod.start()
     daemon.reload(metrics_port=0)
@@ -252,9 +247,9 @@ def test_a_reload_opens_moves_and_closes_the_port(echod):
     for address, is_elsewhere_refused in ("*", False), ("127.0.0.1", True):
         daemon.reload(metrics_address=address)
         assert http.ask("/healthz")[0] == 200
-        assert is_refused("127.0.0.2", http.port) == is_elsewhere_refused
+        assert is_refused(http.port, "127.0.0.2") == is_elsewhere_refused
     daemon.reload(metrics_port=None, metrics_address=None)
-    assert is_refused("127.0.0.1", http.port)
+    assert is_refused(http.port)
 
 
 def test_a_reload_to_a_port_in_use_keeps_the_old_one(daemon, http):

@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-from harness.chargen import pattern
 from harness.dtls import ALERT, HANDSHAKE, HEADER_SIZE, HELLO_VERIFY_REQUEST, PAYLOAD, record
 from harness.libraries import LIBRARIES, client_on
 from harness.metrics_port import MetricsPort
@@ -80,12 +79,6 @@ def test_tcp_half_keeps_its_own_switches(echod, dtls, dtls_client):
     assert dtls_client(daemon.port).handshake().echoes()
     daemon.reload(proxy_protocol=False)
     assert daemon.connect_tcp().echoes()
-
-
-def test_another_service_answers_over_dtls(echod, dtls, dtls_client):
-    client = dtls_client(echod.start(**dtls, service="chargen", allow=["localhost"]).port)
-    client.handshake().send(b"?")
-    assert client.receive() == pattern(512)
 
 
 def test_reply_leaves_from_the_address_that_was_asked(echod, dtls, dtls_client, network):

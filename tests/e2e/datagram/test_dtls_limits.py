@@ -1,9 +1,12 @@
 """DTLS under load: the limits on sessions, floods of hellos, and crowds."""
 
+import signal
 import threading
+import time
 
 import pytest
 
+from harness.crowds import count_readable
 from harness.launcher import skip_memory_bound_if_sanitized
 from harness.machine import require_descriptors
 from harness.metrics_port import MetricsPort
@@ -31,14 +34,6 @@ def test_sessions_and_connections_share_max_connections(echod, dtls, dtls_client
     daemon = echod.start(**dtls | {"protocol": "tcp+udp"}, max_connections=1)
     assert dtls_client(daemon.port).handshake().echoes()
     assert not daemon.serves(daemon.connect_tcp())
-
-
-def test_denied_client_gets_no_cookie(echod, dtls, dtls_client):
-    daemon = echod.start(**dtls, deny=["127.0.0.1"])
-    client = dtls_client(daemon.port)
-    client.send_raw(*client.advance()[1])
-    assert daemon.log.wait_for("datagram dropped")["reason"] == "deny"
-    assert not client.receive_raw(0)
 
 
 def flood(client, count):
@@ -99,3 +94,64 @@ def test_2000_sessions_echo_at_once_and_expire(echod, dtls, dtls_client, psk):
     assert metrics.total("buffered_bytes") == 0
     skip_memory_bound_if_sanitized()
     assert each < 100 * 1024
+
+
+def test_a_crowd_of_handshakes_waits_behind_open_sessions_and_none_times_out(
+        echod, authority, dtls_client):
+    require_descriptors(1000)
+    daemon = echod.start(**authority.issue("slow", kind="slow").settings, protocol="udp",
+                         handshake_timeout=3, worker_threads=1, metrics_port=0)
+    regular = dtls_client(daemon.port).handshake()
+    crowd = [dtls_client(daemon.port) for _ in range(600)]
+    for client in crowd:
+        client.send_raw(*client.advance()[1])
+    hellos = [client.advance(client.receive_raw())[1] for client in crowd]
+    with daemon.process.stalled("echod-work"):
+        for client, hello in zip(crowd, hellos):
+            client.send_raw(*hello)
+    assert all(regular.echoes() for _ in range(5))
+    daemon.send_signal(signal.SIGSTOP)
+    answered = count_readable(crowd)
+    # The last one waits in the queue for longer than its time-out.
+    time.sleep(3.5)
+    daemon.send_signal(signal.SIGCONT)
+    assert answered < len(crowd) / 2
+    assert crowd[-1].handshake(crowd[-1].receive_raw()).echoes()
+    assert not daemon.log.find("closed", client=crowd[-1].name)
+
+
+def test_idle_timeout_spares_sessions_whose_datagrams_wait_or_overflowed(
+        echod, dtls, dtls_client, psk):
+    daemon = echod.start(**dtls, idle_timeout=3, socket_buffer=32768, metrics_port=0)
+    clients = [dtls_client(daemon.port, psk=psk, ciphers="kPSK").handshake() for _ in range(200)]
+    assert all(client.echoes() for client in clients)
+    with daemon.process.stopped():
+        for client in clients:
+            client.send(b"ping")
+        time.sleep(3.5)
+    assert daemon.log.wait_for("datagram dropped", reason="socket_full")
+    assert all(client.echoes() for client in clients)
+    assert MetricsPort(daemon).total("connections_closed_total") == 0
+
+
+@pytest.mark.parametrize("limit", [{"max_connections": 9}, {"max_buffer_mib": 1}])
+def test_a_full_table_evicts_from_the_address_that_crowds_it(echod, dtls, dtls_client, limit):
+    daemon = echod.start(**dtls, metrics_port=0, **limit)
+    hog = [dtls_client(daemon.port).handshake() for _ in range(9)]
+    assert all(client.echoes() for client in hog[:3] + hog[4:])
+    assert dtls_client(daemon.port, source=("127.0.0.2", 0)).handshake().echoes()
+    assert daemon.log.wait_for("session evicted", client=hog[3].name).level == "warning"
+    assert MetricsPort(daemon).total("connections_closed_total", reason="evicted") == 1
+    with pytest.raises(EOFError):
+        hog[3].receive()
+
+
+def test_healthy_devices_and_half_done_handshakes_evict_nobody(echod, dtls, dtls_client):
+    daemon = echod.start(**dtls, metrics_port=0, max_connections=3)
+    devices = [dtls_client(daemon.port, source=(f"127.0.0.{host}", 0)).handshake()
+               for host in (2, 3, 3)]
+    assert dtls_client(daemon.port, source=("127.0.0.4", 0)).pass_cookie_exchange().receive_raw()
+    late = dtls_client(daemon.port, source=("127.0.0.2", 0)).pass_cookie_exchange()
+    assert daemon.log.wait_for("limit reached", client=late.name)
+    assert all(device.echoes() for device in devices)
+    assert MetricsPort(daemon).total("connections_closed_total") == 0

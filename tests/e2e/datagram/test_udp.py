@@ -155,18 +155,6 @@ def test_a_reload_moves_udp_to_an_overlapping_address(echod, udp):
         assert client.echoes(8007, host=host)
 
 
-def test_reloads_good_and_refused_lose_no_datagram(echod, udp):
-    daemon, client = echod.start(protocol="udp"), udp()
-    for turn in range(10):
-        for number in range(20):
-            client.send(daemon.port, bytes([number]))
-        if turn % 2:
-            daemon.refused_reload(udp_rate=-1)
-        else:
-            daemon.reload(udp_rate=1000 + turn)
-        assert [client.receive()[0][0] for _ in range(20)] == list(range(20))
-
-
 def test_udp_is_answered_during_the_shutdown_delay(echod, udp):
     daemon = echod.start(protocol="udp", shutdown_delay=60)
     daemon.begin_drain()

@@ -148,7 +148,7 @@ def test_the_port_is_closed_while_tcp_connections_drain(echod, udp):
     client.socket.connect(("127.0.0.1", daemon.port))
     daemon.begin_drain()
 
-    def is_refused():
+    def datagram_is_refused():
         try:
             client.send(daemon.port)
             client.take_waiting()
@@ -156,7 +156,7 @@ def test_the_port_is_closed_while_tcp_connections_drain(echod, udp):
             return True
         return False
 
-    wait_until(is_refused, "the port to be closed")
+    wait_until(datagram_is_refused, "the port to be closed")
     assert held.echoes()
 
 

@@ -117,6 +117,12 @@ class Client:
         self.queue(data)
         self._run_until(lambda: not self._unsent, read=False)
 
+    def offer(self, data):
+        """Writes as much as the socket takes at once."""
+        self.queue(data)
+        while self._unsent and self._step(read=False, timeout=0):
+            continue
+
     def send_while_reading(self, data):
         """What comes back is kept for a later call. Gives up once the daemon has sent its FIN."""
         self.queue(data)
@@ -272,3 +278,17 @@ def client_hello():
     except ssl.SSLWantReadError:
         pass
     return outgoing.read()
+
+
+def echoes_on(port, data=b"ping"):
+    with open_socket("127.0.0.1", port) as connection:
+        return Client(connection).echoes(data)
+
+
+def is_refused(port, host="127.0.0.1"):
+    """A port that is closing may reset the client instead, which does not count."""
+    try:
+        open_socket(host, port).close()
+    except ConnectionError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False

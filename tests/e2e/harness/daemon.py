@@ -44,7 +44,7 @@ class Daemon:
             self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output,
                                            stderr=output, **popen_options)
         self.process = Process(self._child.pid)
-        self.log = Log(log_path, lambda: not self.is_running())
+        self.log = Log(log_path, lambda: not self.is_running(), self.process.await_log_writer)
         self.listeners = []
         self.expected_status = 0
         self.config_path = None

@@ -30,9 +30,10 @@ class Event(dict):
 
 
 class Log:
-    """Follows a file. Unlike a pipe, a file never blocks the daemon."""
+    """Follows a file, to which the daemon drops no line."""
 
-    def __init__(self, path, is_finished):
+    def __init__(self, path, is_finished, await_writer=lambda: None):
+        self._await_writer = await_writer
         self._path = path
         self._is_finished = is_finished
         self._offset = 0
@@ -40,6 +41,7 @@ class Log:
         self._other_lines = []
 
     def _catch_up(self):
+        self._await_writer()
         with self._path.open("rb") as file:
             file.seek(self._offset)
             fresh = file.read()
@@ -53,6 +55,7 @@ class Log:
 
     @property
     def text(self):
+        self._await_writer()
         return self._path.read_text(errors="replace")
 
     @property

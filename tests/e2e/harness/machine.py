@@ -1,11 +1,13 @@
 """What a test needs from the machine. Whatever is missing skips the test, with the reason."""
 
+import contextlib
 import os
 import resource
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -67,6 +69,25 @@ def own_mounts(setup):
     """A wrapper: a new mount namespace, after a shell command."""
     return _checked([require_program("unshare"), "--map-root-user", "--mount", "sh", "-c",
                      f'{setup} && exec "$@"', "sh"], "a mount namespace")
+
+
+@contextlib.contextmanager
+def memory_limit(mebibytes):
+    """Yields a wrapper: a new cgroup inside this process's own, of either version."""
+    memberships = dict(line.split(":", 2)[1:]
+                       for line in Path("/proc/self/cgroup").read_text().splitlines())
+    parent, file = (("/sys/fs/cgroup/memory" + memberships["memory"], "memory.limit_in_bytes")
+                    if "memory" in memberships
+                    else ("/sys/fs/cgroup" + memberships.get("", ""), "memory.max"))
+    try:
+        cgroup = Path(tempfile.mkdtemp(prefix="echod-test-", dir=parent))
+    except OSError as error:
+        pytest.skip(f"needs a cgroup of its own: {error}")
+    try:
+        yield _checked(["sh", "-c", f'echo {mebibytes}M >{cgroup}/{file} && '
+                        f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "sh"], "a memory limit")
+    finally:
+        cgroup.rmdir()
 
 
 def network_of(daemon):

@@ -30,14 +30,18 @@ HAPROXY = """
 global
     maxconn 200
     nbthread 1
+    max-spread-checks 10ms
 listen echo
     mode tcp
     timeout connect 30s
     timeout client 30s
     timeout server 30s
-    bind fd@{front}
+    bind fd@{front} {bind_options}
 {backends}
 """
+SOCAT_ADDRESSES = {
+    "forking": "TCP4-LISTEN:0,fork,backlog=64", "tcp": "TCP4-LISTEN:0", "udp": "UDP4-LISTEN:0",
+    "tls": "OPENSSL-LISTEN:0,pf=ip4,verify=0,cert={0.certificate},key={0.key}"}
 NGINX_STREAM_MODULE = "/usr/lib/nginx/modules/ngx_stream_module.so"
 NGINX = """
 load_module {module};
@@ -78,10 +82,12 @@ def _on_a_free_port(command_for):
 
 
 @contextlib.contextmanager
-def socat(directory, address="TCP4-LISTEN:0,fork,backlog=64", service="EXEC:cat"):
+def socat(directory, kind="forking", identity=None):
+    """Each kind but the first serves one client. Over TLS it needs an identity."""
+    address = SOCAT_ADDRESSES[kind].format(identity)
     (log := directory / "socat.log").touch()
     with _running(require_program("socat"), "-d", "-d", "-lf", log, address + ",bind=127.0.0.1",
-                  service):
+                  "EXEC:cat" if kind == "forking" else "PIPE"):
         yield int(wait_until(lambda: re.search(r"listening on .*:(\d+)\n", log.read_text()),
                              "socat's port")[1])
 
@@ -109,10 +115,11 @@ def nginx(directory, backend, options=""):
 
 
 @contextlib.contextmanager
-def haproxy(directory, *backends):
+def haproxy(directory, *backends, bind_options=""):
     """Each of `backends` is a line of its settings. The port listens before HAProxy starts."""
     program, path = require_program("haproxy"), directory / "haproxy.cfg"
     with socket.create_server(("127.0.0.1", 0)) as front:
-        path.write_text(HAPROXY.format(front=front.fileno(), backends="\n".join(backends)))
+        path.write_text(HAPROXY.format(front=front.fileno(), bind_options=bind_options,
+                                       backends="\n".join(backends)))
         with _running(program, "-db", "-f", path, pass_fds=[front.fileno()]):
             yield front.getsockname()[1]

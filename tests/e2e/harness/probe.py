@@ -6,6 +6,7 @@ import re
 import subprocess
 
 from .launcher import SOURCE_ROOT, _environment, binary
+from .recipes import command_on_the_page
 from .waiting import PATIENCE
 
 EXIT_BAD_ECHO, EXIT_NO_CONNECTION = 1, 2
@@ -70,7 +71,7 @@ def read_until(child, word):
     assert any(word in line for line in iter(child.stdout.readline, ""))
 
 
-def command_on_the_page(start):
+def recipe(start):
     """The flags of a command in docs/recipes.md, and its port. The host is left out."""
-    page = (SOURCE_ROOT / "docs/recipes.md").read_text()
-    return re.search(rf"^    echoprobe ({start}.*?) \S+\.example (\S+)$", page, re.M).groups()
+    _, *flags, _, port = command_on_the_page(f"echoprobe {start}")
+    return " ".join(flags), port

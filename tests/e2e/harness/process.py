@@ -34,6 +34,7 @@ class Process:
     def __init__(self, pid):
         self.pid = pid
         self._root = Path(f"/proc/{pid}")
+        self._log_writers = {}
 
     def _status(self, key):
         return re.search(rf"^{key}:\s*(\S+)", (self._root / "status").read_text(), re.M)[1]
@@ -74,6 +75,16 @@ class Process:
 
     def wait_until_asleep(self, thread):
         wait_until(lambda: self.is_asleep(thread), "the thread to sleep")
+
+    def await_log_writer(self):
+        """Lets the lines that were logged before now reach their file."""
+        deadline = time.monotonic() + 1
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            self._log_writers = self._log_writers or self.threads("echod-log")
+            for thread in self._log_writers:
+                while (_stat_fields(self._root / "task" / str(thread))[0] in "RD"
+                       and time.monotonic() < deadline):
+                    time.sleep(0.0005)
 
     def descriptors(self):
         return [int(name) for name in os.listdir(self._root / "fd")]

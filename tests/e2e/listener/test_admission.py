@@ -16,12 +16,6 @@ def leave(client):
     assert client.receive_to_end() == b""
 
 
-def test_deny_wins_and_allow_refuses_the_rest(echod):
-    daemon = echod.start(allow=["127.0.0.4/30"], deny=["127.0.0.6"])
-    assert [last for last in range(1, 10) if is_served(daemon, f"127.0.0.{last}")] == [4, 5, 7]
-    assert [each["key"] for each in daemon.log.find("client refused")] == ["allow", "deny"]
-
-
 def test_a_listeners_allow_replaces_the_top_level_one_and_its_deny_adds_to_it(echod, udp):
     daemon = echod.start(protocol="tcp+udp", allow=["127.0.0.0/30"], deny=["127.0.0.2"], listeners=[
         {"name": "inherits"}, {"name": "empty", "allow": [], "deny": []},

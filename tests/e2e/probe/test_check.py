@@ -75,7 +75,7 @@ def test_sound_peer_passes(echod, tmp_path, peer):
              "nginx": lambda: peers.nginx(tmp_path, port, "proxy_half_close on;")}[peer]
     with start() as front:
         for recipe in "check", "load":
-            probe.text(probe.command_on_the_page(recipe)[0], front)
+            probe.text(probe.recipe(recipe)[0], front)
 
 
 @pytest.mark.slow

@@ -18,13 +18,6 @@ from harness.process import Process
 from harness.waiting import PATIENCE
 
 
-def socat(kind, identity, directory):
-    address = {"tcp": "TCP4-LISTEN:0", "udp": "UDP4-LISTEN:0",
-               "tls": f"OPENSSL-LISTEN:0,pf=ip4,verify=0,cert={identity.certificate},"
-                      f"key={identity.key}"}[kind]
-    return peers.socat(directory, address, "PIPE")
-
-
 def flags_for(kind, authority):
     return {"tcp": [], "tls": ["--ca", authority.root], "udp": ["--udp"],
             "dtls": ["--dtls", "--ca", authority.root]}[kind]
@@ -36,7 +29,7 @@ def server(request, echod, identity, authority, dtls, tmp_path):
     """The port and the flags for it. socat serves one connection."""
     program, kind = request.param.split("-")
     if program == "socat":
-        with socat(kind, identity, tmp_path) as port:
+        with peers.socat(tmp_path, kind, identity) as port:
             yield port, *flags_for(kind, authority)
     else:
         settings = {"tcp": {}, "tls": identity.settings, "udp": {"protocol": "udp"},

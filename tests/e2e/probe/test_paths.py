@@ -30,7 +30,7 @@ def test_mtu_finds_a_narrow_link_with_or_without_icmp(echod, family, larger):
         echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
         # The second run meets what the kernels have learnt from the first.
         for _ in range(2):
-            result = ask(path, *probe.command_on_the_page("mtu"), family)
+            result = ask(path, *probe.recipe("mtu"), family)
             assert (result["path_mtu"], result["payload_bytes"]) == (1300, 1300 - HEADERS[family])
             assert (result["larger"], result["fragments_pass"]) == (larger, True)
 
@@ -93,7 +93,7 @@ def test_ports_tells_the_four_results_apart(echod, recipe, family):
             {"port": 20050, "service": "daytime"},
             {"port": 20051, "service": "discard"}])
         path.filter("forward", "th dport 20010-20019 drop", "th dport 20020 reject")
-        flags, ports = probe.command_on_the_page(recipe)
+        flags, ports = probe.recipe(recipe)
         result = ask(path, f"{flags} --timeout 2", ports, family, status=EXIT_BAD_ECHO)
     is_udp = "--udp" in recipe
     assert result["ports"] == {"echoed": ["20000-20009", "20021-20049", "20052-20098"],
@@ -107,7 +107,7 @@ def test_server_of_the_recipe_answers_its_client(echod, routed, start, recipe):
     page = (SOURCE_ROOT / "docs/recipes.md").read_text()
     flags = re.search(rf"^    echod ({start} .*)$", page, re.M)[1].split()
     echod.spawn("-c", "/dev/null", *flags, wrapper=routed.server).wait_until_ready()
-    assert ask(routed, *probe.command_on_the_page(recipe))["ok"]
+    assert ask(routed, *probe.recipe(recipe))["ok"]
 
 
 def test_ports_passes_only_if_all_echo(echod, network, tls):

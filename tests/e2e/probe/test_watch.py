@@ -84,7 +84,7 @@ def test_connection_that_is_closed_between_two_messages_is_an_outage(echod):
 @pytest.mark.slow
 def test_fail_over_behind_haproxy_hits_the_open_connections(echod, tmp_path):
     active, spare = (echod.start(greeting=name) for name in ("active", "spare"))
-    flags, _ = probe.command_on_the_page("watch")
+    flags, _ = probe.recipe("watch")
     with peers.haproxy(tmp_path, "balance first", "option redispatch 1",
                        f"server active 127.0.0.1:{active.port} maxconn 100",
                        f"server spare 127.0.0.1:{spare.port} maxconn 100") as port, \

@@ -251,7 +251,7 @@ def test_control_socket_loses_one_request_at_most(echod, fuse, everything, reque
         assert ask(everything["control_socket"], request_line).startswith(start)
         daemon.process.wait_for_descriptors(baseline)
         echod.close()
-    assert fuse.failed_calls >= {"accept4", "bufferevent_socket_new", "evbuffer_new"}
+    assert fuse.failed_calls >= {"accept4", "calloc", "evbuffer_new", "event_add"}
 
 
 def test_http_port_loses_one_request_at_most(echod, fuse, everything):

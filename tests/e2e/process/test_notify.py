@@ -5,15 +5,10 @@ import time
 
 import pytest
 
-from harness.clients import Client, open_socket
+from harness.clients import Client, echoes_on, open_socket
 from harness.launcher import EXIT_FAILURE, EXIT_SETTINGS
 
 WATCHDOG = {"WATCHDOG_USEC": "200000"}
-
-
-def echoes_on(port):
-    with open_socket("127.0.0.1", port) as connection:
-        return Client(connection).echoes()
 
 
 def test_ready_names_the_listener(manager):

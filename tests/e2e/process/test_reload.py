@@ -9,19 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.clients import Client, open_socket
+from harness.clients import Client, is_refused, open_socket
 from harness.daemon import RELOAD_FAILED
 from harness.streams import Streams
 
 OTHER_LOOPBACK = "127.0.0.2"
-
-
-def is_refused(port, host="127.0.0.1"):
-    try:
-        open_socket(host, port).close()
-    except ConnectionRefusedError:
-        return True
-    return False
 
 
 def certificate_of(client):

@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from harness.clients import is_refused
 from harness.launcher import EXIT_FAILURE, binary
 from harness.waiting import PATIENCE, TICK, Stopwatch, wait_until
 
@@ -52,15 +53,7 @@ def test_drain_refuses_new_connections_and_serves_the_old(echod, transport):
     old = daemon.connect()
     assert old.echoes()
     daemon.begin_drain()
-
-    def is_refused():
-        try:
-            daemon.connect_tcp().close()
-        except ConnectionError as error:
-            return isinstance(error, ConnectionRefusedError)
-        return False
-
-    wait_until(is_refused, "the port to close")
+    wait_until(lambda: is_refused(daemon.port), "the port to close")
     assert old.echoes(os.urandom(1_000_000))
     old.close()
     assert daemon.wait() == 0

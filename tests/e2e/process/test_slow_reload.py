@@ -1,10 +1,13 @@
-"""A reload that takes long holds up neither health checks, the watchdog nor a stop."""
+"""A slow reload or a stuck loop holds up neither health checks, the watchdog nor a stop."""
 
 import contextlib
 import fcntl
 import signal
 import socket
 
+import pytest
+
+from harness.clients import is_refused
 from harness.metrics_port import MetricsPort
 from harness.waiting import PATIENCE, wait_until
 
@@ -76,3 +79,26 @@ def test_reloads_that_pile_up_are_refused_and_leave_the_status_free(echod, socke
             assert "try again later" in call(b"reload\n").read()
             daemon.log.take_other_lines(1)
         assert all(each.read() == "ok\nreloaded\n" for each in waiting)
+
+
+@pytest.mark.parametrize("thread", ["echod-work-0", "echod-boss-0"])
+def test_a_reload_health_and_a_stop_are_answered_while_a_loop_is_stuck(echod, thread):
+    daemon = echod.start(protocol="tcp+udp", udp_sockets=2, metrics_port=0, shutdown_timeout=0.1)
+    with daemon.process.stalled(thread, until_exit=True):
+        daemon.reload(idle_timeout=99)
+        assert daemon.log.find("a thread has yet to take the new settings")
+        wait_until(lambda: MetricsPort(daemon).ask("/healthz")[0] == 503, "the stall to show")
+        daemon.begin_drain()
+        daemon.log.wait_for("stopped without a thread that does not answer")
+
+
+def test_a_worker_that_was_stuck_catches_up_with_every_reload(echod, udp):
+    daemon = echod.start(worker_threads=1, listeners=[{"name": "a", "protocol": "tcp+udp"}])
+    old_port = daemon.port
+    with daemon.process.stalled("echod-work-0"):
+        for name in "bc":
+            daemon.reload(listeners=[{"name": name, "protocol": "tcp+udp"}])
+        assert is_refused(old_port)
+    assert udp().echoes(daemon.port) and daemon.connect().echoes()
+    with socket.socket(type=socket.SOCK_DGRAM) as freed:
+        freed.bind(("127.0.0.1", old_port))

@@ -12,7 +12,8 @@ from harness.machine import descriptor_limit, require_descriptors, require_progr
 def test_each_loop_is_one_named_thread(echod):
     daemon = echod.start(boss_threads=2, worker_threads=3)
     assert sorted(daemon.process.threads("echod-").values()) == [
-        "echod-boss-0", "echod-boss-1", "echod-work-0", "echod-work-1", "echod-work-2"]
+        "echod-boss-0", "echod-boss-1", "echod-log", "echod-work-0", "echod-work-1",
+        "echod-work-2"]
     assert daemon.log.wait_for("ready") == {"bosses": "2", "workers": "3", "backend": "epoll"}
 
 

@@ -27,7 +27,7 @@ def check_layout(root, sbindir, sysconfdir, unitdir):
     program = root / sbindir.lstrip("/") / "echod"
     config = root / sysconfdir.lstrip("/") / "echod.conf"
     assert config.read_text() == SHIPPED_SETTINGS
-    assert run(root, program, "-t", "-c", config) == f"{config}: settings are valid\n"
+    assert run(root, program, "-t", "-c", config).splitlines()[0] == f"{config}: settings are valid"
     assert f"{sysconfdir}/echod.conf" in run(root, program, "--help")
     for page in ("man8/echod.8", "man5/echod.conf.5"):
         [path] = root.rglob(page)

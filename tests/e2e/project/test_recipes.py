@@ -15,10 +15,10 @@ from harness.libraries import LIBRARIES, client_on
 from harness.machine import require_program
 from harness.metrics_port import MetricsPort
 from harness.partners import converse, talk
+from harness.recipes import PAGE, command_on_the_page
 from harness.waiting import PATIENCE, Stopwatch
 
 EXAMPLES = SOURCE_ROOT / "conf/examples"
-PAGE = (SOURCE_ROOT / "docs/recipes.md").read_text()
 RECIPES = ["balancer", "udp", "device", "bad-certificates", "dtls", "freertos", "mbed", "faults",
            "lossy", "inetd", "fleet"]
 
@@ -99,11 +99,6 @@ def test_balancer_shows_the_real_client_with_its_last_lines_switched_on(echod):
     client = start(echod, text, "-o", "proxy_trusted=127.0.0.1").connect()
     client.send(b"PROXY TCP4 192.0.2.7 192.0.2.1 50312 8007\r\n")
     assert read_line(client).endswith(f" sees 192.0.2.7:50312 from {client.name}\n")
-
-
-def command_on_the_page(part):
-    [command] = [line.split() for line in PAGE.splitlines() if line[:4] == "    " and part in line]
-    return command
 
 
 def test_three_commands_lead_to_mutual_tls(echod, network, tmp_path, monkeypatch, authority):

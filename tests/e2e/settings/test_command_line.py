@@ -123,7 +123,7 @@ def test_check_accepts_good_settings_and_binds_nothing(echod, tls, flag):
         config = echod.config(port=holder.getsockname()[1], **tls)
         result = echod.run(flag, "-c", config)
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout == f"{config}: settings are valid\n"
+    assert result.stdout.splitlines()[0] == f"{config}: settings are valid"
 
 
 def test_check_reports_every_problem(echod):

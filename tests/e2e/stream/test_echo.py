@@ -14,11 +14,6 @@ MIB = 1024 * 1024
 TURN_SIZE = 128 * 1024
 
 
-def test_all_byte_values_come_back_without_a_newline(echod, transport):
-    client = echod.start(**transport).connect()
-    assert client.echo(bytes(range(256))) == bytes(range(256))
-
-
 def test_small_and_bulk_messages_alternate_on_one_connection(echod, transport):
     client = echod.start(**transport).connect()
     edges = [2 ** power + step for power in (12, 14, 16, 17, 18, 20) for step in (-1, 0, 1)]

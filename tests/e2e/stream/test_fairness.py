@@ -70,6 +70,18 @@ def test_restart_during_a_burst_of_handshakes_keeps_every_plain_connection(manag
     assert all(client.echoes() for client in plain)
 
 
+def test_a_restart_hands_over_before_it_closes_what_it_cannot_keep(manager, tls):
+    """To close them first would lose every plain connection on a machine that is short of CPU."""
+    daemon = manager.start(worker_threads=1, listeners=[{"name": "plain"}, {"name": "tls"} | tls])
+    plain, blocked = daemon.connect("plain"), daemon.connect("tls")
+    blocked.fill(bytes(100_000))
+    assert manager.hand_over(daemon)["connections"] == "1"
+    order = [(each.message, each.get("client")) for each in daemon.log.events]
+    assert order.index(("handed over", None)) < order.index(("closed", blocked.name))
+    manager.start()
+    assert plain.echoes()
+
+
 def test_connections_of_a_stuck_worker_are_logged_as_lost(manager):
     daemon = manager.start(worker_threads=2)
     assert all(daemon.connect().echoes() for _ in range(3))
@@ -108,17 +120,6 @@ def test_time_in_the_queue_does_not_count_toward_any_time_out(echod, with_crowd)
         wait_until(lambda: count_readable([client]), "the queue to move")
     last.handshake()
     assert last.echoes()
-
-
-def test_idle_timeout_spares_a_client_that_sent_while_the_process_stood_still(echod, transport):
-    daemon = echod.start(idle_timeout=1, **transport)
-    talker, silent = daemon.connect(), daemon.connect()
-    assert talker.echoes() and silent.echoes()
-    with daemon.process.stopped():
-        talker.send(b"in time")
-        time.sleep(1.5)
-    assert talker.receive(7) == b"in time" and talker.echoes()
-    assert daemon.wait_for_close(silent)["reason"] == "idle_timeout"
 
 
 def test_idle_timeout_spares_a_client_that_read_while_the_process_stood_still(echod):

@@ -1,13 +1,9 @@
 """The PROXY protocol as a real HAProxy speaks it."""
 
-import contextlib
-import socket
-import subprocess
-
 import pytest
 
 from harness.clients import Client, TlsClient, open_socket, tls_context
-from harness.machine import require_program
+from harness.peers import haproxy
 from harness.proxy_headers import BEHIND_PROXY
 
 pytestmark = pytest.mark.slow
@@ -15,33 +11,10 @@ both_versions = pytest.mark.parametrize("version", ["send-proxy", "send-proxy-v2
 
 # HAProxy gives up a check after `inter`, so many checks come from many entries, not a short one.
 CHECKS = 10
-CONFIG = """
-global
-    maxconn 50
-    nbthread 1
-    max-spread-checks 10ms
-listen echo
-    mode tcp
-    timeout connect 30s
-    timeout client 30s
-    timeout server 30s
-    bind fd@{front} {bind_options}
-    server-template echod {checks} 127.0.0.1:{port} check inter 30s {options}
-"""
 
 
-@contextlib.contextmanager
-def haproxy(directory, daemon, options, bind_options=""):
-    """Yields its port, which listens before HAProxy starts."""
-    program, path = require_program("haproxy"), directory / "haproxy.cfg"
-    with socket.create_server(("127.0.0.1", 0)) as front:
-        path.write_text(CONFIG.format(front=front.fileno(), port=daemon.port, checks=CHECKS,
-                                      options=options, bind_options=bind_options))
-        with subprocess.Popen([program, "-db", "-f", path], pass_fds=[front.fileno()]) as child:
-            try:
-                yield front.getsockname()[1]
-            finally:
-                child.kill()
+def checked(daemon, options):
+    return f"server-template echod {CHECKS} 127.0.0.1:{daemon.port} check inter 30s {options}"
 
 
 def assert_checks_are_silent(daemon):
@@ -53,7 +26,7 @@ def assert_checks_are_silent(daemon):
 @both_versions
 def test_the_greeting_shows_the_real_client(echod, tmp_path, transport, version):
     daemon = echod.start(**BEHIND_PROXY, **transport, greeting="{client}")
-    with haproxy(tmp_path, daemon, version) as port, \
+    with haproxy(tmp_path, checked(daemon, version)) as port, \
             open_socket("127.0.0.1", port, source="127.0.0.5") as connection:
         client = TlsClient(connection, tls_context()) if transport else Client(connection)
         if transport:
@@ -66,13 +39,13 @@ def test_the_greeting_shows_the_real_client(echod, tmp_path, transport, version)
 @both_versions
 def test_health_checks_that_speak_tls_are_silent(echod, tmp_path, tls, version):
     daemon = echod.start(**BEHIND_PROXY, **tls, greeting="{client}")
-    with haproxy(tmp_path, daemon, f"{version} check-ssl verify none"):
+    with haproxy(tmp_path, checked(daemon, f"{version} check-ssl verify none")):
         assert_checks_are_silent(daemon)
 
 
 def test_version_2_health_checks_pass_an_allow_list_in_silence(echod, tmp_path, transport):
     daemon = echod.start(**BEHIND_PROXY, **transport, allow=["192.0.2.0/24"])
-    with haproxy(tmp_path, daemon, "send-proxy-v2"):
+    with haproxy(tmp_path, checked(daemon, "send-proxy-v2")):
         assert_checks_are_silent(daemon)
 
 
@@ -82,8 +55,8 @@ def test_the_greeting_shows_the_name_in_the_clients_certificate(echod, tmp_path,
                                                + identity.key.read_text())
     (context := tls_context()).load_cert_chain(both)
     daemon = echod.start(**BEHIND_PROXY, greeting="{proxy_tlv:22}")
-    with haproxy(tmp_path, daemon, "send-proxy-v2-ssl-cn",
-                 f"ssl crt {both} ca-file {authority.root} verify required") as port, \
+    with haproxy(tmp_path, checked(daemon, "send-proxy-v2-ssl-cn"),
+                 bind_options=f"ssl crt {both} ca-file {authority.root} verify required") as port, \
             open_socket("127.0.0.1", port) as connection:
         client = TlsClient(connection, context)
         client.handshake()

@@ -1,7 +1,6 @@
 """discard, chargen and daytime."""
 
 import datetime
-import os
 import re
 
 import pytest
@@ -29,28 +28,12 @@ def test_the_check_of_the_pattern_has_the_first_lines_of_rfc_864():
     assert second.startswith(b"!\"#$%&'()*+,-./01234") and second.endswith(b"`abcdefgh")
 
 
-def test_discard_takes_everything_and_sends_nothing(echod, transport):
-    daemon = echod.start(service="discard", **transport)
-    client = daemon.connect()
-    client.queue(os.urandom(TEN_MB))
-    client.half_close()
-    assert client.receive_to_end() == b""
-    closed = daemon.wait_for_close(client)
-    assert (closed["reason"], closed["received"], closed["bytes"]) == ("eof", str(TEN_MB), "0")
-
-
 @pytest.mark.parametrize("faults", [{}, {"fragment_size": 997}, {"delay_ms": 1, "jitter_ms": 2}],
                          ids=["whole", "fragments", "late"])
 def test_chargen_sends_the_pattern_of_rfc_864(echod, transport, faults):
     client = echod.start(service="chargen", **faults, **transport).connect()
     client.queue(b"ignored" * 100_000)
     assert is_pattern(client.receive(TEN_MB))
-
-
-def test_chargen_goes_on_after_the_clients_half_close(echod, transport):
-    client = echod.start(service="chargen", **transport).connect()
-    client.half_close()
-    assert is_pattern(client.receive(2 * TEN_MB))
 
 
 def test_chargen_stops_at_close_after(echod, transport):

@@ -48,7 +48,7 @@ bool bundle_read_authorities(struct bundle *bundle, const char *setting, const c
     if (count < 0 && errno == ENOTDIR)
         return bundle_read(bundle, setting, path, WANTED, error);
     if (count < 0)
-        return fail_errno(error, "cannot read %s %s", setting, path);
+        return fail_to_read(error, "cannot read %s %s", setting, path);
     bool is_read = true;
     for (int i = 0; i < count; i++) {
         char member[2 * PATH_MAX];

@@ -11,9 +11,9 @@
 
 enum { SIZE_MAX_MIB = 64 };
 
-static bool fail_to_read(const struct tls_file *file, struct error *error)
+static bool fail_for(const struct tls_file *file, struct error *error)
 {
-    return fail_errno(error, "cannot read %s %s", file->setting, file->path);
+    return fail_to_read(error, "cannot read %s %s", file->setting, file->path);
 }
 
 static bool read_bytes(struct tls_file *file, size_t size, struct error *error)
@@ -21,9 +21,9 @@ static bool read_bytes(struct tls_file *file, size_t size, struct error *error)
     file->bytes = calloc(1, size + 1);
     FILE *stream = file->bytes ? fopen(file->path, "re") : NULL;
     if (!stream)
-        return fail_to_read(file, error);
+        return fail_for(file, error);
     file->size = fread(file->bytes, 1, size, stream);
-    bool is_read = !ferror(stream) || fail_to_read(file, error);
+    bool is_read = !ferror(stream) || fail_for(file, error);
     fclose(stream);
     return is_read;
 }
@@ -32,7 +32,7 @@ bool tls_file_read(struct tls_file *file, struct error *error)
 {
     struct stat status;
     if (stat(file->path, &status) < 0)
-        return fail_to_read(file, error);
+        return fail_for(file, error);
     /* Opening a pipe would wait for a writer. */
     if (!S_ISREG(status.st_mode))
         return fail(error, "%s %s is not a file; name a regular file", file->setting, file->path);

@@ -176,7 +176,7 @@ bool authority_read(struct identity *authority, const char *directory, struct er
 {
     int fd = lock(directory, LOCK_SH);
     if (fd < 0)
-        return errno == ENOENT || fail_errno(error, "cannot read " SETTING " %s", directory);
+        return errno == ENOENT || fail_to_read(error, "cannot read " SETTING " %s", directory);
     bool is_good = inspect(directory) != PRESENT || read_files(authority, directory, error);
     close(fd);
     return is_good;
