@@ -78,7 +78,7 @@ class Crowds:
             subprocess.run(self._probe(port, "load", "--dtls", "--insecure", "--duration=0.01",
                                        f"--connections={self._size(2400)}", "--size=16"),
                            check=True, stdout=subprocess.DEVNULL)
-            return f"all in after {time.monotonic() - began:.1f} s"
+            return f"{self._size(2400) / (time.monotonic() - began):,.0f} let in a second"
 
         yield connect_all
 
@@ -86,22 +86,30 @@ class Crowds:
         def command(port: int, _: object) -> list[str]:
             settings = self.folder / "echod-crowd.conf"
             settings.write_text(
-                'address = "127.0.0.1"; worker_threads = 1; handshake_timeout = 0;\n'
+                'address = "127.0.0.1"; worker_threads = 1;\n'
                 f"listeners = ( {{ port = {crowd_port}; {crowd_settings} }}, "
                 f"{{ port = {port}; }} );\n")
             return [str(self.build / "echod"), "-c", str(settings)]
 
         return Contender("echod", "", command)
 
+    def _certificate(self, bits: int) -> str:
+        file = self.folder / f"rsa-{bits}.pem"
+        output_of("openssl", "req", "-x509", "-newkey", f"rsa:{bits}", "-nodes", "-subj",
+                  "/CN=localhost", "-out", file, "-keyout", file)
+        return f'ssl = true; ssl_certificate = "{file}";'
+
     def _row(self, title: str, settings: str,
-             prepare: Callable[[int], contextlib.AbstractContextManager[Crowd]]) -> list[str]:
+             prepare: Callable[[int], contextlib.AbstractContextManager[Crowd]],
+             *ping_flags: str) -> list[str]:
+        """With flags, the ping goes to the crowd's own listener."""
         print(f"measuring: a ping beside {title}", flush=True)
         with socket.create_server(("127.0.0.1", 0)) as placeholder:
             crowd_port = placeholder.getsockname()[1]
         with (running(self._echod(crowd_port, settings), (), self.server_cpus) as server,
               prepare(crowd_port) as crowd,
-              subprocess.Popen(self._probe(server.port, f"--interval={PING_INTERVAL}",
-                                           f"--duration={PATIENCE}"),
+              subprocess.Popen(self._probe(crowd_port if ping_flags else server.port, *ping_flags,
+                                           f"--interval={PING_INTERVAL}", f"--duration={PATIENCE}"),
                                stdout=subprocess.PIPE) as ping):
             try:
                 time.sleep(0.1)
@@ -114,19 +122,19 @@ class Crowds:
                 progress]
 
     def table(self) -> str:
-        certificate = self.folder / "rsa.pem"
-        output_of("openssl", "req", "-x509", "-newkey", "rsa:3072", "-nodes", "-subj",
-                  "/CN=localhost", "-out", certificate, "-keyout", certificate)
         everywhere = os.sched_getaffinity(0)
         os.sched_setaffinity(0, self.client_cpus)
         try:
             rows = [
                 self._row(f"{self._size(2000):,} ClientHellos at once",
-                          f'ssl = true; ssl_certificate = "{certificate}";', self._handshakes),
+                          "handshake_timeout = 0; " + self._certificate(3072), self._handshakes),
                 self._row(f"{self._size(500)} clients of fragment_size = 1", "fragment_size = 1;",
                           self._load(f"--connections={self._size(500)}", "--size=1000")),
                 self._row(f"{self._size(200)} streams", "",
-                          self._load(f"--connections={self._size(200)}", "--mode=stream"))]
+                          self._load(f"--connections={self._size(200)}", "--mode=stream")),
+                self._row(f"{self._size(2400):,} DTLS clients at once",
+                          'protocol = "udp"; ' + self._certificate(4096), self._dtls_clients,
+                          "--dtls", "--insecure")]
         finally:
             os.sched_setaffinity(0, everywhere)
         return drawing.table(["A ping beside", "Median, ms", "99th percentile, ms", "Longest, ms",

@@ -40,12 +40,6 @@ libcommon_a_SOURCES = \
 	src/lib/tls/error.c src/lib/tls/error.h \
 	src/lib/tls/evidence.c src/lib/tls/evidence.h \
 	src/lib/tls/facts.c src/lib/tls/facts.h \
-	src/lib/tls/key_log.c src/lib/tls/key_log.h \
-	src/lib/tls/options.h \
-	src/lib/tls/psk.c src/lib/tls/psk.h \
-	src/lib/tls/session.c src/lib/tls/session.h \
-	src/lib/tls/trial.c src/lib/tls/trial.h \
-	src/lib/tls/trust.c src/lib/tls/trust.h \
 	src/lib/tls/files/authorities.c src/lib/tls/files/authorities.h \
 	src/lib/tls/files/bundle.c src/lib/tls/files/bundle.h \
 	src/lib/tls/files/chain.c src/lib/tls/files/chain.h \
@@ -55,7 +49,13 @@ libcommon_a_SOURCES = \
 	src/lib/tls/issuing/faults.c src/lib/tls/issuing/faults.h \
 	src/lib/tls/issuing/identity.c src/lib/tls/issuing/identity.h \
 	src/lib/tls/issuing/keyring.c src/lib/tls/issuing/keyring.h \
-	src/lib/tls/issuing/names.c src/lib/tls/issuing/names.h
+	src/lib/tls/issuing/names.c src/lib/tls/issuing/names.h \
+	src/lib/tls/key_log.c src/lib/tls/key_log.h \
+	src/lib/tls/options.h \
+	src/lib/tls/psk.c src/lib/tls/psk.h \
+	src/lib/tls/session.c src/lib/tls/session.h \
+	src/lib/tls/trial.c src/lib/tls/trial.h \
+	src/lib/tls/trust.c src/lib/tls/trust.h
 
 # Each program but for its main, so that the unit tests can link it.
 libechod_a_SOURCES = \
@@ -75,6 +75,8 @@ libechod_a_SOURCES = \
 	src/echod/client/memory.c src/echod/client/memory.h \
 	src/echod/client/server.c src/echod/client/server.h \
 	src/echod/datagram/context.h \
+	src/echod/datagram/dtls/records.c src/echod/datagram/dtls/records.h \
+	src/echod/datagram/dtls/sessions.c src/echod/datagram/dtls/sessions.h \
 	src/echod/datagram/engine.c src/echod/datagram/engine.h \
 	src/echod/datagram/faults.c src/echod/datagram/faults.h \
 	src/echod/datagram/guard.c src/echod/datagram/guard.h \
@@ -82,8 +84,6 @@ libechod_a_SOURCES = \
 	src/echod/datagram/peers.c src/echod/datagram/peers.h \
 	src/echod/datagram/rate_table.c src/echod/datagram/rate_table.h \
 	src/echod/datagram/reply.c src/echod/datagram/reply.h \
-	src/echod/datagram/dtls/records.c src/echod/datagram/dtls/records.h \
-	src/echod/datagram/dtls/sessions.c src/echod/datagram/dtls/sessions.h \
 	src/echod/handover/bundle.c src/echod/handover/bundle.h \
 	src/echod/handover/leave.c src/echod/handover/leave.h \
 	src/echod/handover/record.c src/echod/handover/record.h \
@@ -123,6 +123,9 @@ libechod_a_SOURCES = \
 	src/echod/stream/connection.c src/echod/stream/connection.h \
 	src/echod/stream/context.h \
 	src/echod/stream/events.c src/echod/stream/events.h \
+	src/echod/stream/faults/fault_close.c src/echod/stream/faults/fault_close.h \
+	src/echod/stream/faults/fault_queue.c src/echod/stream/faults/fault_queue.h \
+	src/echod/stream/faults/prefix.c src/echod/stream/faults/prefix.h \
 	src/echod/stream/input.c src/echod/stream/input.h \
 	src/echod/stream/opening.c src/echod/stream/opening.h \
 	src/echod/stream/output.c src/echod/stream/output.h \
@@ -130,15 +133,12 @@ libechod_a_SOURCES = \
 	src/echod/stream/scheduler.c src/echod/stream/scheduler.h \
 	src/echod/stream/serving.c src/echod/stream/serving.h \
 	src/echod/stream/splice.c src/echod/stream/splice.h \
-	src/echod/stream/streams.c src/echod/stream/streams.h \
-	src/echod/stream/transport.c src/echod/stream/transport.h \
-	src/echod/stream/faults/fault_close.c src/echod/stream/faults/fault_close.h \
-	src/echod/stream/faults/fault_queue.c src/echod/stream/faults/fault_queue.h \
-	src/echod/stream/faults/prefix.c src/echod/stream/faults/prefix.h \
 	src/echod/stream/steps/greeting.c \
 	src/echod/stream/steps/handshake.c \
 	src/echod/stream/steps/proxy.c \
 	src/echod/stream/steps/step.h \
+	src/echod/stream/streams.c src/echod/stream/streams.h \
+	src/echod/stream/transport.c src/echod/stream/transport.h \
 	src/echod/threads/boss.c src/echod/threads/boss.h \
 	src/echod/threads/dispatch.c src/echod/threads/dispatch.h \
 	src/echod/threads/worker.c src/echod/threads/worker.h
@@ -147,10 +147,28 @@ libprobe_a_SOURCES = \
 	src/echoprobe/awake_clock.h \
 	src/echoprobe/blocking.c src/echoprobe/blocking.h \
 	src/echoprobe/chargen.c src/echoprobe/chargen.h \
+	src/echoprobe/checks/checker.c src/echoprobe/checks/checker.h \
+	src/echoprobe/checks/content.c \
+	src/echoprobe/checks/cross_talk.c \
+	src/echoprobe/checks/datagrams.c \
+	src/echoprobe/checks/flow.c \
+	src/echoprobe/checks/half_close.c \
+	src/echoprobe/checks/measure.c \
+	src/echoprobe/checks/small_delay.c \
+	src/echoprobe/checks/tests.h \
+	src/echoprobe/checks/transfer.c src/echoprobe/checks/transfer.h \
 	src/echoprobe/client_tls.c src/echoprobe/client_tls.h \
 	src/echoprobe/command.h \
 	src/echoprobe/command_line.c src/echoprobe/command_line.h \
 	src/echoprobe/commands.c src/echoprobe/commands.h \
+	src/echoprobe/commands/check.c \
+	src/echoprobe/commands/idle.c \
+	src/echoprobe/commands/load.c \
+	src/echoprobe/commands/mtu.c \
+	src/echoprobe/commands/ping.c \
+	src/echoprobe/commands/ports.c \
+	src/echoprobe/commands/spread.c \
+	src/echoprobe/commands/watch.c \
 	src/echoprobe/driver.c src/echoprobe/driver.h \
 	src/echoprobe/endpoint.c src/echoprobe/endpoint.h \
 	src/echoprobe/exchange.c \
@@ -175,22 +193,4 @@ libprobe_a_SOURCES = \
 	src/echoprobe/target.c src/echoprobe/target.h \
 	src/echoprobe/times.c src/echoprobe/times.h \
 	src/echoprobe/totals.c src/echoprobe/totals.h \
-	src/echoprobe/totals_report.c src/echoprobe/totals_report.h \
-	src/echoprobe/checks/checker.c src/echoprobe/checks/checker.h \
-	src/echoprobe/checks/content.c \
-	src/echoprobe/checks/cross_talk.c \
-	src/echoprobe/checks/datagrams.c \
-	src/echoprobe/checks/flow.c \
-	src/echoprobe/checks/half_close.c \
-	src/echoprobe/checks/measure.c \
-	src/echoprobe/checks/small_delay.c \
-	src/echoprobe/checks/tests.h \
-	src/echoprobe/checks/transfer.c src/echoprobe/checks/transfer.h \
-	src/echoprobe/commands/check.c \
-	src/echoprobe/commands/idle.c \
-	src/echoprobe/commands/load.c \
-	src/echoprobe/commands/mtu.c \
-	src/echoprobe/commands/ping.c \
-	src/echoprobe/commands/ports.c \
-	src/echoprobe/commands/spread.c \
-	src/echoprobe/commands/watch.c
+	src/echoprobe/totals_report.c src/echoprobe/totals_report.h

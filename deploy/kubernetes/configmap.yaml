@@ -10,11 +10,13 @@ data:
     # Without a CPU limit, the default would follow the size of the node.
     worker_threads = 2;
 
-    # These keep clients from driving the pod past its memory limit, which counts sockets too.
+    # With these, 1000 clients fit in the pod's memory limit, which counts sockets too.
     max_connections = 1000;
     backlog = 256;
     socket_buffer = 16384;
     max_buffer_mib = 32;
+    # Or clients that vanish would keep their places for ever.
+    tcp_keepalive = 300;
 
     # The kubelet probes the pod's own address.
     metrics_address = "*";

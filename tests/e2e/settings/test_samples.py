@@ -51,3 +51,12 @@ def test_accents_in_a_greeting_are_kept(echod):
 def test_greeting_in_latin_1_is_refused_naming_the_encoding(echod):
     config = echod.write('greeting = "Grüße";'.encode("latin-1"))
     assert "UTF-8" in echod.refusal("-t", "-c", config)
+
+
+def test_every_shipped_limit_on_connections_frees_the_places_of_clients_that_vanish():
+    files = [*SAMPLES, *SOURCE_ROOT.glob("deploy/**/*.yaml")]
+    limited = [text for text in (path.read_text() for path in files)
+               if re.search(r"^ *max_connections\w* = [1-9]", text, re.M)]
+    assert limited
+    for text in limited:
+        assert re.search(r"^ *(tcp_keepalive|idle_timeout) = [1-9]", text, re.M)
