@@ -76,7 +76,9 @@ class Crowds:
         def connect_all() -> str:
             began = time.monotonic()
             subprocess.run(self._probe(port, "load", "--dtls", "--insecure", "--duration=0.01",
-                                       f"--connections={self._size(2400)}", "--size=16"),
+                                       f"--connections={self._size(2400)}", "--size=16",
+                                       # A thread opens only 100 connections at a time.
+                                       f"--threads={self._size(24)}"),
                            check=True, stdout=subprocess.DEVNULL)
             return f"{self._size(2400) / (time.monotonic() - began):,.0f} let in a second"
 

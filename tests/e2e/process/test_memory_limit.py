@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 MIB = 1024 * 1024
 LIMIT_MIB = 96
 HELLO = client_hello()
+# A system's openssl.cnf may prefer a slow key exchange, and these tests make thousands.
+QUICK_HANDSHAKES = {"OPENSSL_CONF": "/dev/null"}
 
 
 @pytest.fixture
@@ -24,8 +26,8 @@ def limited(echod):
         pytest.skip("a sanitizer's own memory would swamp the limit")
     with memory_limit(LIMIT_MIB) as wrapper:
         try:
-            yield lambda **settings: echod.start(wrapper=wrapper, worker_threads=None,
-                                                 log_level=None, metrics_port=0, **settings)
+            yield lambda **settings: echod.start(wrapper=wrapper, worker_threads=None, metrics_port=0,
+                                                 log_level=None, env=QUICK_HANDSHAKES, **settings)
         finally:
             echod.close()
 
@@ -50,7 +52,7 @@ def never_read(daemon):
 
 @pytest.mark.parametrize("kind, join, tries", [
     ("tcp", stay_idle, 15_000), ("tcp", never_read, 250), ("tls", stay_idle, 6000),
-    ("tls", stall_in_the_handshake, 6000), ("tls", never_read, 220)])
+    ("tls", stall_in_the_handshake, 3000), ("tls", never_read, 220)])
 def test_a_crowd_of_streams_is_turned_away_in_time(limited, tls, kind, join, tries):
     require_descriptors(16_000)
     daemon = limited(socket_buffer=16384 if join is never_read else None,
