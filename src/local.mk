@@ -144,53 +144,53 @@ libechod_a_SOURCES = \
 	src/echod/threads/worker.c src/echod/threads/worker.h
 
 libprobe_a_SOURCES = \
-	src/echoprobe/awake_clock.h \
-	src/echoprobe/blocking.c src/echoprobe/blocking.h \
-	src/echoprobe/chargen.c src/echoprobe/chargen.h \
-	src/echoprobe/checks/checker.c src/echoprobe/checks/checker.h \
-	src/echoprobe/checks/content.c \
-	src/echoprobe/checks/cross_talk.c \
-	src/echoprobe/checks/datagrams.c \
-	src/echoprobe/checks/flow.c \
-	src/echoprobe/checks/half_close.c \
-	src/echoprobe/checks/measure.c \
-	src/echoprobe/checks/small_delay.c \
-	src/echoprobe/checks/tests.h \
-	src/echoprobe/checks/transfer.c src/echoprobe/checks/transfer.h \
-	src/echoprobe/client_tls.c src/echoprobe/client_tls.h \
-	src/echoprobe/command.h \
-	src/echoprobe/command_line.c src/echoprobe/command_line.h \
-	src/echoprobe/commands.c src/echoprobe/commands.h \
-	src/echoprobe/commands/check.c \
-	src/echoprobe/commands/idle.c \
+	src/echoprobe/cli/command_line.c src/echoprobe/cli/command_line.h \
+	src/echoprobe/cli/endpoint.c src/echoprobe/cli/endpoint.h \
+	src/echoprobe/cli/flags.c src/echoprobe/cli/flags.h \
+	src/echoprobe/cli/help.c src/echoprobe/cli/help.h \
+	src/echoprobe/commands/check/check.c \
+	src/echoprobe/commands/check/checker.c src/echoprobe/commands/check/checker.h \
+	src/echoprobe/commands/check/content.c \
+	src/echoprobe/commands/check/cross_talk.c \
+	src/echoprobe/commands/check/datagrams.c \
+	src/echoprobe/commands/check/flow.c \
+	src/echoprobe/commands/check/half_close.c \
+	src/echoprobe/commands/check/measure.c \
+	src/echoprobe/commands/check/small_delay.c \
+	src/echoprobe/commands/check/tests.h \
+	src/echoprobe/commands/check/transfer.c src/echoprobe/commands/check/transfer.h \
+	src/echoprobe/commands/command.h \
+	src/echoprobe/commands/commands.c src/echoprobe/commands/commands.h \
+	src/echoprobe/commands/idle/idle.c \
+	src/echoprobe/commands/idle/round.c src/echoprobe/commands/idle/round.h \
 	src/echoprobe/commands/load.c \
 	src/echoprobe/commands/mtu.c \
 	src/echoprobe/commands/ping.c \
 	src/echoprobe/commands/ports.c \
 	src/echoprobe/commands/spread.c \
-	src/echoprobe/commands/watch.c \
-	src/echoprobe/driver.c src/echoprobe/driver.h \
-	src/echoprobe/endpoint.c src/echoprobe/endpoint.h \
-	src/echoprobe/exchange.c \
-	src/echoprobe/flags.c src/echoprobe/flags.h \
-	src/echoprobe/flights.c src/echoprobe/flights.h \
-	src/echoprobe/help.c src/echoprobe/help.h \
-	src/echoprobe/histogram.c src/echoprobe/histogram.h \
-	src/echoprobe/idle_round.c src/echoprobe/idle_round.h \
-	src/echoprobe/link.c src/echoprobe/link.h \
-	src/echoprobe/link_opening.c \
-	src/echoprobe/lone_datagram.c src/echoprobe/lone_datagram.h \
-	src/echoprobe/mismatch.c src/echoprobe/mismatch.h \
-	src/echoprobe/one_way.c src/echoprobe/one_way.h \
+	src/echoprobe/commands/watch/outages.c src/echoprobe/commands/watch/outages.h \
+	src/echoprobe/commands/watch/watch.c \
+	src/echoprobe/engine/blocking.c src/echoprobe/engine/blocking.h \
+	src/echoprobe/engine/exchange.c \
+	src/echoprobe/engine/one_way.c src/echoprobe/engine/one_way.h \
+	src/echoprobe/engine/pending.c src/echoprobe/engine/pending.h \
+	src/echoprobe/engine/run.c src/echoprobe/engine/run.h \
+	src/echoprobe/engine/session.c src/echoprobe/engine/session.h \
+	src/echoprobe/engine/share.h \
+	src/echoprobe/engine/size_trial.c src/echoprobe/engine/size_trial.h \
+	src/echoprobe/engine/traffic.c src/echoprobe/engine/traffic.h \
+	src/echoprobe/net/awake_clock.h \
+	src/echoprobe/net/chargen.c src/echoprobe/net/chargen.h \
+	src/echoprobe/net/client_tls.c src/echoprobe/net/client_tls.h \
+	src/echoprobe/net/link.c src/echoprobe/net/link.h \
+	src/echoprobe/net/mismatch.c src/echoprobe/net/mismatch.h \
+	src/echoprobe/net/opening.c \
+	src/echoprobe/net/pattern.c src/echoprobe/net/pattern.h \
+	src/echoprobe/net/problem.c src/echoprobe/net/problem.h \
+	src/echoprobe/net/target.c src/echoprobe/net/target.h \
 	src/echoprobe/options.h \
-	src/echoprobe/outages.c src/echoprobe/outages.h \
-	src/echoprobe/pattern.c src/echoprobe/pattern.h \
-	src/echoprobe/problem.c src/echoprobe/problem.h \
-	src/echoprobe/reactor.c src/echoprobe/reactor.h \
-	src/echoprobe/report.c src/echoprobe/report.h \
-	src/echoprobe/session.c src/echoprobe/session.h \
-	src/echoprobe/share.h \
-	src/echoprobe/target.c src/echoprobe/target.h \
-	src/echoprobe/times.c src/echoprobe/times.h \
-	src/echoprobe/totals.c src/echoprobe/totals.h \
-	src/echoprobe/totals_report.c src/echoprobe/totals_report.h
+	src/echoprobe/report/evidence.c src/echoprobe/report/evidence.h \
+	src/echoprobe/report/histogram.c src/echoprobe/report/histogram.h \
+	src/echoprobe/report/report.c src/echoprobe/report/report.h \
+	src/echoprobe/report/times.c src/echoprobe/report/times.h \
+	src/echoprobe/report/verdict.c src/echoprobe/report/verdict.h

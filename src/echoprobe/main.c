@@ -1,5 +1,5 @@
-#include "echoprobe/command_line.h"
-#include "echoprobe/help.h"
+#include "echoprobe/cli/command_line.h"
+#include "echoprobe/cli/help.h"
 #include "lib/base/descriptors.h"
 
 #include <signal.h>

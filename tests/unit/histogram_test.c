@@ -1,4 +1,4 @@
-#include "echoprobe/histogram.h"
+#include "echoprobe/report/histogram.h"
 
 #include "suites.h"
 

@@ -15,7 +15,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/cgroup_test.c \
 	tests/unit/chooser_test.c \
 	tests/unit/error_test.c \
-	tests/unit/flights_test.c \
+	tests/unit/pending_test.c \
 	tests/unit/greeting_test.c \
 	tests/unit/group_test.c \
 	tests/unit/histogram_test.c \

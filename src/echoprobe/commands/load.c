@@ -1,10 +1,10 @@
 /* echoprobe load: throughput, latency and the rate of new connections, on one or more threads. */
-#include "echoprobe/command.h"
-#include "echoprobe/driver.h"
-#include "echoprobe/flags.h"
-#include "echoprobe/one_way.h"
-#include "echoprobe/times.h"
-#include "echoprobe/totals_report.h"
+#include "echoprobe/cli/flags.h"
+#include "echoprobe/commands/command.h"
+#include "echoprobe/engine/one_way.h"
+#include "echoprobe/engine/traffic.h"
+#include "echoprobe/report/times.h"
+#include "echoprobe/report/verdict.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* echoprobe mtu: the largest datagram that gets there and back without fragments. */
-#include "echoprobe/command.h"
-#include "echoprobe/lone_datagram.h"
+#include "echoprobe/commands/command.h"
+#include "echoprobe/engine/size_trial.h"
 #include "lib/base/text.h"
 
 #include <stdlib.h>

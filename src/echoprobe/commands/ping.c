@@ -1,7 +1,7 @@
 /* echoprobe ping: round trips on one connection. */
-#include "echoprobe/command.h"
-#include "echoprobe/driver.h"
-#include "echoprobe/totals_report.h"
+#include "echoprobe/commands/command.h"
+#include "echoprobe/engine/traffic.h"
+#include "echoprobe/report/verdict.h"
 #include "lib/tls/facts.h"
 
 #include <openssl/ssl.h>

@@ -1,6 +1,6 @@
 /* echoprobe ports: which of the server's ports the path lets through. */
-#include "echoprobe/command.h"
-#include "echoprobe/session.h"
+#include "echoprobe/commands/command.h"
+#include "echoprobe/engine/session.h"
 #include "lib/base/descriptors.h"
 
 #include <errno.h>

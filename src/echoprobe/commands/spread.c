@@ -1,7 +1,7 @@
 /* echoprobe spread: which instances answer behind a load balancer, by their greetings. */
-#include "echoprobe/command.h"
-#include "echoprobe/driver.h"
-#include "echoprobe/totals_report.h"
+#include "echoprobe/commands/command.h"
+#include "echoprobe/engine/traffic.h"
+#include "echoprobe/report/verdict.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

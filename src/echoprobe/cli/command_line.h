@@ -1,0 +1,13 @@
+/* From echoprobe's arguments to a command and its options. */
+#pragma once
+
+#include "echoprobe/commands/command.h"
+
+struct command_line {
+    const struct command *command; /* NULL only for a --help or --version that names none */
+    struct probe_options options;
+};
+
+/* command_line_clear is needed either way. */
+bool command_line_parse(struct command_line *, int argc, char **argv, struct error *);
+void command_line_clear(struct command_line *);

@@ -1,0 +1,169 @@
+/* The tests of echoprobe check --udp. */
+#include "echoprobe/commands/check/tests.h"
+#include "echoprobe/engine/size_trial.h"
+#include "echoprobe/net/mismatch.h"
+#include "lib/base/socket.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum { TRIES = 5, SERIES_LENGTH = 100, SERIES_SIZE = 64, SERIES_ORIGIN = 1000 };
+
+/* Even sound paths often lose a larger datagram, since one lost fragment loses all of it. */
+enum { USUAL_SIZE_MAX = 8192 };
+
+bool measure_datagrams(struct checker *checker)
+{
+    struct lone_sender sender;
+    bool has_echoed = lone_open(&sender, &checker->waiter, &checker->problem);
+    link_close(&sender.link, false);
+    return has_echoed;
+}
+
+void test_empty(struct checker *checker)
+{
+    struct lone_sender sender;
+    enum fate fate = lone_open(&sender, &checker->waiter, &checker->problem)
+                         ? lone_send(&sender, 0, TRIES, &checker->problem)
+                         : FATE_PROBLEM;
+    link_close(&sender.link, false);
+    if (fate == FATE_ECHOED)
+        check_pass(checker, "an empty datagram came back");
+    else
+        check_fail(checker, "the path %s an empty datagram",
+                   fate == FATE_VANISHED ? "drops" : "mishandles");
+}
+
+void test_datagram_sizes(struct checker *checker)
+{
+    static const size_t sizes[] = { 1,    2,    511,  512,   513,   1024,        1025, 1232,
+                                    1233, 1452, 1453, 1472,  1473,  2048,        2049, 4096,
+                                    4097, 8192, 8193, 16384, 32768, DATAGRAM_MAX };
+    struct lone_sender sender;
+    enum fate fate =
+        lone_open(&sender, &checker->waiter, &checker->problem) ? FATE_ECHOED : FATE_PROBLEM;
+    size_t size = 0;
+    for (size_t i = 0;
+         fate == FATE_ECHOED && i < COUNT_OF(sizes) && sizes[i] <= lone_payload_max(&sender); i++) {
+        size = sizes[i];
+        /* A large one takes its time on a slow link. */
+        sender.try_timeout = MIN(checker->options->timeout,
+                                 MAX(sender.try_timeout, (nanos)size * 50 * MICROSECOND / TRIES));
+        fate = lone_send_and_wait(&sender, size, TRIES, &checker->problem);
+    }
+    link_close(&sender.link, false);
+    if (fate == FATE_ECHOED)
+        check_pass(checker, "datagrams of 1 to %zu bytes came back", size);
+    else if (size == 0)
+        check_fail(checker, "the path has stopped echoing");
+    else if (fate == FATE_CUT)
+        check_fail(checker, "a datagram of %zu bytes came back cut to %zu", size, sender.limit);
+    else if (fate != FATE_VANISHED)
+        check_fail(checker, "a datagram of %zu bytes did not come back as it was sent", size);
+    else if (size > USUAL_SIZE_MAX)
+        check_warn(checker, "a datagram of %zu bytes is lost each time; smaller ones came back",
+                   size);
+    else
+        check_fail(checker, "a datagram of %zu bytes is lost each time; echoprobe mtu tells why",
+                   size);
+}
+
+struct series {
+    struct lone_sender sender;
+    bool has_returned[SERIES_LENGTH];
+    int sent;
+    int returned;
+    int repeated;
+    int reordered;
+    int highest;
+};
+
+static void make_datagram(char datagram[static SERIES_SIZE], const struct series *series,
+                          int number)
+{
+    memcpy(datagram,
+           pattern_at(&series->sender.link.target->pattern, SERIES_ORIGIN + (uint64_t)number),
+           SERIES_SIZE);
+    datagram[0] = (char)number;
+}
+
+static bool take_echoes(struct checker *checker, struct series *series, nanos until)
+{
+    const char *got = checker->waiter.buffer;
+    for (ssize_t size; (size = waiter_read(&checker->waiter, &series->sender.link, until,
+                                           &checker->problem)) != LINK_AGAIN;) {
+        if (size == LINK_ENDED)
+            return false;
+        if (lone_is_stale(&series->sender, got, (size_t)size))
+            continue;
+        int number = MIN((unsigned char)*got, series->sent - 1);
+        char expected[SERIES_SIZE];
+        make_datagram(expected, series, number);
+        if (!mismatch_check_datagram(
+                &(struct comparison){ 0, expected, SERIES_SIZE, got, (size_t)size },
+                &checker->problem))
+            return false;
+        series->repeated += series->has_returned[number];
+        series->returned += !series->has_returned[number];
+        series->reordered += !series->has_returned[number] && number < series->highest;
+        series->has_returned[number] = true;
+        series->highest = MAX(series->highest, number);
+        if (series->returned == SERIES_LENGTH || series->repeated > SERIES_LENGTH)
+            break;
+    }
+    return true;
+}
+
+/* False, with a verdict, unless each came back once and unaltered. */
+static bool send_series(struct checker *checker, struct series *series, nanos gap)
+{
+    struct waiter *waiter = &checker->waiter;
+    bool is_good = lone_open(&series->sender, waiter, &checker->problem);
+    while (is_good && series->sent < SERIES_LENGTH) {
+        char datagram[SERIES_SIZE];
+        make_datagram(datagram, series, series->sent);
+        ssize_t size =
+            link_write(&series->sender.link, datagram, sizeof datagram, &checker->problem);
+        series->sent += size >= 0;
+        is_good = size != LINK_ENDED &&
+                  (gap == 0 || take_echoes(checker, series, waiter_now(waiter) + gap));
+    }
+    if (is_good && series->returned < SERIES_LENGTH)
+        is_good = take_echoes(checker, series, waiter_now(waiter) + checker->options->timeout);
+    is_good = is_good && take_echoes(checker, series, waiter_now(waiter) + AWAKE_TICK);
+    int lost = SERIES_LENGTH - series->returned;
+    int own = is_good ? (int)socket_receive_buffer(series->sender.link.fd).drops : 0;
+    link_close(&series->sender.link, false);
+
+    const char *manner = gap ? "that were sent at a steady pace" : "in a burst";
+    if (!is_good)
+        check_fail(checker, "the path mishandles datagrams %s", manner);
+    else if (series->repeated > 0)
+        check_fail(checker, "the path repeated %d of %d datagrams %s", series->repeated,
+                   SERIES_LENGTH, manner);
+    else if (lost > own)
+        check_fail(checker, "the path lost %d of %d datagrams %s", lost - own, SERIES_LENGTH,
+                   manner);
+    else if (lost > 0)
+        check_warn(checker,
+                   "cannot tell, since echoprobe's own receive buffer dropped %d datagrams", lost);
+    return is_good && series->repeated == 0 && lost == 0;
+}
+
+void test_burst(struct checker *checker)
+{
+    struct series series = { 0 };
+    if (send_series(checker, &series, 0))
+        check_pass(checker, "all %d datagrams of a burst came back, once each", SERIES_LENGTH);
+}
+
+void test_order(struct checker *checker)
+{
+    struct series series = { 0 };
+    bool is_whole = send_series(checker, &series, 2 * MILLISECOND);
+    if (series.reordered > 0 && checker->problem.kind == PROBLEM_NONE)
+        check_fail(checker, "%d of %d datagrams came back out of order", series.reordered,
+                   SERIES_LENGTH);
+    else if (is_whole)
+        check_pass(checker, "%d datagrams came back in order", SERIES_LENGTH);
+}

@@ -1,0 +1,228 @@
+#include "echoprobe/engine/session.h"
+
+#include <inttypes.h>
+
+static const struct probe_options *options_of(const struct session *session)
+{
+    return session->reactor->target->options;
+}
+
+void session_close(struct session *session, bool with_reset)
+{
+    if (session->state == SESSION_CLOSED)
+        return;
+    event_del(&session->event);
+    event_del(&session->timer);
+    link_close(&session->link, with_reset);
+    flights_clear(&session->flights);
+    session->state = SESSION_CLOSED;
+}
+
+static void fail_session(struct session *session, struct problem *problem)
+{
+    if (session->state == SESSION_CLOSED)
+        return;
+    if (!problem_is_in_opening(problem) && !problem->has_offset && !options_of(session)->udp) {
+        problem_append(problem, " at offset %" PRIu64 ", of %" PRIu64 " bytes sent",
+                       session->received, session->sent);
+        problem_set_offset(problem, session->received);
+    }
+    session->handlers->on_failure(session, problem);
+    session_close(session, true);
+}
+
+static bool fail_for_errno(struct session *session)
+{
+    struct problem problem;
+    problem_set_own(&problem);
+    fail_session(session, &problem);
+    return false;
+}
+
+static void on_socket(evutil_socket_t fd, short what, void *context);
+
+static bool watch(struct session *session, short what)
+{
+    event_del(&session->event);
+    event_assign(&session->event, session->reactor->base, session->link.fd, what, on_socket,
+                 session);
+    return event_add(&session->event, NULL) == 0 || fail_for_errno(session);
+}
+
+static bool set_timer(struct session *session, nanos when)
+{
+    const struct timeval span = clock_timeval(when - reactor_now(session->reactor));
+    return evtimer_add(&session->timer, &span) == 0 || fail_for_errno(session);
+}
+
+static void follow_opening(struct session *session, enum link_need need, struct problem *problem)
+{
+    if (need == LINK_FAILED) {
+        fail_session(session, problem);
+    } else if (need != LINK_READY) {
+        if (set_timer(session, link_wake_at(&session->link)))
+            watch(session, need == LINK_NEEDS_READ ? EV_READ : EV_WRITE);
+    } else {
+        event_del(&session->timer);
+        session->state = SESSION_OPEN;
+        /* Try a read before adding the socket to epoll: a connection for one quick echo never needs
+         * that. */
+        event_active(&session->event, EV_READ, 0);
+        session->handlers->on_open(session);
+    }
+}
+
+void session_write(struct session *session)
+{
+    bool was_blocked = session->is_blocked;
+    struct problem problem;
+    if (session->exchange->write(session, &problem)) {
+        if (session->is_blocked != was_blocked)
+            watch(session, EV_READ | EV_PERSIST | (session->is_blocked ? EV_WRITE : 0));
+    } else if (problem.kind == PROBLEM_RESET) {
+        /* Let the read report the reset, since what the server sent before it may say why. */
+        event_active(&session->event, EV_READ, 0);
+    } else {
+        fail_session(session, &problem);
+    }
+}
+
+/* Returns whether anything came, and the session is still open. */
+static bool read_input(struct session *session)
+{
+    char *buffer = session->reactor->buffer;
+    struct problem problem;
+    do {
+        ssize_t size = link_read(&session->link, buffer, PATTERN_SPAN, &problem);
+        if (size == LINK_AGAIN)
+            return false;
+        if (size >= 0)
+            session->last_heard_at = reactor_now(session->reactor);
+        if (size == LINK_ENDED ||
+            !session->exchange->compare(session, buffer, (size_t)size, &problem)) {
+            fail_session(session, &problem);
+            return false;
+        }
+    } while (link_has_buffered(&session->link));
+    return true;
+}
+
+static void on_socket(evutil_socket_t fd, short what, void *context)
+{
+    struct session *session = context;
+    turn_note_work(&session->reactor->turn);
+    if (session->state == SESSION_OPENING) {
+        struct problem problem;
+        follow_opening(session, link_continue(&session->link, &problem), &problem);
+        return;
+    }
+    if (what & EV_READ)
+        read_input(session);
+    if (what & EV_WRITE && session->state == SESSION_OPEN)
+        session_write(session);
+    if (session->state == SESSION_OPEN && !(event_get_events(&session->event) & EV_PERSIST))
+        watch(session, EV_READ | EV_PERSIST);
+}
+
+static bool report(struct session *session, struct message_result result)
+{
+    session->handlers->on_result(session, &result);
+    return session->state == SESSION_OPEN;
+}
+
+bool session_note_return(struct session *session, uint64_t number, nanos now)
+{
+    struct target *target = session->reactor->target;
+    if (!atomic_load_explicit(&target->has_echoed, memory_order_relaxed))
+        target->has_echoed = true;
+    struct flight flight = { 0 };
+    enum arrival arrival = flights_note_arrival(&session->flights, number, &flight);
+    struct message_result result = { OUTCOME_LATE, number, flight.due, now, false };
+    if (arrival == ARRIVAL_REPEATED) {
+        result.outcome = OUTCOME_REPEATED;
+        return report(session, result);
+    }
+    result.is_reordered = number < session->after_highest_returned;
+    if (!result.is_reordered)
+        session->after_highest_returned = number + 1;
+    if (arrival != ARRIVAL_AWAITED)
+        return report(session, result);
+    if (now - flight.sent_at <= options_of(session)->timeout) {
+        result.outcome = OUTCOME_RETURNED;
+        return report(session, result);
+    }
+    /* It has returned after the time-out, but before the timer fired. */
+    return report(session,
+                  (struct message_result){ OUTCOME_OVERDUE, number, flight.due, now, false }) &&
+           report(session, result);
+}
+
+/* The timer is not moved for each echo. When it fires, it finds out what is overdue by then. */
+static void expire_overdue(struct session *session)
+{
+    enum { READS_MAX = 1024 };
+    /* An echo that waits in our own socket is not the path's loss. */
+    for (int i = 0; i < READS_MAX && read_input(session); i++)
+        continue;
+    nanos now = reactor_now(session->reactor);
+    nanos timeout = options_of(session)->timeout;
+    for (const struct flight *oldest; (oldest = flights_oldest(&session->flights));) {
+        if (now < oldest->sent_at + timeout) {
+            set_timer(session, oldest->sent_at + timeout);
+            return;
+        }
+        const struct message_result result = { OUTCOME_OVERDUE, oldest->number, oldest->due, now,
+                                               false };
+        flights_expire_oldest(&session->flights);
+        if (!report(session, result))
+            return;
+    }
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct session *session = context;
+    if (session->state == SESSION_OPEN) {
+        expire_overdue(session);
+        return;
+    }
+    struct problem problem;
+    event_del(&session->event);
+    follow_opening(session, link_on_timer(&session->link, &problem), &problem);
+}
+
+void session_open(struct session *session, struct reactor *reactor,
+                  const struct session_handlers *handlers, uint16_t port)
+{
+    enum { ORIGIN_STRIDE = 7919 };
+    struct target *target = reactor->target;
+    *session = (struct session){
+        .reactor = reactor,
+        .handlers = handlers,
+        .exchange = target->options->udp ? &datagram_exchange : &stream_exchange,
+        .state = SESSION_OPENING,
+        .link = { .target = target, .clock = &reactor->clock, .port = port },
+        .origin = target->connections_made++ * ORIGIN_STRIDE,
+    };
+    evtimer_assign(&session->timer, reactor->base, on_timer, session);
+    event_assign(&session->event, reactor->base, -1, 0, on_socket, session);
+    struct problem problem;
+    follow_opening(session, link_begin(&session->link, &problem), &problem);
+}
+
+void session_ask_again(struct session *session)
+{
+    struct problem problem;
+    session->state = SESSION_OPENING;
+    follow_opening(session, link_ask_again(&session->link, &problem), &problem);
+}
+
+void session_send(struct session *session, nanos due, nanos sent_at)
+{
+    if (!flights_add(&session->flights, due, sent_at))
+        fail_for_errno(session);
+    else if ((evtimer_pending(&session->timer, NULL) ||
+              set_timer(session, sent_at + options_of(session)->timeout)) &&
+             !session->is_blocked)
+        session_write(session);
+}

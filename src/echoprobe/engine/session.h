@@ -1,0 +1,75 @@
+/* One connection that sends numbered messages, and compares every byte that returns. */
+#pragma once
+
+#include "echoprobe/engine/pending.h"
+#include "echoprobe/engine/run.h"
+#include "echoprobe/net/link.h"
+
+struct session;
+
+enum outcome {
+    OUTCOME_RETURNED,
+    OUTCOME_OVERDUE,  /* It may yet turn out late. */
+    OUTCOME_LATE,     /* It was overdue before. */
+    OUTCOME_REPEATED, /* UDP only */
+};
+
+/* What became of one message. */
+struct message_result {
+    enum outcome outcome;
+    uint64_t number;
+    nanos due; /* 0 if that is no longer known */
+    nanos now;
+    bool is_reordered; /* A later message has returned before it. */
+};
+
+/* Each may send on the session or close it, but must neither free it nor open it again. */
+struct session_handlers {
+    void (*on_open)(struct session *);
+    void (*on_result)(struct session *, const struct message_result *);
+    /* The session is closed after this returns, and its messages in flight are lost. */
+    void (*on_failure)(struct session *, const struct problem *);
+};
+
+/* How messages become bytes on the link, and how those that return are compared. */
+struct exchange {
+    /* Each is false once the session has closed, or with a problem that is to end it. */
+    bool (*write)(struct session *, struct problem *);
+    bool (*compare)(struct session *, const char *bytes, size_t size, struct problem *);
+};
+
+/* In exchange.c. A session takes the one for its transport, unless it is given another. */
+extern const struct exchange stream_exchange;
+extern const struct exchange datagram_exchange;
+
+/* Starts zeroed, and can be opened again once it is closed. */
+struct session {
+    struct reactor *reactor;
+    const struct session_handlers *handlers;
+    const struct exchange *exchange;
+    enum { SESSION_CLOSED, SESSION_OPENING, SESSION_OPEN } state;
+    struct link link;
+    struct flights flights;
+    uint64_t origin; /* Each has its own part of the pattern, so crossed connections show. */
+    uint64_t sent;   /* bytes for a stream, datagrams for UDP */
+    uint64_t received;
+    uint64_t after_highest_returned; /* one more than that message's number */
+    nanos last_heard_at;
+    bool is_blocked; /* The socket took no more, so the session waits until it is writable. */
+    struct event event;
+    struct event timer;
+};
+
+/* A failure may reach the handlers before these return. */
+void session_open(struct session *, struct reactor *, const struct session_handlers *,
+                  uint16_t port);
+void session_send(struct session *, nanos due, nanos sent_at);
+/* Lets the exchange write, without a new message. */
+void session_write(struct session *);
+/* Over plain UDP, asks WHO? again. The answer reaches on_open. */
+void session_ask_again(struct session *);
+
+void session_close(struct session *, bool with_reset);
+
+/* For an exchange: a whole message came back as it was sent. False: the session has closed. */
+bool session_note_return(struct session *, uint64_t number, nanos now);

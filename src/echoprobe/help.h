@@ -1,7 +1,0 @@
-/* --help, made from the tables of commands and flags. */
-#pragma once
-
-#include "echoprobe/command.h"
-
-/* Without a command, it is the overview. */
-void help_print(const struct command *);
