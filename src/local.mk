@@ -1,7 +1,7 @@
 # What both programs use.
 libcommon_a_SOURCES = \
+	src/lib/admin/admin_server.c src/lib/admin/admin_server.h \
 	src/lib/admin/http.c src/lib/admin/http.h \
-	src/lib/admin/server.c src/lib/admin/server.h \
 	src/lib/base/address.c src/lib/base/address.h \
 	src/lib/base/allocation.c src/lib/base/allocation.h \
 	src/lib/base/bytes.h \

@@ -2,7 +2,7 @@
  * answer is "ok" or "refused" on a line, then the text to print, then the end of the stream. */
 #pragma once
 
-#include "lib/admin/server.h"
+#include "lib/admin/admin_server.h"
 #include "lib/base/error.h"
 #include "lib/base/log.h"
 

@@ -48,7 +48,8 @@ static const char *remedy_for(const struct listener_entry *entry, enum drop_reas
                    ? socket_buffer_remedy(entry->socket->fd, SO_SNDBUF, buffer_size)
                    : NULL;
     case DROPPED_DTLS_INVALID:
-        return "if the client does not speak DTLS, dtls = false serves UDP in clear text";
+        return "a client whose session has ended must shake hands again; for one that does not "
+               "speak DTLS, dtls = false serves UDP in clear text";
     default:
         return NULL;
     }

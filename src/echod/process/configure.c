@@ -90,12 +90,18 @@ static bool make_room(struct admission *admission, const struct configuration *n
                 path ? path : "command line", next->capacity, (long)admission->open);
 }
 
+bool configure_has_descriptors(const struct daemon *daemon, const struct configuration *next,
+                               struct error *error)
+{
+    size_t wanted = listener_set_count_wanted(next->set, &(const struct listener *){ NULL });
+    return count_capacity(next->set, daemon->server.worker_count, wanted, error) > 0;
+}
+
 bool configure_bind(struct daemon *daemon, struct configuration *next, struct error *error)
 {
     struct server *server = &daemon->server;
     struct listener_set *set = next->set;
-    size_t wanted = listener_set_count_wanted(set, &(const struct listener *){ NULL });
-    if (!count_capacity(set, server->worker_count, wanted, error) ||
+    if (!configure_has_descriptors(daemon, next, error) ||
         !binder_bind(set, server->listener_set, error) ||
         !listener_set_finish(set, &server->registry, error) ||
         !binder_bind(next->http_set, daemon->admin.http_set, error))

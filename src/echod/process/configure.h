@@ -18,6 +18,9 @@ bool configure_load(struct configuration *, struct settings *, struct keyring *,
 /* Gives the sockets of socket activation to their listeners. A failure means bad settings. */
 bool configure_claim(const struct daemon *, struct configuration *, struct error *);
 
+/* Whether the limit on descriptors has room for the sockets. It binds nothing. */
+bool configure_has_descriptors(const struct daemon *, const struct configuration *, struct error *);
+
 /* It must come before any loop is made, since libevent exits if it cannot make a pipe. */
 bool configure_bind(struct daemon *, struct configuration *, struct error *);
 

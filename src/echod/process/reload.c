@@ -60,6 +60,7 @@ static void *run_reader(void *context)
         read_files(reload, &daemon->keyring, &reload->error);
     } else if (settings_source_names(&reload->source, reload->trial_path)) {
         log_mute_thread(true);
+        reload->trial_keyring.is_daemons_trial = true;
         read_files(reload, &reload->trial_keyring, &reload->needs_restart);
     } else {
         reload->is_other_file = true;
@@ -166,7 +167,8 @@ static void apply(struct reload *reload)
     log_mute_thread(is_trial(reload));
     bool is_valid = reload->error.count == 0 && !reload->is_other_file &&
                     !daemon->server.is_stopping &&
-                    configure_claim(daemon, &reload->next, &reload->error);
+                    configure_claim(daemon, &reload->next, &reload->error) &&
+                    configure_has_descriptors(daemon, &reload->next, &reload->error);
     log_mute_thread(false);
     if (is_valid && !is_trial(reload) && configure_bind(daemon, &reload->next, &reload->error)) {
         configure_commit(daemon, &reload->next);

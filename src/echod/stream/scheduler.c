@@ -15,7 +15,7 @@ static void give_up_ring(struct stream_context *context)
     context->ring = NULL;
 }
 
-void batch_open_ring(struct stream_context *context)
+void scheduler_open_ring(struct stream_context *context)
 {
     context->ring = ring_open();
     if (!context->ring)

@@ -7,7 +7,7 @@
 #include "echod/stream/context.h"
 
 /* Without a ring, the context works all the same; the log says why it has none. */
-void batch_open_ring(struct stream_context *);
+void scheduler_open_ring(struct stream_context *);
 
 void scheduler_serve_cheap(struct stream_context *);
 

@@ -47,7 +47,7 @@ bool streams_open(struct stream_context *context)
     if (!context->buffers)
         return false;
     context->buffers->output_start = context->buffers->output_end = 0;
-    batch_open_ring(context);
+    scheduler_open_ring(context);
     return true;
 }
 

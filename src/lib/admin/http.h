@@ -1,7 +1,7 @@
 /* HTTP for the small server: a table of pages, for GET, HEAD and OPTIONS. */
 #pragma once
 
-#include "lib/admin/server.h"
+#include "lib/admin/admin_server.h"
 #include "lib/base/address.h"
 
 #define HTTP_PROMETHEUS_TYPE "text/plain; version=0.0.4; charset=utf-8"

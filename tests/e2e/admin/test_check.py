@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from harness.launcher import EXIT_SETTINGS, binary
-from harness.machine import require_program
+from harness.machine import descriptor_limit, require_program
 from harness.metrics_port import MetricsPort
 
 ALONE = "so the files were read only with your permissions"
@@ -103,4 +103,23 @@ def test_a_file_that_only_root_can_read_fails_the_check(echod, control, identity
     said = echod.refusal("--check", "-c", daemon.config_path, status=EXIT_SETTINGS)
     assert str(secret) in said and "Permission denied; let the user that runs echod read it" in said
     assert "a restart would fail" in said
+    echod.close()
+
+
+def test_more_ports_than_the_daemon_has_descriptors_fail_the_check(echod, control):
+    daemon = echod.start(control_socket=control, wrapper=descriptor_limit(100, 100))
+    daemon.edit(port="30000-30200")
+    assert "the limit is 100" in echod.refusal("--check", "-c", daemon.config_path)
+
+
+@needs_root
+def test_an_authority_that_the_daemon_could_not_make_fails_the_check(echod, control):
+    folder = echod.directory = control.parent
+    os.chown(folder, NOBODY, NOBODY)
+    (folder / "roots").mkdir(0o755)
+    echod.program = shutil.copy(binary(), folder)
+    daemon = echod.start(control_socket=control, wrapper=[
+        require_program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"])
+    daemon.edit(ssl=True, ssl_authority=folder / "roots/new/authority")
+    assert "cannot make ssl_authority" in echod.refusal("--check", "-c", daemon.config_path)
     echod.close()

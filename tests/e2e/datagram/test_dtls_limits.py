@@ -10,7 +10,7 @@ from harness.crowds import count_readable
 from harness.launcher import skip_memory_bound_if_sanitized
 from harness.machine import require_descriptors
 from harness.metrics_port import MetricsPort
-from harness.waiting import Stopwatch
+from harness.waiting import Stopwatch, wait_until
 
 MIB = 1024 * 1024
 
@@ -155,3 +155,32 @@ def test_healthy_devices_and_half_done_handshakes_evict_nobody(echod, dtls, dtls
     assert daemon.log.wait_for("limit reached", client=late.name)
     assert all(device.echoes() for device in devices)
     assert MetricsPort(daemon).total("connections_closed_total") == 0
+
+
+def test_max_connections_evicts_across_listeners_and_only_where_that_makes_room(
+        echod, dtls, dtls_client):
+    daemon = echod.start(**dtls, worker_threads=1, max_connections=6, metrics_port=0,
+                         listeners=[{"name": "a"}, {"name": "b"}])
+    port = daemon.listener("b").port
+    for _ in range(6):
+        dtls_client(daemon.listener("a").port).handshake()
+    assert dtls_client(port, source=("127.0.0.2", 0)).handshake().echoes()
+    daemon.reload(max_connections=3)
+    late = dtls_client(port, source=("127.0.0.3", 0)).pass_cookie_exchange()
+    assert daemon.log.wait_for("limit reached", client=late.name)
+    assert MetricsPort(daemon).total("connections_closed_total") == 1
+
+
+def test_overflows_now_and_then_do_not_keep_a_dead_session(echod, dtls, dtls_client, udp):
+    daemon = echod.start(**dtls, idle_timeout=0.5, socket_buffer=4096, udp_rate=0)
+    silent, stranger = dtls_client(daemon.port).handshake(), udp()
+
+    def is_closed_despite_an_overflow():
+        with daemon.process.stopped():
+            for _ in range(60):
+                stranger.send(daemon.port, bytes(500))
+        time.sleep(0.05)
+        return daemon.log.find("closed", client=silent.name, reason="idle_timeout")
+
+    wait_until(is_closed_despite_an_overflow, "the time-out")
+    assert daemon.log.find("datagram dropped", reason="socket_full")

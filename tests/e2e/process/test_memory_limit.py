@@ -26,8 +26,9 @@ def limited(echod):
         pytest.skip("a sanitizer's own memory would swamp the limit")
     with memory_limit(LIMIT_MIB) as wrapper:
         try:
-            yield lambda **settings: echod.start(wrapper=wrapper, worker_threads=None, metrics_port=0,
-                                                 log_level=None, env=QUICK_HANDSHAKES, **settings)
+            yield lambda **settings: echod.start(
+                wrapper=wrapper, worker_threads=None, metrics_port=0, log_level=None,
+                env=QUICK_HANDSHAKES, **settings)
         finally:
             echod.close()
 

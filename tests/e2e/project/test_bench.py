@@ -39,7 +39,8 @@ def test_smallest_run_writes_a_table_and_a_chart(tmp_path):
         assert re.fullmatch(r"[1-9][\d,]*", first)
         assert others and all(re.fullmatch(r"\d+\.\d\d", each) for each in others)
 
-    assert [row[0].split()[1] for row in crowds[2:]] == ["ClientHellos", "clients", "streams", "DTLS"]
+    assert [row[0].split()[1] for row in crowds[2:]] == ["ClientHellos", "clients", "streams",
+                                                         "DTLS"]
     for _, median, percentile, longest, progress in crowds[2:]:
         assert float(median) <= float(percentile) <= float(longest)
         assert progress.endswith("a second")

@@ -10,7 +10,7 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-static void drop(const struct sender *sender, enum drop_reason reason)
+static void drop_datagram(const struct sender *sender, enum drop_reason reason)
 {
     const struct address client = address_from_socket(&sender->flow.peer);
     datagram_drop(sender->context, sender->entry, reason, &client, 1);
@@ -112,7 +112,7 @@ static bool take_records(struct dtls_session *session, const char *bytes, size_t
         has_valid_record |= !dtls_is_payload(record) || session->client.received > received;
     }
     if (!has_valid_record)
-        drop(&session->sender, DROPPED_DTLS_INVALID);
+        drop_datagram(&session->sender, DROPPED_DTLS_INVALID);
     return true;
 }
 
@@ -183,7 +183,7 @@ static void take_hello(struct sender *sender, const struct datagram *datagram,
             handshake_log_dtls_1_3(sender->context->server, sender->entry->listener, &client);
         }
         if (result == TLS_FAILED)
-            drop(sender, DROPPED_DTLS_INVALID);
+            drop_datagram(sender, DROPPED_DTLS_INVALID);
         return;
     }
     if (earlier)
@@ -209,12 +209,12 @@ void dtls_receive(struct datagram_context *context, const struct listener_entry 
         memcpy(identity.client_random, random, DTLS_RANDOM_SIZE);
         take_hello(&sender, datagram, &identity, session);
     } else if (!session) {
-        drop(&sender, DROPPED_DTLS_INVALID);
+        drop_datagram(&sender, DROPPED_DTLS_INVALID);
     } else if (session->is_established) {
         take_records(session, datagram->bytes, datagram->size);
     } else if (!is_retransmitted || !session->queue) {
         /* A queued session is about to answer, so it needs no second copy of the hello. */
         if (!session_queue(session, datagram->bytes, datagram->size))
-            drop(&sender, DROPPED_MAX_BUFFER_MIB);
+            drop_datagram(&sender, DROPPED_MAX_BUFFER_MIB);
     }
 }

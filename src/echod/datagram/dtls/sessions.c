@@ -84,8 +84,10 @@ static nanos deadline_of(const struct dtls_session *session)
     nanos handshake = session->is_established
                           ? NEVER
                           : client_handshake_deadline(&session->client, session->waited_for_server);
-    return handshake != NEVER ? handshake
-                              : client_idle_deadline(&session->client, DEFAULT_IDLE_TIMEOUT);
+    if (handshake != NEVER)
+        return handshake;
+    return client_idle_deadline(&session->client, DEFAULT_IDLE_TIMEOUT) +
+           MAX(session->excused_at - session->client.last_activity, 0);
 }
 
 void session_schedule(struct dtls_session *session)
@@ -97,12 +99,13 @@ void session_schedule(struct dtls_session *session)
 }
 
 /* The client is not to blame for a time in which its datagram may have been lost to a full socket.
- */
+ * The credit is bounded, or an overflow now and then would keep a dead session for ever. */
 static void credit_overflow(struct dtls_session *session)
 {
-    struct client *client = &session->client;
+    const struct client *client = &session->client;
     nanos overflowed_at = session->key.socket->overflowed_at;
-    client->last_activity = MAX(client->last_activity, overflowed_at);
+    if (session->excused_at < client_idle_deadline(client, DEFAULT_IDLE_TIMEOUT))
+        session->excused_at = overflowed_at;
     session->waited_for_server = MAX(session->waited_for_server, overflowed_at - client->opened_at);
 }
 
@@ -196,15 +199,21 @@ static enum refusal find_full_limit(const struct server *server, const struct cl
                                                             : REFUSED_MAX_CONNECTIONS;
 }
 
-/* The peer of this listener with the most sessions, if that is at least two more than `own` has.
- * With less of a lead, healthy devices would push each other out in turn. */
+/* The peer with the most sessions, if that is at least two more than `own` has. With less of a
+ * lead, healthy devices would push each other out in turn. NULL too if one eviction would make no
+ * room. Memory is shared out by listener, so there only a peer of the same listener counts. */
 static const struct peer *find_crowding_peer(const struct datagram_context *context,
-                                             const struct client *client, const struct peer *own)
+                                             const struct client *client, const struct peer *own,
+                                             enum refusal full)
 {
+    const struct admission *admission = &context->server->admission;
+    if (admission->open > admission->limit)
+        return NULL;
     const struct peer *found = NULL;
     size_t least = (own ? own->session_count : 0) + 2;
     LIST_FOR_EACH (each, peer, &context->peers) {
-        if (each->key.counters == client->listener->counters && each->session_count >= least) {
+        if ((full == REFUSED_MAX_CONNECTIONS || each->key.counters == client->listener->counters) &&
+            each->session_count >= least) {
             found = each;
             least = each->session_count + 1;
         }
@@ -213,14 +222,14 @@ static const struct peer *find_crowding_peer(const struct datagram_context *cont
 }
 
 static bool has_room_for_newcomer(const struct datagram_context *context,
-                                  const struct client *client)
+                                  const struct client *client, enum refusal full)
 {
     const struct peer *own = peer_find(context, client->listener, &client->address);
     return context->newcomer_count < NEWCOMERS_MAX &&
            (!own || own->newcomer_count < NEWCOMERS_PER_PEER_MAX) &&
            memory_listener_may_hold(&context->server->memory, &client->listener->counters->memory,
                                     SESSION_COST, 1) &&
-           find_crowding_peer(context, client, own);
+           find_crowding_peer(context, client, own, full);
 }
 
 static bool admit(const struct sender *sender, struct client *client, bool *is_newcomer)
@@ -235,7 +244,7 @@ static bool admit(const struct sender *sender, struct client *client, bool *is_n
     enum refusal full = find_full_limit(server, client, SESSION_COST);
     if (full == REFUSAL_COUNT)
         return admit_to_place(&server->admission, client);
-    *is_newcomer = has_room_for_newcomer(sender->context, client);
+    *is_newcomer = has_room_for_newcomer(sender->context, client, full);
     return *is_newcomer || admission_refuse(&server->admission, client, full);
 }
 
@@ -337,7 +346,7 @@ bool session_establish(struct dtls_session *session)
     enum refusal full = find_full_limit(server, client, 0);
     if (full != REFUSAL_COUNT) {
         const struct peer *crowding =
-            find_crowding_peer(session->sender.context, client, session->peer);
+            find_crowding_peer(session->sender.context, client, session->peer, full);
         if (!crowding)
             return admission_refuse(&server->admission, client, full);
         evict_longest_silent(crowding);

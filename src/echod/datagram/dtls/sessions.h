@@ -47,6 +47,8 @@ struct dtls_session {
     bool is_established;
     bool is_newcomer; /* The table was full, so it gets a place only if its handshake succeeds. */
 
+    nanos excused_at; /* Its silence until then may be the fault of a full socket. */
+
     /* For the handshake. */
     char client_random[DTLS_RANDOM_SIZE];
     struct list waiting;

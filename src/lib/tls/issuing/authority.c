@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <openssl/err.h>
 #include <stdio.h>
@@ -194,6 +195,16 @@ static bool make_directories(const char *directory)
         *slash = '/';
     }
     return true;
+}
+
+bool authority_could_create(const char *directory, struct error *error)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "%s", directory);
+    char *nearest = path;
+    while (!exists(nearest) && strlen(nearest) > 1)
+        nearest = dirname(nearest);
+    return access(nearest, W_OK | X_OK) == 0 || fail_to_write(directory, error);
 }
 
 bool authority_read_or_create(struct identity *authority, const char *directory,

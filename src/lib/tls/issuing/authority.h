@@ -11,3 +11,6 @@ bool authority_make(struct identity *, const char *role, const struct identity *
  * For both, the identity starts zeroed, and identity_clear is needed either way. */
 bool authority_read(struct identity *, const char *directory, struct error *);
 bool authority_read_or_create(struct identity *, const char *directory, struct error *);
+
+/* Whether this process has the permission to make the directory, or to write in it. */
+bool authority_could_create(const char *directory, struct error *);

@@ -122,8 +122,11 @@ bool keyring_open_authority(struct tls_builder *builder, struct identity *author
     builder->culprit = "ssl_authority";
     if (builder->keyring->may_write_files)
         return authority_read_or_create(authority, directory, builder->error);
-    return authority_read(authority, directory, builder->error) &&
-           (authority->key || authority_make(authority, "stand-in", NULL, builder->error));
+    if (!authority_read(authority, directory, builder->error))
+        return false;
+    return authority->key || ((!builder->keyring->is_daemons_trial ||
+                               authority_could_create(directory, builder->error)) &&
+                              authority_make(authority, "stand-in", NULL, builder->error));
 }
 
 static bool use_issued(struct tls_builder *builder)

@@ -11,7 +11,8 @@ enum { KEY_KINDS = 2 };
 
 /* Starts zeroed, but for `may_write_files`. For one thread at a time. */
 struct keyring {
-    bool may_write_files; /* False for --check, whose files, made as root, would lock echod out. */
+    bool may_write_files;  /* False for --check, whose files, made as root, would lock echod out. */
+    bool is_daemons_trial; /* It writes none, but fails where it could not. */
     EVP_PKEY *keys[KEY_KINDS];
     struct list self_signed; /* one for each value of ssl_names */
 };

@@ -1,4 +1,4 @@
-#include "lib/admin/server.h"
+#include "lib/admin/admin_server.h"
 
 #include "lib/base/error.h"
 #include "lib/base/socket.h"
