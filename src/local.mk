@@ -146,6 +146,7 @@ libechod_a_SOURCES = \
 libprobe_a_SOURCES = \
 	src/echoprobe/cli/command_line.c src/echoprobe/cli/command_line.h \
 	src/echoprobe/cli/endpoint.c src/echoprobe/cli/endpoint.h \
+	src/echoprobe/cli/expectations.c src/echoprobe/cli/expectations.h \
 	src/echoprobe/cli/flags.c src/echoprobe/cli/flags.h \
 	src/echoprobe/cli/help.c src/echoprobe/cli/help.h \
 	src/echoprobe/commands/check/check.c \
@@ -156,6 +157,7 @@ libprobe_a_SOURCES = \
 	src/echoprobe/commands/check/flow.c \
 	src/echoprobe/commands/check/half_close.c \
 	src/echoprobe/commands/check/measure.c \
+	src/echoprobe/commands/check/opening.c \
 	src/echoprobe/commands/check/small_delay.c \
 	src/echoprobe/commands/check/tests.h \
 	src/echoprobe/commands/check/transfer.c src/echoprobe/commands/check/transfer.h \
@@ -168,6 +170,7 @@ libprobe_a_SOURCES = \
 	src/echoprobe/commands/ping.c \
 	src/echoprobe/commands/ports.c \
 	src/echoprobe/commands/spread.c \
+	src/echoprobe/commands/watch/backends.c src/echoprobe/commands/watch/backends.h \
 	src/echoprobe/commands/watch/outages.c src/echoprobe/commands/watch/outages.h \
 	src/echoprobe/commands/watch/watch.c \
 	src/echoprobe/engine/blocking.c src/echoprobe/engine/blocking.h \
@@ -176,7 +179,6 @@ libprobe_a_SOURCES = \
 	src/echoprobe/engine/pending.c src/echoprobe/engine/pending.h \
 	src/echoprobe/engine/run.c src/echoprobe/engine/run.h \
 	src/echoprobe/engine/session.c src/echoprobe/engine/session.h \
-	src/echoprobe/engine/share.h \
 	src/echoprobe/engine/size_trial.c src/echoprobe/engine/size_trial.h \
 	src/echoprobe/engine/traffic.c src/echoprobe/engine/traffic.h \
 	src/echoprobe/net/awake_clock.h \
@@ -184,12 +186,15 @@ libprobe_a_SOURCES = \
 	src/echoprobe/net/client_tls.c src/echoprobe/net/client_tls.h \
 	src/echoprobe/net/link.c src/echoprobe/net/link.h \
 	src/echoprobe/net/mismatch.c src/echoprobe/net/mismatch.h \
-	src/echoprobe/net/opening.c \
+	src/echoprobe/net/opening.c src/echoprobe/net/opening.h \
 	src/echoprobe/net/pattern.c src/echoprobe/net/pattern.h \
 	src/echoprobe/net/problem.c src/echoprobe/net/problem.h \
+	src/echoprobe/net/surprise.c src/echoprobe/net/surprise.h \
 	src/echoprobe/net/target.c src/echoprobe/net/target.h \
+	src/echoprobe/net/wire.c src/echoprobe/net/wire.h \
 	src/echoprobe/options.h \
 	src/echoprobe/report/evidence.c src/echoprobe/report/evidence.h \
+	src/echoprobe/report/figures.c src/echoprobe/report/figures.h \
 	src/echoprobe/report/histogram.c src/echoprobe/report/histogram.h \
 	src/echoprobe/report/report.c src/echoprobe/report/report.h \
 	src/echoprobe/report/times.c src/echoprobe/report/times.h \

@@ -1,5 +1,8 @@
 #include "echoprobe/cli/command_line.h"
 #include "echoprobe/cli/help.h"
+#include "echoprobe/engine/blocking.h"
+#include "echoprobe/report/figures.h"
+#include "echoprobe/report/verdict.h"
 #include "lib/base/descriptors.h"
 
 #include <signal.h>
@@ -23,28 +26,56 @@ static void catch_signals(void)
     sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
 }
 
+static void report_parameters(struct report *report, const struct command *command)
+{
+    static const char *const transports[] = { [TRANSPORT_TCP] = "tcp",
+                                              [TRANSPORT_TLS] = "tls",
+                                              [TRANSPORT_UDP] = "udp",
+                                              [TRANSPORT_DTLS] = "dtls" };
+    const struct probe_options *options = report->options;
+    report_text(report, "command", command->name);
+    report_text(report, "host", options->host);
+    if (!command->takes_port_list)
+        report_count(report, "port", options->ports.ranges[0].first);
+    report_text(report, "transport", transports[options->transport]);
+    if (options->size)
+        report_count(report, "size_bytes", (uint64_t)options->size);
+}
+
+/* Once anything has echoed, the flags are right. */
+static void add_advice(struct run *run, struct problem *verdict)
+{
+    if (run->evidence.has_echo || verdict->offset > 0)
+        return;
+    bool has_heard_nothing = verdict->kind == PROBLEM_FIN || verdict->kind == PROBLEM_RESET ||
+                             verdict->kind == PROBLEM_SILENCE || verdict->kind == PROBLEM_GREETING;
+    const char *advice = has_heard_nothing ? blocking_look_for_encryption(run->reactor, 0) : NULL;
+    if (advice || verdict->hint)
+        problem_append(verdict, "; %s", advice ? advice : verdict->hint);
+}
+
 static int probe(const struct command *command, struct target *target)
 {
-    const struct probe_options *options = target->options;
-    struct run run = { .options = options,
+    struct report report = { .options = target->options,
+                             .is_interrupted = &is_interrupted,
+                             .print_event = command->print_event,
+                             .result = json_object() };
+    struct run run = { .options = target->options,
                        .target = target,
-                       .is_interrupted = &is_interrupted,
-                       .print_event = command->print_event,
-                       .result = json_object() };
-    report_text(&run, "command", command->name);
-    report_text(&run, "host", options->host);
-    if (!command->takes_port_list)
-        report_count(&run, "port", target->port);
-    report_text(&run, "transport", target_transport(target));
-    if (options->size)
-        report_count(&run, "size_bytes", (uint64_t)options->size);
-
-    descriptors_raise_limit();
-    if (target_resolve(target, &run.problem)) {
+                       .report = &report,
+                       .is_interrupted = &is_interrupted };
+    report_parameters(&report, command);
+    if (run_open(&run)) {
         catch_signals();
         command->run(&run);
     }
-    return report_finish(&run, command->print_summary);
+    figures_report_common(&report, &run.evidence);
+    struct problem verdict = verdict_reach(&run.evidence, run.options);
+    add_advice(&run, &verdict);
+    report.has_summary &= run.evidence.has_echo || !problem_is_in_opening(&verdict);
+    report_finish(&report, &verdict, command->print_summary);
+    run_close(&run);
+    return verdict_exit_status(&verdict);
 }
 
 static int run_command_line(const struct command_line *line, struct error *error)

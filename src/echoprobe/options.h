@@ -10,7 +10,23 @@ enum { UNSET = -1 };
 enum mode { MODE_PING, MODE_STREAM, MODE_CONNECT };
 enum direction { DIRECTION_BOTH, DIRECTION_UP, DIRECTION_DOWN };
 
-enum { HOST_SIZE = 256, DATAGRAM_MAX = 65507 };
+static const char *const mode_names[] = { "ping", "stream", "connect", NULL };
+static const char *const direction_names[] = { "both", "up", "down", NULL };
+
+enum transport { TRANSPORT_TCP, TRANSPORT_TLS, TRANSPORT_UDP, TRANSPORT_DTLS };
+
+struct expected_share {
+    const char *instance;
+    double percent;
+};
+
+struct expected_shares {
+    struct expected_share *items;
+    size_t count;
+    char *names; /* what the items point into */
+};
+
+enum { HOST_SIZE = 256, DATAGRAM_MAX = 65507, THREADS_MAX = 1024 };
 
 /* Each member is named after its flag. */
 struct probe_options {
@@ -19,9 +35,12 @@ struct probe_options {
     char host[HOST_SIZE];
     struct ports ports; /* Only the command `ports` has more than one. */
 
-    bool tls; /* also with DTLS */
-    bool udp; /* also with DTLS */
-    bool dtls;
+    struct {
+        bool tls;
+        bool udp;
+        bool dtls;
+    } switches; /* From these and the flags of TLS, the command line settles the transport. */
+    enum transport transport;
     const char *ca;
     const char *cert;
     const char *key;
@@ -60,7 +79,24 @@ struct probe_options {
     double max_p99;
     double min_rate;
     nanos max_outage;
+    long max_dropped;
+    long min_mtu;
+
+    const char *expect_greeting;
+    struct expected_shares expect_share;
+    double tolerance; /* may be UNSET */
+    struct ports blocked;
 };
+
+static inline bool uses_datagrams(const struct probe_options *options)
+{
+    return options->transport == TRANSPORT_UDP || options->transport == TRANSPORT_DTLS;
+}
+
+static inline bool uses_encryption(const struct probe_options *options)
+{
+    return options->transport == TRANSPORT_TLS || options->transport == TRANSPORT_DTLS;
+}
 
 /* Messages a second over all connections, from --interval or --rate. 0: each follows an echo. */
 static inline double options_message_rate(const struct probe_options *options)

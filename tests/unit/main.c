@@ -20,7 +20,7 @@ int main(void)
     SRunner *runner = srunner_create(address_suite());
     srunner_add_suite(runner, chooser_suite());
     srunner_add_suite(runner, cgroup_suite());
-    srunner_add_suite(runner, flights_suite());
+    srunner_add_suite(runner, pending_suite());
     srunner_add_suite(runner, greeting_suite());
     srunner_add_suite(runner, group_suite());
     srunner_add_suite(runner, histogram_suite());

@@ -6,7 +6,7 @@
 Suite *address_suite(void);
 Suite *chooser_suite(void);
 Suite *cgroup_suite(void);
-Suite *flights_suite(void);
+Suite *pending_suite(void);
 Suite *greeting_suite(void);
 Suite *group_suite(void);
 Suite *histogram_suite(void);

@@ -56,9 +56,10 @@ static bool collect_flags(struct given_flags *given, int argc, char **argv, stru
         if (!flag->name)
             return fail(error, "see echoprobe --help");
         size_t i = (size_t)(flag - flags);
-        if (given->is_given[i] &&
-            (strcmp(flag->name, "only") == 0 || strcmp(flag->name, "skip") == 0))
-            return fail(error, "--%s is given twice; list its tests with commas", flag->name);
+        if (given->is_given[i] && flag->is_single)
+            return fail(error, "--%s is given twice, as \"%.80s\" and \"%.80s\"; give it once%s",
+                        flag->name, given->texts[i], optarg,
+                        flag->kind == TEXT || flag->kind >= PORT_LIST ? ", with commas" : "");
         given->is_given[i] = true;
         given->texts[i] = optarg;
         if (flag->kind == PROXY_VERSION && !optarg && optind < argc &&
@@ -107,26 +108,31 @@ static bool read_words(struct command_line *line, int count, char **words, struc
 
 static bool settle_transport(struct probe_options *options, struct error *error)
 {
-    if (options->dtls && options->tls)
+    bool dtls = options->switches.dtls;
+    bool tls = options->switches.tls || options->ca || options->cert || options->key ||
+               options->sni || options->insecure || options->psk_file || options->alpn ||
+               options->tls_version != UNSET;
+    if (dtls && options->switches.tls)
         return fail(error, "--dtls cannot go with --tls; give one");
-    options->tls |= options->ca || options->cert || options->key || options->sni ||
-                    options->insecure || options->psk_file || options->alpn ||
-                    options->tls_version != UNSET;
-    if (options->udp && options->tls && !options->dtls)
+    if (options->switches.udp && tls && !dtls)
         return fail(error, "UDP cannot go with TLS; for DTLS, give --dtls");
-    options->udp |= options->dtls;
-    options->tls |= options->dtls;
-    if (options->udp && options->proxy_protocol)
+    if (dtls)
+        options->transport = TRANSPORT_DTLS;
+    else if (options->switches.udp)
+        options->transport = TRANSPORT_UDP;
+    else
+        options->transport = tls ? TRANSPORT_TLS : TRANSPORT_TCP;
+    if (uses_datagrams(options) && options->proxy_protocol)
         return fail(error, "UDP cannot go with --proxy-protocol");
-    if (options->dtls && options->tls_version != UNSET && options->tls_version != TLS_1_2)
+    if (dtls && options->tls_version != UNSET && options->tls_version != TLS_1_2)
         return fail(error, "--dtls has only version 1.2; leave out --tls-version");
     return true;
 }
 
 static bool check_together(const struct probe_options *options, struct error *error)
 {
-    long datagram_max = options->dtls ? TLS_RECORD_SIZE : DATAGRAM_MAX;
-    if (options->udp && options->size > datagram_max)
+    long datagram_max = options->transport == TRANSPORT_DTLS ? TLS_RECORD_SIZE : DATAGRAM_MAX;
+    if (uses_datagrams(options) && options->size > datagram_max)
         return fail(error, "--size is %ld; a datagram holds at most %ld", options->size,
                     datagram_max);
     if (options->ipv4 && options->ipv6)
@@ -149,7 +155,11 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
                                                 .max_loss = UNSET,
                                                 .max_p99 = UNSET,
                                                 .min_rate = UNSET,
-                                                .max_outage = UNSET } };
+                                                .max_outage = UNSET,
+                                                .max_dropped = UNSET,
+                                                .tolerance = UNSET,
+                                                .connections = 1,
+                                                .threads = 1 } };
     struct probe_options *options = &line->options;
     struct given_flags given = { 0 };
     if (!collect_flags(&given, argc, argv, error))
@@ -163,7 +173,8 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
     if (!read_words(line, argc - first_word, argv + first_word, error) ||
         !apply_flags(line, &given, error))
         return false;
-    options->udp |= line->command->is_for_udp;
+    options->switches.udp |= line->command->is_for_udp;
+    options->greeting |= options->expect_greeting != NULL;
     return settle_transport(options, error) &&
            (!line->command->settle || line->command->settle(options, error)) &&
            check_together(options, error);
@@ -172,4 +183,7 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
 void command_line_clear(struct command_line *line)
 {
     free(line->options.ports.ranges);
+    free(line->options.blocked.ranges);
+    free(line->options.expect_share.items);
+    free(line->options.expect_share.names);
 }

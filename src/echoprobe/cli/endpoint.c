@@ -20,7 +20,8 @@ static bool read_range(const char *item, struct port_range *range)
     return !*text.rest && first >= 1 && first <= last && last <= UINT16_MAX;
 }
 
-static bool read_ports(struct ports *ports, const char *text, bool takes_list, struct error *error)
+bool endpoint_read_ports(struct ports *ports, const char *name, const char *text, bool takes_list,
+                         struct error *error)
 {
     char *copy = strdup(text);
     ports->ranges = calloc(strlen(text) + 1, sizeof *ports->ranges);
@@ -33,7 +34,7 @@ static bool read_ports(struct ports *ports, const char *text, bool takes_list, s
         is_good = read_range(item, &ports->ranges[ports->count++]);
     free(copy);
     if (!is_good)
-        return fail(error, "PORT is \"%.40s\"; use a whole number from 1 to 65535%s", text,
+        return fail(error, "%s is \"%.40s\"; use a whole number from 1 to 65535%s", name, text,
                     takes_list ? ", or ranges and lists such as 7,9000-9010" : ", after the host");
     ports_normalise(ports);
     return takes_list || ports_size(ports) == 1 ||
@@ -99,5 +100,6 @@ bool endpoint_read(struct probe_options *options, const char *host, const char *
     port = own_port ? own_port : port;
     if (!port && takes_port_list)
         return fail(error, "name the ports, as in: echoprobe ports %.80s 7,9000-9010", name);
-    return read_ports(&options->ports, port ? port : DEFAULT_PORT, takes_port_list, error);
+    return endpoint_read_ports(&options->ports, "PORT", port ? port : DEFAULT_PORT, takes_port_list,
+                               error);
 }

@@ -1,5 +1,7 @@
 #include "echoprobe/cli/flags.h"
 
+#include "echoprobe/cli/endpoint.h"
+#include "echoprobe/cli/expectations.h"
 #include "lib/base/text.h"
 
 #include <assert.h>
@@ -10,21 +12,22 @@
 #include <string.h>
 
 enum { WEEK = 7 * 24 * 3600, YEAR = 365 * 24 * 3600 };
-enum { BYTES_MAX = 1 << 30, CONNECTIONS_MAX = 1000000, THREADS_MAX = 1024, RATE_MAX = 10000000 };
+enum { BYTES_MAX = 1 << 30, CONNECTIONS_MAX = 1000000, RATE_MAX = 10000000 };
 
-const char *const mode_names[] = { "ping", "stream", "connect", NULL };
-const char *const direction_names[] = { "both", "up", "down", NULL };
 static const char *const tls_versions[] = { "1.0", "1.1", "1.2", "1.3", NULL };
 
 #define FLAG(text, field, type, value)                                                             \
     .name = (text), .offset = offsetof(struct probe_options, field), .kind = (type),               \
     .argument = (value)
 
+#define THRESHOLD(...) FLAG(__VA_ARGS__), .is_single = true
+
 const struct flag flags[] = {
-    { FLAG("udp", udp, SWITCH, NULL), .help = "use UDP" },
-    { FLAG("dtls", dtls, SWITCH, NULL), .help = "use DTLS 1.2 over UDP, verified" },
-    { FLAG("tls", tls, SWITCH, NULL), .help = "use TLS, verified; the next nine flags imply it" },
-    { FLAG("ssl", tls, SWITCH, NULL), .help = "the same as --tls" },
+    { FLAG("udp", switches.udp, SWITCH, NULL), .help = "use UDP" },
+    { FLAG("dtls", switches.dtls, SWITCH, NULL), .help = "use DTLS 1.2 over UDP, verified" },
+    { FLAG("tls", switches.tls, SWITCH, NULL),
+      .help = "use TLS, verified; the next nine flags imply it" },
+    { FLAG("ssl", switches.tls, SWITCH, NULL), .help = "the same as --tls" },
     { FLAG("ca", ca, TEXT, "PATH"), .help = "trust this file or directory, not the system's" },
     { FLAG("cert", cert, TEXT, "FILE"), .help = "present this client certificate" },
     { FLAG("key", key, TEXT, "FILE"), .help = "its key, unless that is in the same file" },
@@ -39,6 +42,8 @@ const struct flag flags[] = {
     { FLAG("ipv6", ipv6, SWITCH, NULL), .letter = '6', .help = "use only IPv6" },
     { FLAG("greeting", greeting, SWITCH, NULL),
       .help = "expect one line before the echo; over UDP, ask WHO?" },
+    { FLAG("expect-greeting", expect_greeting, PATTERN, "GLOB"), .is_single = true,
+      .help = "every greeting must match, as with 'eu-*'" },
     { FLAG("source", source, TEXT, "ADDRESS"), .help = "connect from this address" },
     { FLAG("proxy-protocol", proxy_protocol, PROXY_VERSION, "[1|2]"), .min = 1, .max = 2,
       .help = "send a PROXY header, of version 1 unless told" },
@@ -62,12 +67,17 @@ const struct flag flags[] = {
     { FLAG("threads", threads, INTEGER, "N"), .min = 1, .max = THREADS_MAX },
     { FLAG("max", max, SECONDS, "SECONDS"), .min = 0.01, .max = WEEK },
     { FLAG("resolution", resolution, SECONDS, "SECONDS"), .min = 0.01, .max = WEEK },
-    { FLAG("only", only, TEXT, "TESTS") },
-    { FLAG("skip", skip, TEXT, "TESTS") },
-    { FLAG("max-loss", max_loss, NUMBER, "PERCENT"), .max = 100 },
-    { FLAG("max-p99", max_p99, NUMBER, "MS"), .max = 1000.0 * WEEK },
-    { FLAG("min-rate", min_rate, NUMBER, "N"), .max = BYTES_MAX },
-    { FLAG("max-outage", max_outage, SECONDS, "SECONDS"), .max = WEEK },
+    { FLAG("only", only, TEXT, "TESTS"), .is_single = true },
+    { FLAG("skip", skip, TEXT, "TESTS"), .is_single = true },
+    { THRESHOLD("max-loss", max_loss, NUMBER, "PERCENT"), .max = 100 },
+    { THRESHOLD("max-p99", max_p99, NUMBER, "MS"), .max = 1000.0 * WEEK },
+    { THRESHOLD("min-rate", min_rate, NUMBER, "N"), .max = BYTES_MAX },
+    { THRESHOLD("max-outage", max_outage, SECONDS, "SECONDS"), .max = WEEK },
+    { THRESHOLD("max-dropped", max_dropped, INTEGER, "N"), .max = INT_MAX },
+    { THRESHOLD("min-mtu", min_mtu, INTEGER, "BYTES"), .min = 1, .max = UINT16_MAX },
+    { THRESHOLD("expect-share", expect_share, SHARES, "LIST") },
+    { THRESHOLD("tolerance", tolerance, NUMBER, "POINTS"), .max = 100 },
+    { THRESHOLD("blocked", blocked, PORT_LIST, "PORTS") },
     { 0 },
 };
 
@@ -126,6 +136,13 @@ bool flag_read(const struct flag *flag, const char *text, struct probe_options *
     case TEXT:
         *(const char **)value = text;
         return *text || fail(error, "--%s is empty; give it a value", flag->name);
+    case PATTERN:
+        *(const char **)value = text;
+        return expectations_check_pattern(text, error);
+    case PORT_LIST:
+        return endpoint_read_ports(value, "--blocked", text, true, error);
+    case SHARES:
+        return expectations_read_shares(value, text, error);
     case CHOICE:
         return read_choice(flag, text, value, error);
     case PROXY_VERSION:

@@ -4,7 +4,18 @@
 #include "echoprobe/options.h"
 #include "lib/base/error.h"
 
-enum flag_kind { SWITCH, TEXT, INTEGER, NUMBER, SECONDS, CHOICE, PROXY_VERSION };
+enum flag_kind {
+    SWITCH,
+    TEXT,
+    INTEGER,
+    NUMBER,
+    SECONDS,
+    CHOICE,
+    PROXY_VERSION,
+    PATTERN,
+    PORT_LIST,
+    SHARES
+};
 
 struct flag {
     const char *name;
@@ -16,14 +27,13 @@ struct flag {
     double max;
     enum flag_kind kind;
     char letter;
+    bool is_single; /* A second one would silently undo the first. */
 };
 
 enum { FLAGS_MAX = 64 };
 
 /* Ended by a row without a name. */
 extern const struct flag flags[];
-extern const char *const mode_names[];
-extern const char *const direction_names[];
 
 const struct flag *flag_named(const char *name);
 

@@ -1,7 +1,7 @@
-/* A command of echoprobe. Each is a file in commands/ and a row in commands.c. */
+/* A command of echoprobe. Each is a file or a folder here, and a row in commands.c. */
 #pragma once
 
-#include "echoprobe/report/report.h"
+#include "echoprobe/engine/run.h"
 #include "lib/base/error.h"
 
 /* A flag that the command takes, beyond those that every command does. */
@@ -21,7 +21,7 @@ struct command {
 
     /* Optional. Fills the options that depend on others, and refuses those that conflict. */
     bool (*settle)(struct probe_options *, struct error *);
-    /* Fills the run's result, and its problem if it has failed. It prints nothing itself. */
+    /* Makes the traffic, and fills the run's evidence and report. It gives no verdict. */
     void (*run)(struct run *);
     /* The text, made from the same objects that --json prints. The first is optional. */
     event_printer *print_event;

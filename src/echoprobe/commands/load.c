@@ -1,24 +1,16 @@
 /* echoprobe load: throughput, latency and the rate of new connections, on one or more threads. */
-#include "echoprobe/cli/flags.h"
 #include "echoprobe/commands/command.h"
 #include "echoprobe/engine/one_way.h"
 #include "echoprobe/engine/traffic.h"
+#include "echoprobe/report/figures.h"
 #include "echoprobe/report/times.h"
-#include "echoprobe/report/verdict.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define DEFAULT_DURATION (10 * SECOND)
 enum { MESSAGE_SIZE = 64, STREAM_MESSAGE_SIZE = 65536 };
-
-struct load_thread {
-    pthread_t id;
-    struct share share;
-};
 
 static bool settle_mode(struct probe_options *options, struct error *error)
 {
@@ -30,10 +22,10 @@ static bool settle_mode(struct probe_options *options, struct error *error)
         return fail(error,
                     "--%s is for a stream at full speed; leave out --mode, --rate and --interval",
                     is_one_way ? "direction" : "window");
-    if (is_one_way &&
-        (options->udp || options->window || options->max_loss >= 0 || options->max_p99 >= 0))
+    if (is_one_way && (uses_datagrams(options) || options->window || options->max_loss >= 0 ||
+                       options->max_p99 >= 0))
         return fail(error, "--direction cannot go with UDP, --window, --max-loss or --max-p99");
-    if (options->mode == MODE_CONNECT && options->udp && !options->dtls)
+    if (options->mode == MODE_CONNECT && options->transport == TRANSPORT_UDP)
         return fail(error, "--udp cannot go with --mode connect");
     if (options->mode == MODE_CONNECT && options->ramp > 0)
         return fail(error, "--ramp cannot go with --mode connect; use --rate");
@@ -45,8 +37,9 @@ static bool settle(struct probe_options *options, struct error *error)
     if (!settle_mode(options, error))
         return false;
     if (!options->size) {
-        options->size =
-            options->mode == MODE_STREAM && !options->udp ? STREAM_MESSAGE_SIZE : MESSAGE_SIZE;
+        options->size = options->mode == MODE_STREAM && !uses_datagrams(options)
+                            ? STREAM_MESSAGE_SIZE
+                            : MESSAGE_SIZE;
         options->size = options->window ? MIN(options->size, options->window) : options->size;
     }
     if (!options->count && !options->duration)
@@ -62,177 +55,133 @@ static bool settle(struct probe_options *options, struct error *error)
     return true;
 }
 
-static void *work(void *argument)
-{
-    struct share *share = argument;
-    if (share->target->options->direction == DIRECTION_BOTH)
-        driver_run(share);
-    else
-        one_way_run(share);
-    share->is_done = true;
-    return NULL;
-}
-
-/* The first threads take what does not divide evenly. */
-static long part_of(long total, long threads, long index)
-{
-    return total / threads + (index < total % threads);
-}
-
-/* Returns how many have started. */
-static long start_threads(const struct run *run, struct load_thread *threads)
-{
-    const struct probe_options *options = run->options;
-    for (long i = 0; i < options->threads; i++) {
-        struct share *share = &threads[i].share;
-        share->target = run->target;
-        share->connections = part_of(options->connections, options->threads, i);
-        share->count = options->count ? part_of(options->count, options->threads, i) : -1;
-        share->rate = options_message_rate(options) / (double)options->threads;
-        share->ramp = options->ramp / (double)options->threads;
-        share->is_load = true;
-        share->is_interrupted = run->is_interrupted;
-        errno = pthread_create(&threads[i].id, NULL, work, share);
-        if (errno != 0) {
-            problem_set_own(&share->totals.problem);
-            return i;
-        }
-    }
-    return options->threads;
-}
-
 struct sample {
     nanos at;
     uint64_t connections;
     uint64_t bytes;
     uint64_t timeouts;
-    bool is_last;
 };
 
-static struct sample take_sample(const struct load_thread *threads, long count)
+struct load {
+    struct run *run;
+    struct progress *progress; /* one for each thread */
+    struct sample reported;    /* at the last event */
+};
+
+static void work(struct reactor *reactor, void *context)
 {
-    struct sample sample = { .at = clock_now(), .is_last = true };
-    for (const struct load_thread *thread = threads; thread < threads + count; thread++) {
-        sample.connections += thread->share.connections_so_far;
-        sample.bytes += thread->share.bytes_so_far;
-        sample.timeouts += thread->share.timeouts_so_far;
-        sample.is_last &= thread->share.is_done;
+    const struct load *load = context;
+    struct progress *progress = &load->progress[reactor->index];
+    if (reactor->options->direction == DIRECTION_BOTH)
+        traffic_run(reactor, (struct traffic){ .progress = progress, .is_load = true });
+    else
+        one_way_run(reactor, progress);
+}
+
+static struct sample take_sample(const struct load *load)
+{
+    struct sample sample = { .at = clock_now() - load->run->began_at };
+    for (long i = 0; i < load->run->options->threads; i++) {
+        sample.connections += load->progress[i].connections;
+        sample.bytes += load->progress[i].bytes;
+        sample.timeouts += load->progress[i].timeouts;
     }
     return sample;
 }
 
-static void report_second(struct run *run, const struct sample *first, const struct sample *before,
-                          const struct sample *now)
+static void report_second(struct run *run, const struct sample *before, const struct sample *now)
 {
     double bytes = (double)(now->bytes - before->bytes) / clock_seconds(now->at - before->at);
-    json_t *event =
-        json_pack("{sfsfsfsIsI}", "seconds", clock_seconds(now->at - first->at),
-                  "messages_per_second", bytes / (double)run->options->size, "bytes_per_second",
-                  bytes, "timeouts", (json_int_t)(now->timeouts - before->timeouts), "connections",
-                  (json_int_t)now->connections);
-    report_event(run, "second", event);
-    json_decref(event);
+    report_event(run->report, "second", NULL,
+                 json_pack("{sfsfsfsIsI}", "seconds", clock_seconds(now->at), "messages_per_second",
+                           bytes / (double)run->options->size, "bytes_per_second", bytes,
+                           "timeouts", (json_int_t)(now->timeouts - before->timeouts),
+                           "connections", (json_int_t)now->connections));
 }
 
-static void follow_threads(struct run *run, const struct load_thread *threads, long count)
+static void follow(void *context)
 {
-    const struct sample first = { .at = clock_now() };
-    struct sample before = first;
-    long seconds = 0;
-    for (struct sample now = first; !now.is_last; now = take_sample(threads, count)) {
-        if ((now.at - first.at) / SECOND > seconds) {
-            seconds = (long)((now.at - first.at) / SECOND);
-            report_second(run, &first, &before, &now);
-            before = now;
-        }
-        report_progress(run, "%6.1f s  %" PRIu64 " messages  %" PRIu64 " connections  %.1f MiB",
-                        clock_seconds(now.at - first.at), now.bytes / (uint64_t)run->options->size,
-                        now.connections, (double)now.bytes / MEBIBYTE);
-        clock_sleep(10 * MILLISECOND);
+    struct load *load = context;
+    struct run *run = load->run;
+    const struct sample now = take_sample(load);
+    if (now.at / SECOND > load->reported.at / SECOND) {
+        report_second(run, &load->reported, &now);
+        load->reported = now;
     }
+    report_progress(run->report, "%6.1f s  %" PRIu64 " messages  %" PRIu64 " connections  %.1f MiB",
+                    clock_seconds(now.at), now.bytes / (uint64_t)run->options->size,
+                    now.connections, (double)now.bytes / MEBIBYTE);
 }
 
-static void report_rates(struct run *run, const struct totals *totals)
+static void report_rates(struct run *run)
 {
     const struct probe_options *options = run->options;
-    double seconds = clock_seconds(totals->elapsed);
+    const struct message_counts *counts = &run->evidence.messages;
+    double seconds = clock_seconds(counts->elapsed);
     /* At a fixed pace, the last message has its share of the time too. */
     if (options_message_rate(options) > 0)
-        seconds = MAX(seconds, (double)totals->sent / options_message_rate(options));
+        seconds = MAX(seconds, (double)counts->sent / options_message_rate(options));
+    /* Without one, a path that fell silent must not get the rate of its good seconds. */
+    else if (counts->lost > 0)
+        seconds = MAX(seconds, clock_seconds(counts->sending_time));
     double per_second = seconds > 0 ? 1 / seconds : 0;
-    double bytes = (double)(totals->returned + totals->late) * (double)options->size +
-                   (double)totals->bytes_one_way;
-    double messages_per_second = bytes / (double)options->size * per_second;
-    report_number(run, "messages_per_second", messages_per_second);
-    report_number(run, "bytes_per_second", bytes * per_second);
+    double bytes = (double)(counts->returned + counts->late) * (double)options->size +
+                   (double)counts->bytes_one_way;
+    run->evidence.messages_per_second = bytes / (double)options->size * per_second;
+    report_number(run->report, "messages_per_second", run->evidence.messages_per_second);
+    report_number(run->report, "bytes_per_second", bytes * per_second);
     if (options->mode == MODE_CONNECT)
-        report_number(run, "connections_per_second", (double)totals->served * per_second);
-    if (run->has_summary && messages_per_second < options->min_rate)
-        report_threshold(run, "the rate is %.1f messages a second, which is below --min-rate %g",
-                         messages_per_second, options->min_rate);
+        report_number(run->report, "connections_per_second",
+                      (double)run->evidence.connections.served * per_second);
 }
 
-static void report_own_limits(struct run *run, const struct totals *totals)
+static void report_own_limits(struct report *report, const struct evidence *evidence)
 {
-    const struct histogram *latency = &totals->latency;
-    if (totals->elapsed > 100 * MILLISECOND && totals->busy_time > totals->elapsed / 100 * 85)
-        report_note(run, "cpu",
+    const struct histogram *latency = &evidence->messages.latency;
+    nanos elapsed = evidence->messages.elapsed;
+    if (elapsed > 100 * MILLISECOND && evidence->busy_time > elapsed / 100 * 85)
+        report_note(report, "cpu",
                     "echoprobe's own CPU was the limit, so the path may do more; add --threads");
-    if (totals->furthest_behind > 5 * AWAKE_TICK)
-        report_note(run, "cpu",
+    if (evidence->furthest_behind > 5 * AWAKE_TICK)
+        report_note(report, "cpu",
                     "echoprobe itself fell behind the rate by up to %.3f s, which the latency "
                     "includes",
-                    clock_seconds(totals->furthest_behind));
-    if (totals->has_full_window && driver_path_has_room(latency, histogram_percentile(latency, 50)))
-        report_note(run, "window",
+                    clock_seconds(evidence->furthest_behind));
+    if (evidence->has_full_window &&
+        traffic_path_has_room(latency, histogram_percentile(latency, 50)))
+        report_note(report, "window",
                     "the window was probably the limit, since no queue formed; raise --window");
 }
 
-static void report_one_way(struct run *run, const struct totals *totals)
+static void report_one_way(struct report *report, const struct evidence *evidence)
 {
-    report_text(run, "direction", direction_names[run->options->direction]);
-    report_count(run, "bytes", totals->bytes_one_way);
-    report_number(run, "elapsed_seconds", clock_seconds(totals->elapsed));
-    report_pause(run, totals->paused);
-    run->problem = totals->problem;
-    run->has_summary = totals->served > 0;
+    report_text(report, "direction", direction_names[report->options->direction]);
+    report_count(report, "bytes", evidence->messages.bytes_one_way);
+    report_number(report, "elapsed_seconds", clock_seconds(evidence->messages.elapsed));
+    report->has_summary = evidence->has_echo;
 }
 
 static void run_load(struct run *run)
 {
     const struct probe_options *options = run->options;
-    if (!target_check_descriptors(options->threads, options->connections, &run->problem))
+    struct report *report = run->report;
+    struct progress progress[THREADS_MAX] = { 0 };
+    if (!run_has_descriptors(run, options->threads, options->connections))
         return;
-    struct load_thread *threads = calloc((size_t)options->threads, sizeof *threads);
-    if (!threads) {
-        problem_set_own(&run->problem);
-        return;
-    }
-    report_text(run, "mode", mode_names[options->mode]);
-    report_count(run, "connections", (uint64_t)options->connections);
-    report_count(run, "threads", (uint64_t)options->threads);
-
-    long started = start_threads(run, threads);
-    if (!options->json)
-        follow_threads(run, threads, started);
-    for (long i = 0; i < started; i++)
-        pthread_join(threads[i].id, NULL);
-    struct totals *totals = &threads[0].share.totals;
-    for (long i = 1; i < options->threads; i++)
-        totals_merge(totals, &threads[i].share.totals);
+    report_text(report, "mode", mode_names[options->mode]);
+    report_count(report, "connections", (uint64_t)options->connections);
+    report_count(report, "threads", (uint64_t)options->threads);
+    run_threads(run, work, follow, &(struct load){ .run = run, .progress = progress });
 
     if (options->direction == DIRECTION_BOTH)
-        totals_report_messages(run, totals);
+        figures_report_messages(report, &run->evidence);
     else
-        report_one_way(run, totals);
-    report_rates(run, totals);
-    report_own_limits(run, totals);
-    totals_report_connections(run, totals);
-    times_report_percentiles(run, "connect_ms", &totals->connect_time);
-    times_report_percentiles(run, "handshake_ms", &totals->handshake_time);
-    times_report_percentiles(run, "latency_ms", &totals->latency);
-    times_report_bars(run, &totals->latency);
-    free(threads);
+        report_one_way(report, &run->evidence);
+    report_rates(run);
+    report_own_limits(report, &run->evidence);
+    figures_report_connections(report, &run->evidence);
+    times_report_percentiles(report, "latency_ms", &run->evidence.messages.latency);
+    times_report_bars(report, &run->evidence.messages.latency);
 }
 
 static void print_summary(const json_t *result)
@@ -246,11 +195,11 @@ static void print_summary(const json_t *result)
         printf("%.0f bytes %s, time %.3f s\n", number_at(result, "bytes"), direction,
                number_at(result, "elapsed_seconds"));
     else
-        totals_print_messages(result);
+        figures_print_messages(result);
     printf("throughput  %.0f messages/s, %.2f MiB/s %s\n", number_at(result, "messages_per_second"),
            number_at(result, "bytes_per_second") / MEBIBYTE, *direction ? direction : "each way");
     printf("connections %.0f ", number_at(result, "connections_opened"));
-    totals_print_connections(result);
+    figures_print_connections(result);
     if (json_object_get(result, "connections_per_second"))
         printf(", %.0f/s", number_at(result, "connections_per_second"));
     putchar('\n');

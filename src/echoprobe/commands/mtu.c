@@ -3,7 +3,6 @@
 #include "echoprobe/engine/size_trial.h"
 #include "lib/base/text.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 /* The size above the answer gets many tries, since one that is lost by chance would move it. */
@@ -13,48 +12,56 @@ enum { QUICK_TRIES = 2, CONFIRMING_TRIES = 8, FRAGMENT_TRIES = 4, SMALLEST = 64,
 static const struct {
     const char *name;
     const char *words;
-} larger_fates[] = {
-    [FATE_ECHOED] = { "none", "cannot be sent with this protocol" },
-    [FATE_VANISHED] = { "vanish",
-                        "vanish with no ICMP error: an MTU black hole, or a limit of the server" },
-    [FATE_CUT] = { "cut",
-                   "come back cut short, so the server is the limit and the MTU may be higher" },
-    [FATE_FRAGMENTED] = { "fragmented", "come back in fragments" },
-    [FATE_REFUSED] = { "refused", "are refused with an ICMP error, as they should be" },
-    [FATE_TOO_LARGE_HERE] = { "local", "do not fit this machine's own link" },
+} larger_results[] = {
+    [TRIAL_ECHOED] = { "none", "cannot be sent with this protocol" },
+    [TRIAL_VANISHED] = { "vanish",
+                         "vanish with no ICMP error: an MTU black hole, or a limit of the server" },
+    [TRIAL_CUT] = { "cut",
+                    "come back cut short, so the server is the limit and the MTU may be higher" },
+    [TRIAL_FRAGMENTED] = { "fragmented", "come back in fragments" },
+    [TRIAL_REFUSED] = { "refused", "are refused with an ICMP error, as they should be" },
+    [TRIAL_TOO_LARGE_HERE] = { "local", "do not fit this machine's own link" },
 };
 
 struct search {
     struct run *run;
-    struct lone_sender sender;
+    struct size_trial trial;
     size_t fits;
-    enum fate above; /* of the next size */
-    struct problem problem;
+    size_t fitting_packet;   /* the same with its headers */
+    enum trial_result above; /* of the next size */
+    size_t above_packet;
+    size_t reported_mtu; /* by the error about that */
 };
 
-static enum fate try_size(struct search *search, size_t size, int tries)
+static bool may_go_on(const struct search *search)
 {
-    report_progress(search->run, "%zu bytes fit; trying %zu", search->fits, size);
-    enum fate fate = tries == QUICK_TRIES
-                         ? lone_send(&search->sender, size, tries, &search->problem)
-                         : lone_send_and_wait(&search->sender, size, tries, &search->problem);
-    if (fate == FATE_PROBLEM)
-        search->run->problem = search->problem;
-    if (fate == FATE_ECHOED)
+    return search->run->evidence.failure.kind == PROBLEM_NONE;
+}
+
+static enum trial_result try_size(struct search *search, size_t size, int tries)
+{
+    report_progress(search->run->report, "%zu bytes fit; trying %zu", search->fits, size);
+    struct problem problem;
+    enum trial_result result =
+        tries == QUICK_TRIES ? size_trial_send(&search->trial, size, tries, &problem)
+                             : size_trial_send_and_wait(&search->trial, size, tries, &problem);
+    if (result == TRIAL_PROBLEM)
+        problem_keep(&search->run->evidence.failure, &problem);
+    if (result == TRIAL_ECHOED)
         search->fits = MAX(search->fits, size);
-    return fate;
+    return result;
 }
 
 /* A binary search, except that an ICMP error or a cut echo names the size to try next. */
 static void narrow(struct search *search)
 {
-    size_t too_large = lone_payload_max(&search->sender) + 1;
+    size_t too_large = size_trial_payload_max(&search->trial) + 1;
     size_t size = too_large - 1;
-    while (search->fits + 1 < too_large && search->run->problem.kind == PROBLEM_NONE) {
-        search->sender.limit = 0;
-        if (try_size(search, size, QUICK_TRIES) != FATE_ECHOED)
+    while (search->fits + 1 < too_large && may_go_on(search)) {
+        search->trial.limit = 0;
+        if (try_size(search, size, QUICK_TRIES) != TRIAL_ECHOED)
             too_large = size;
-        size_t named = search->sender.limit;
+        size_t named = search->trial.limit;
         if (named > search->fits && named < too_large)
             too_large = (size = named) + 1;
         else
@@ -65,71 +72,106 @@ static void narrow(struct search *search)
 /* Whether the next size fails for good, while the path still carries the one that fitted. */
 static bool confirm(struct search *search)
 {
+    struct size_trial *trial = &search->trial;
     size_t fits = search->fits;
-    search->above = fits == lone_payload_max(&search->sender)
-                        ? FATE_ECHOED
+    search->above = fits == size_trial_payload_max(trial)
+                        ? TRIAL_ECHOED
                         : try_size(search, fits + 1, CONFIRMING_TRIES);
-    return search->fits == fits && search->above != FATE_PROBLEM &&
-           try_size(search, fits, FRAGMENT_TRIES) == FATE_ECHOED;
+    search->above_packet = size_trial_packet_size(trial);
+    search->reported_mtu = trial->session.link.wire.reported_mtu;
+    bool is_confirmed = search->fits == fits && search->above != TRIAL_PROBLEM &&
+                        try_size(search, fits, FRAGMENT_TRIES) == TRIAL_ECHOED;
+    search->fitting_packet = size_trial_packet_size(trial);
+    return is_confirmed;
 }
 
-/* Null where the path has nothing to fragment, or the server would cut it. */
+static bool is_lower_bound(enum trial_result above)
+{
+    return above == TRIAL_ECHOED || above == TRIAL_CUT;
+}
+
+/* 0: it cannot be told, since a block cipher makes the packets grow in steps. */
+static size_t find_path_mtu(const struct search *search)
+{
+    if (is_lower_bound(search->above) || search->above_packet == search->fitting_packet + 1)
+        return search->fitting_packet;
+    bool is_reported = search->reported_mtu >= search->fitting_packet &&
+                       search->reported_mtu < search->above_packet;
+    return is_reported ? search->reported_mtu : 0;
+}
+
+/* The first try may meet a router that has yet to tell the kernel its MTU. */
+static enum trial_result try_fragmented(struct search *search, size_t size, size_t mtu)
+{
+    size_trial_allow_fragments(&search->trial, mtu);
+    size = MIN(size, size_trial_payload_max(&search->trial));
+    enum trial_result result = try_size(search, size, FRAGMENT_TRIES);
+    if (result == TRIAL_REFUSED)
+        result = try_size(search, size, FRAGMENT_TRIES);
+    return result == TRIAL_FRAGMENTED ? TRIAL_ECHOED : result;
+}
+
+/* Null where it cannot be told. The echo comes in fragments only if it exceeds the server's own
+ * link, which may have jumbo frames. In IPv6 no router splits fragments that are too large, so only
+ * the way there can be judged by a failure. */
 static json_t *try_fragments(struct search *search, size_t path_mtu)
 {
-    /* Beyond Ethernet's MTU, so that the server fragments its echo too. */
-    enum { BEYOND_ETHERNET = 2000 };
-    size_t size = MIN(MAX(search->fits + 1, BEYOND_ETHERNET), lone_payload_max(&search->sender));
-    if (search->above == FATE_ECHOED || search->above == FATE_CUT)
+    enum { BEYOND_ETHERNET = 2000, BEYOND_JUMBO = 10000, IPV6_MTU_MIN = 1280 };
+    size_t fits = search->fits;
+    if (is_lower_bound(search->above))
         return json_null();
-    lone_allow_fragments(&search->sender, path_mtu);
-    enum fate fate = FATE_REFUSED;
-    for (int i = 0; i < QUICK_TRIES && fate == FATE_REFUSED; i++)
-        fate = try_size(search, size, FRAGMENT_TRIES);
-    return fate == FATE_CUT ? json_null()
-                            : json_boolean(fate == FATE_ECHOED || fate == FATE_FRAGMENTED);
+    enum trial_result result = try_fragmented(search, MAX(fits + 1, BEYOND_ETHERNET), path_mtu);
+    if (result == TRIAL_VANISHED && fits < BEYOND_JUMBO)
+        result = try_fragmented(search, BEYOND_JUMBO, path_mtu);
+    if (result == TRIAL_CUT ||
+        (result != TRIAL_ECHOED && !address_is_ipv4(&search->trial.session.link.peer) &&
+         try_fragmented(search, fits, IPV6_MTU_MIN) == TRIAL_ECHOED))
+        return json_null();
+    return json_boolean(result == TRIAL_ECHOED);
 }
 
 static void search_path(struct search *search)
 {
-    struct run *run = search->run;
-    lone_forbid_fragments(&search->sender);
+    struct evidence *evidence = &search->run->evidence;
+    struct report *report = search->run->report;
+    size_trial_forbid_fragments(&search->trial);
     bool is_confirmed = false;
-    for (int i = 0; i < SEARCHES_MAX && !is_confirmed && run->problem.kind == PROBLEM_NONE; i++) {
+    for (int i = 0; i < SEARCHES_MAX && !is_confirmed && may_go_on(search); i++) {
         narrow(search);
-        is_confirmed = run->problem.kind == PROBLEM_NONE && confirm(search);
+        is_confirmed = may_go_on(search) && confirm(search);
     }
-    if (!is_confirmed) {
-        if (run->problem.kind == PROBLEM_NONE)
-            problem_set(&run->problem, PROBLEM_UNCLEAR,
-                        "cannot tell the MTU, since the path loses datagrams of any size");
+    size_t path_mtu = is_confirmed ? find_path_mtu(search) : 0;
+    if (!is_confirmed)
+        problem_set(&evidence->doubt, PROBLEM_UNCLEAR,
+                    "cannot tell the MTU, since the path loses datagrams of any size");
+    else if (!path_mtu)
+        problem_set(&evidence->doubt, PROBLEM_UNCLEAR,
+                    "cannot tell the MTU, since the cipher pads each datagram: it is from %zu to "
+                    "%zu, and larger datagrams %s",
+                    search->fitting_packet, search->above_packet - 1,
+                    larger_results[search->above].words);
+    if (!path_mtu)
         return;
-    }
-    size_t path_mtu = search->fits + lone_overhead(&search->sender);
-    report_count(run, "payload_bytes", search->fits);
-    report_count(run, "path_mtu", path_mtu);
-    report_text(run, "larger", larger_fates[search->above].name);
-    report_set(run, "fragments_pass", try_fragments(search, path_mtu));
-    run->has_summary = run->problem.kind == PROBLEM_NONE;
+    evidence->mtu = (struct mtu_findings){ path_mtu, is_lower_bound(search->above),
+                                           search->above == TRIAL_VANISHED };
+    report_count(report, "payload_bytes", search->fits);
+    report_count(report, "path_mtu", path_mtu);
+    report_text(report, "larger", larger_results[search->above].name);
+    report_set(report, "fragments_pass", try_fragments(search, path_mtu));
+    report->has_summary = may_go_on(search);
 }
 
 static void run_mtu(struct run *run)
 {
-    struct waiter *waiter = calloc(1, sizeof *waiter);
-    if (!waiter) {
-        problem_set_own(&run->problem);
-        return;
-    }
-    waiter->run = run;
     struct search search = { .run = run, .fits = SMALLEST };
-    if (lone_open(&search.sender, waiter, &search.problem)) {
-        report_text(run, "address", ADDRESS_TEXT(&search.sender.link.peer));
+    struct problem problem;
+    if (size_trial_open(&search.trial, run->reactor, &problem)) {
+        report_text(run->report, "address", ADDRESS_TEXT(&search.trial.session.link.peer));
         search_path(&search);
     } else {
-        run->problem = search.problem;
+        problem_keep(&run->evidence.failure, &problem);
     }
-    report_pause(run, waiter->clock.paused);
-    link_close(&search.sender.link, false);
-    free(waiter);
+    session_close(&search.trial.session, false);
 }
 
 static void print_summary(const json_t *result)
@@ -137,13 +179,13 @@ static void print_summary(const json_t *result)
     printf("MTU %s (%s) over %s\n", text_at(result, "host"), text_at(result, "address"),
            text_at(result, "transport"));
     const char *larger = text_at(result, "larger");
-    bool is_lower_bound = text_equal(larger, "none") || text_equal(larger, "cut");
+    bool is_least = text_equal(larger, "none") || text_equal(larger, "cut");
     printf("path MTU %s%.0f: a payload of %.0f bytes gets there and back unfragmented\n",
-           is_lower_bound ? "at least " : "", number_at(result, "path_mtu"),
+           is_least ? "at least " : "", number_at(result, "path_mtu"),
            number_at(result, "payload_bytes"));
-    for (size_t i = 0; i < COUNT_OF(larger_fates); i++)
-        if (text_equal(larger_fates[i].name, larger))
-            printf("larger datagrams %s\n", larger_fates[i].words);
+    for (size_t i = 0; i < COUNT_OF(larger_results); i++)
+        if (text_equal(larger_results[i].name, larger))
+            printf("larger datagrams %s\n", larger_results[i].words);
     const json_t *fragments = json_object_get(result, "fragments_pass");
     if (json_is_boolean(fragments))
         puts(json_is_true(fragments) ? "fragments pass"
@@ -157,6 +199,7 @@ const struct command mtu_command = {
     .flags =
         (const struct flag_use[]){
             { "timeout", "5", "for opening, and for the first echo" },
+            { "min-mtu", NULL, "fail if the path MTU is lower" },
             { 0 },
         },
     .is_for_udp = true,

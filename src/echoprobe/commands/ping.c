@@ -1,7 +1,7 @@
 /* echoprobe ping: round trips on one connection. */
 #include "echoprobe/commands/command.h"
 #include "echoprobe/engine/traffic.h"
-#include "echoprobe/report/verdict.h"
+#include "echoprobe/report/figures.h"
 #include "lib/tls/facts.h"
 
 #include <openssl/ssl.h>
@@ -15,8 +15,7 @@ struct ping {
 static void announce_opening(struct ping *ping)
 {
     if (ping->opening)
-        report_event(ping->run, "open", ping->opening);
-    json_decref(ping->opening);
+        report_event(ping->run->report, "open", NULL, ping->opening);
     ping->opening = NULL;
 }
 
@@ -33,65 +32,54 @@ static void on_open(void *context, const struct link *link)
     struct ping *ping = context;
     struct run *run = ping->run;
     json_t *event = ping->opening = json_pack("{ss}", "address", ADDRESS_TEXT(&link->peer));
-    if (!run->options->udp)
+    if (!uses_datagrams(run->options))
         json_object_set_new(event, "connect_ms",
-                            json_real(milliseconds((double)(link->connected_at - link->began_at))));
+                            json_real(milliseconds((double)link->took[STEP_CONNECT])));
     if (link->tls)
-        json_object_update_new(
-            event, json_pack("{sfssss}", "handshake_ms",
-                             milliseconds((double)(link->handshake_done_at - link->connected_at)),
-                             "tls_version", SSL_get_version(link->tls), "tls_cipher",
-                             SSL_get_cipher_name(link->tls)));
+        json_object_update_new(event, json_pack("{sfssss}", "handshake_ms",
+                                                milliseconds((double)link->took[STEP_HANDSHAKE]),
+                                                "tls_version", SSL_get_version(link->tls),
+                                                "tls_cipher", SSL_get_cipher_name(link->tls)));
     if (run->options->alpn)
         json_object_set_new(event, "alpn", describe_alpn(link->tls));
     if (link->greeting)
-        json_object_set_new(event, "greeting", json_string(link->greeting));
-    json_object_update(run->result, event);
+        json_object_update_new(event, json_pack("{sssf}", "greeting", link->greeting, "greeting_ms",
+                                                milliseconds((double)link->took[STEP_GREETING])));
+    json_object_update(run->report->result, event);
     /* A UDP socket opens even where the port is closed, and then only the error is to be shown. */
-    if (!run->options->udp)
+    if (!uses_datagrams(run->options))
         announce_opening(ping);
 }
 
 static void on_result(void *context, const struct link *link, const struct message_result *result)
 {
-    static const char *const names[] = { [OUTCOME_RETURNED] = "received",
-                                         [OUTCOME_OVERDUE] = "timeout",
-                                         [OUTCOME_LATE] = "late",
-                                         [OUTCOME_REPEATED] = "repeated" };
+    static const char *const names[] = { [MESSAGE_RETURNED] = "received",
+                                         [MESSAGE_OVERDUE] = "timeout",
+                                         [MESSAGE_LATE] = "late",
+                                         [MESSAGE_REPEATED] = "repeated" };
     struct ping *ping = context;
     struct run *run = ping->run;
     announce_opening(ping);
-    bool has_time = result->outcome != OUTCOME_OVERDUE && result->due;
+    bool has_time = result->outcome != MESSAGE_OVERDUE && result->due;
     double time = milliseconds((double)(result->now - result->due));
     json_t *event = json_pack("{sIssso*}", "seq", (json_int_t)result->number + 1, "result",
                               names[result->outcome], "time_ms", has_time ? json_real(time) : NULL);
-    json_array_append(json_object_get(run->result, "round_trips"), event);
-    report_event(run, "round_trip", event);
-    json_decref(event);
+    report_event(run->report, "round_trip", "round_trips", event);
 }
 
 static void run_ping(struct run *run)
 {
-    const struct probe_options *options = run->options;
     struct ping ping = { .run = run };
-    struct share share = { .target = run->target,
-                           .observer = { on_open, on_result, NULL, &ping },
-                           .connections = 1,
-                           .count = options->count ? options->count : -1,
-                           .rate = options->interval ? 1 / clock_seconds(options->interval) : 0,
-                           .is_interrupted = run->is_interrupted };
-    if (!target_check_descriptors(1, 1, &run->problem))
-        return;
     /* The other outputs have shown each round trip, and must not grow for as long as they run. */
-    if (options->json)
-        report_set(run, "round_trips", json_array());
-    driver_run(&share);
+    if (run->options->json)
+        report_set(run->report, "round_trips", json_array());
+    traffic_run(run->reactor, (struct traffic){ .observer = { on_open, on_result, NULL, &ping } });
     json_decref(ping.opening);
 
-    const struct histogram *times = &share.totals.latency;
-    totals_report_messages(run, &share.totals);
+    const struct histogram *times = &run->evidence.messages.latency;
+    figures_report_messages(run->report, &run->evidence);
     if (times->count > 0)
-        report_set(run, "rtt_ms",
+        report_set(run->report, "rtt_ms",
                    json_pack("{sfsfsfsf}", "min", milliseconds((double)times->min), "avg",
                              milliseconds(histogram_mean(times)), "max",
                              milliseconds((double)times->max), "mdev",
@@ -112,7 +100,8 @@ static void print_opening(const json_t *result)
         printf("alpn: %s\n",
                *text_at(result, "alpn") ? text_at(result, "alpn") : "none was agreed");
     if (json_object_get(result, "greeting"))
-        printf("greeting: %s\n", text_at(result, "greeting"));
+        printf("greeting: %s\nwait for it: time=%.3f ms\n", text_at(result, "greeting"),
+               number_at(result, "greeting_ms"));
 }
 
 static void print_event(const char *name, const json_t *event, const json_t *result)
@@ -136,7 +125,7 @@ static void print_event(const char *name, const json_t *event, const json_t *res
 static void print_summary(const json_t *result)
 {
     printf("\n--- %s echo statistics ---\n", text_at(result, "host"));
-    totals_print_messages(result);
+    figures_print_messages(result);
     const json_t *times = json_object_get(result, "rtt_ms");
     if (times)
         printf("rtt min/avg/max/mdev = %.3f/%.3f/%.3f/%.3f ms\n", number_at(times, "min"),

@@ -1,15 +1,16 @@
 /* echoprobe ports: which of the server's ports the path lets through. */
 #include "echoprobe/commands/command.h"
-#include "echoprobe/engine/session.h"
+#include "echoprobe/engine/blocking.h"
 #include "lib/base/descriptors.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-enum verdict { UNTRIED, ECHOED, REFUSED, SILENT, INTERCEPTED, VERDICT_COUNT };
-static const char *const verdict_names[] = { "untried", "echoed", "refused", "silent",
-                                             "intercepted" };
+enum port_state { UNTRIED, ECHOED, REFUSED, SILENT, INTERCEPTED, STATE_COUNT };
+static const char *const state_names[] = { "untried", "echoed", "refused", "silent",
+                                           "intercepted" };
 
 enum { ATTEMPTS_MAX = 4096, SPARE_DESCRIPTORS = 16, DATAGRAM_TRIES = 3 };
 
@@ -23,29 +24,34 @@ struct scan {
     struct reactor *reactor;
     struct attempt *attempts;
     long attempt_count;
-    size_t range;  /* the index of the range that holds the next port */
-    uint16_t port; /* 0 once every port has been begun */
+    uint16_t port; /* the next; 0 once every port has been begun */
+    nanos next_port_at;
+    uint16_t mute_port; /* the first that was not refused, and gave no byte */
     size_t begun;
-    size_t counts[VERDICT_COUNT];
-    unsigned char verdicts[UINT16_MAX + 1];
+    size_t counts[STATE_COUNT];
+    unsigned char states[UINT16_MAX + 1];
 };
 
-/* The first port of each verdict gives its `detail`, which may be NULL. */
-static void conclude(struct session *session, enum verdict verdict, const char *detail)
+/* The first port of each state gives its `detail`, which may be NULL. */
+static void conclude(struct session *session, enum port_state state, const char *detail)
 {
     struct scan *scan = session->reactor->context;
-    scan->verdicts[session->link.port] = (unsigned char)verdict;
-    if (scan->counts[verdict]++ == 0 && detail)
-        json_object_set_new(json_object_get(scan->run->result, "details"), verdict_names[verdict],
-                            json_sprintf("port %hu: %s", session->link.port, detail));
-    session_close(session, verdict != ECHOED);
+    scan->states[session->link.request.port] = (unsigned char)state;
+    if (!scan->mute_port && !session->link.has_heard &&
+        state == (session->link.wire.is_datagram ? SILENT : INTERCEPTED))
+        scan->mute_port = session->link.request.port;
+    if (scan->counts[state]++ == 0 && detail)
+        json_object_set_new(json_object_get(scan->run->report->result, "details"),
+                            state_names[state],
+                            json_sprintf("port %hu: %s", session->link.request.port, detail));
+    session_close(session, state != ECHOED);
 }
 
 static void send_message(struct session *session)
 {
-    const struct probe_options *options = session->reactor->target->options;
+    const struct probe_options *options = session->reactor->options;
     nanos now = reactor_now(session->reactor);
-    bool tries_again = options->udp && session->flights.count + 1 < DATAGRAM_TRIES;
+    bool tries_again = uses_datagrams(options) && session->pending.count + 1 < DATAGRAM_TRIES;
     ((struct attempt *)session)->resend_at =
         tries_again ? now + options->timeout / DATAGRAM_TRIES : NEVER;
     session_send(session, now, now);
@@ -53,13 +59,25 @@ static void send_message(struct session *session)
 
 static void on_result(struct session *session, const struct message_result *result)
 {
-    const struct probe_options *options = session->reactor->target->options;
-    if (result->outcome != OUTCOME_OVERDUE)
+    const struct probe_options *options = session->reactor->options;
+    if (result->outcome != MESSAGE_OVERDUE)
         conclude(session, ECHOED, NULL);
-    else if (options->udp && !session->link.has_heard && !options->dtls)
+    else if (uses_datagrams(options) && !session->link.has_heard &&
+             options->transport != TRANSPORT_DTLS)
         conclude(session, SILENT, NULL);
     else
         conclude(session, INTERCEPTED, "it opened, but no echo came");
+}
+
+static bool has_route(const struct address *address)
+{
+    union socket_address native;
+    socklen_t size = address_to_socket(address, &native);
+    int fd = socket(native.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool is_routed = fd < 0 || connect(fd, &native.any, size) == 0 || errno != ENETUNREACH;
+    if (fd >= 0)
+        close(fd);
+    return is_routed;
 }
 
 static void on_failure(struct session *session, const struct problem *problem)
@@ -68,9 +86,9 @@ static void on_failure(struct session *session, const struct problem *problem)
     struct problem shown = *problem;
     if (problem->hint)
         problem_append(&shown, "; %s", problem->hint);
-    /* Without a route, no packet has left, and no port has been tried. */
-    if (problem->is_own || (problem->cause == ENETUNREACH && scan->begun == 1))
-        problem_keep(&scan->run->problem, problem);
+    /* Without a route of its own, this machine has sent no packet, and so has tried no port. */
+    if (problem->is_own || (problem->cause == ENETUNREACH && !has_route(&session->link.peer)))
+        reactor_fail(scan->reactor, problem);
     else if (problem->cause == ETIMEDOUT)
         conclude(session, SILENT, NULL);
     else if (problem->kind == PROBLEM_CONNECT)
@@ -79,105 +97,136 @@ static void on_failure(struct session *session, const struct problem *problem)
         conclude(session, INTERCEPTED, shown.text);
 }
 
-static uint16_t take_port(struct scan *scan)
+static bool is_blocked(const struct probe_options *options, unsigned port)
 {
-    const struct ports *ports = &scan->run->options->ports;
-    uint16_t port = scan->port;
-    if (port < ports->ranges[scan->range].last)
-        scan->port++;
-    else
-        scan->port = ++scan->range < ports->count ? ports->ranges[scan->range].first : 0;
-    scan->begun++;
+    return options->blocked.count && ports_find(&options->blocked, (uint16_t)port);
+}
+
+static bool is_scanned(const struct probe_options *options, unsigned port)
+{
+    return port <= UINT16_MAX &&
+           (ports_find(&options->ports, (uint16_t)port) || is_blocked(options, port));
+}
+
+static size_t count_ports(const struct probe_options *options)
+{
+    return ports_size(&options->ports) + ports_size(&options->blocked);
+}
+
+/* 0 after the last. */
+static uint16_t port_after(const struct probe_options *options, uint16_t port)
+{
+    while (++port && !is_scanned(options, port))
+        continue;
     return port;
 }
 
-/* Begins the ports that are due. Returns whether any is under way or still to come. */
-static bool tend_attempts(struct scan *scan, nanos *next_port_at)
+static bool settle(struct probe_options *options, struct error *error)
+{
+    uint16_t shared = ports_first_shared(&options->ports, &options->blocked);
+    return !shared ||
+           fail(error, "port %hu must echo, but --blocked has it too; list it once", shared);
+}
+
+static nanos advance(void *context)
 {
     static const struct session_handlers handlers = { send_message, on_result, on_failure };
+    struct scan *scan = context;
+    struct run *run = scan->run;
     nanos now = reactor_now(scan->reactor);
-    nanos gap = (nanos)(SECOND / scan->run->options->rate);
     bool is_under_way = false;
     /* After a wait for a free attempt, the scan does not catch up in a burst. */
-    *next_port_at = MAX(*next_port_at, now - AWAKE_TICK);
-    for (struct attempt *each = scan->attempts; each < scan->attempts + scan->attempt_count;
-         each++) {
+    scan->next_port_at = MAX(scan->next_port_at, now - AWAKE_TICK);
+    for (struct attempt *each = scan->attempts;
+         each < scan->attempts + scan->attempt_count && !run_must_stop(run); each++) {
         struct session *session = &each->session;
         if (session->state == SESSION_OPEN && now >= each->resend_at)
             send_message(session);
-        if (session->state == SESSION_CLOSED && scan->port && now >= *next_port_at &&
-            scan->run->problem.kind == PROBLEM_NONE) {
-            *next_port_at += gap;
-            session_open(session, scan->reactor, &handlers, take_port(scan));
+        if (session->state == SESSION_CLOSED && scan->port && now >= scan->next_port_at) {
+            const struct link_request request = { .port = scan->port };
+            scan->next_port_at += (nanos)(SECOND / run->options->rate);
+            scan->port = port_after(run->options, scan->port);
+            scan->begun++;
+            session_open(session, scan->reactor, &handlers, request);
         }
         is_under_way |= session->state != SESSION_CLOSED;
     }
-    return is_under_way || scan->port;
+    report_progress(run->report, "%zu of %zu ports begun, %zu echoed", scan->begun,
+                    count_ports(run->options), scan->counts[ECHOED]);
+    if (run_must_stop(run) || (!is_under_way && !scan->port))
+        return DONE;
+    return scan->port && scan->next_port_at > now ? scan->next_port_at : NEVER;
 }
 
-static json_t *list_ranges(const struct scan *scan, enum verdict verdict)
+static json_t *list_ranges(const struct scan *scan, enum port_state state)
 {
+    const struct probe_options *options = scan->run->options;
     json_t *list = json_array();
-    const struct ports *ports = &scan->run->options->ports;
-    for (const struct port_range *range = ports->ranges; range < ports->ranges + ports->count;
-         range++) {
-        for (unsigned first = range->first, last; first <= range->last; first = last + 1) {
-            for (last = first;
-                 last < range->last && scan->verdicts[last + 1] == scan->verdicts[first];)
-                last++;
-            struct port_range alike = { (uint16_t)first, (uint16_t)last };
-            if (scan->verdicts[first] == verdict)
-                json_array_append_new(list,
-                                      json_string(PORTS_TEXT((&(struct ports){ &alike, 1 }))));
-        }
+    for (uint16_t first = port_after(options, 0), last; first; first = port_after(options, last)) {
+        for (last = first;
+             is_scanned(options, last + 1U) && scan->states[last + 1] == scan->states[first];)
+            last++;
+        struct port_range alike = { first, last };
+        if (scan->states[first] == state)
+            json_array_append_new(list, json_string(PORTS_TEXT((&(struct ports){ &alike, 1 }))));
     }
     return list;
 }
 
-static void report_verdicts(struct scan *scan)
+static void compare_with_lists(const struct scan *scan, struct port_findings *findings)
 {
-    struct run *run = scan->run;
-    size_t total = ports_size(&run->options->ports);
-    size_t tried = 0;
-    json_t *ports = json_object();
-    for (int verdict = ECHOED; verdict < VERDICT_COUNT; verdict++) {
-        tried += scan->counts[verdict];
-        json_object_set_new(ports, verdict_names[verdict], list_ranges(scan, verdict));
+    /* More ranges than this would not fit the text. */
+    struct port_range ranges[PORTS_TEXT_SIZE];
+    struct ports leaks = { ranges, 0 };
+    const struct probe_options *options = scan->run->options;
+    findings->wanted = ports_size(&options->ports);
+    for (uint16_t port = 0; (port = port_after(options, port));) {
+        enum port_state state = scan->states[port];
+        findings->missing += !is_blocked(options, port) && state != ECHOED;
+        if (!is_blocked(options, port) || (state != ECHOED && state != INTERCEPTED))
+            continue;
+        findings->leaks++;
+        if (leaks.count < COUNT_OF(ranges))
+            ranges[leaks.count++] = (struct port_range){ port, port };
+        ports_normalise(&leaks);
     }
-    if (tried < total)
-        json_object_set_new(ports, verdict_names[UNTRIED], list_ranges(scan, UNTRIED));
-    report_set(run, "ports", ports);
-    report_pause(run, scan->reactor->clock.paused);
-    if (run->options->udp && scan->counts[SILENT] > 0 && scan->counts[REFUSED] > 0)
-        report_note(run, "icmp",
-                    "hosts send few ICMP refusals a second, so a closed port may look silent; try "
-                    "those again with --rate 1");
-    run->has_summary = tried > 0;
-    if (run->problem.kind == PROBLEM_NONE && tried < total)
-        problem_set(&run->problem, PROBLEM_UNCLEAR,
-                    "stopped before %zu of the %zu ports were tried", total - tried, total);
-    else if (run->problem.kind == PROBLEM_NONE && scan->counts[ECHOED] < total)
-        problem_set(&run->problem, PROBLEM_VERDICT, "%zu of %zu ports did not echo",
-                    total - scan->counts[ECHOED], total);
+    ports_format(findings->leaks_text, &leaks);
 }
 
-static void scan_ports(struct scan *scan)
+static void report_states(struct scan *scan)
 {
     struct run *run = scan->run;
-    scan->port = run->options->ports.ranges[0].first;
-    report_set(run, "details", json_object());
-    for (nanos next_port_at = reactor_now(scan->reactor); !*run->is_interrupted &&
-                                                          tend_attempts(scan, &next_port_at) &&
-                                                          run->problem.kind == PROBLEM_NONE;) {
-        report_progress(run, "%zu of %zu ports begun, %zu echoed", scan->begun,
-                        ports_size(&run->options->ports), scan->counts[ECHOED]);
-        bool is_waiting = scan->port && next_port_at > reactor_now(scan->reactor);
-        reactor_turn(scan->reactor, is_waiting ? next_port_at : NEVER, &run->problem);
+    size_t total = count_ports(run->options);
+    size_t tried = 0;
+    json_t *ports = json_object();
+    for (int state = ECHOED; state < STATE_COUNT; state++) {
+        tried += scan->counts[state];
+        json_object_set_new(ports, state_names[state], list_ranges(scan, state));
     }
-    for (long i = 0; i < scan->attempt_count; i++)
-        session_close(&scan->attempts[i].session, true);
-    report_text(run, "address", IP_TEXT(&run->target->addresses[run->target->preferred]));
-    report_verdicts(scan);
+    if (tried < total) {
+        json_object_set_new(ports, state_names[UNTRIED], list_ranges(scan, UNTRIED));
+        problem_set(&run->evidence.doubt, PROBLEM_UNCLEAR,
+                    "stopped before %zu of the %zu ports were tried", total - tried, total);
+    }
+    report_set(run->report, "ports", ports);
+    if (uses_datagrams(run->options) && scan->counts[SILENT] > 0 && scan->counts[REFUSED] > 0)
+        report_note(run->report, "icmp",
+                    "hosts send few ICMP refusals a second, so a closed port may look silent; try "
+                    "those again with --rate 1");
+    run->report->has_summary = tried > 0;
+    compare_with_lists(scan, &run->evidence.ports);
+}
+
+static void explain_mute_port(struct scan *scan)
+{
+    struct run *run = scan->run;
+    json_t *details = json_object_get(run->report->result, "details");
+    const char *advice = scan->mute_port && !run->evidence.has_echo && !run->has_failed
+                             ? blocking_look_for_encryption(scan->reactor, scan->mute_port)
+                             : NULL;
+    if (advice)
+        json_object_set_new(details, state_names[scan->states[scan->mute_port]],
+                            json_sprintf("port %hu: %s", scan->mute_port, advice));
 }
 
 static void run_ports(struct run *run)
@@ -185,24 +234,27 @@ static void run_ports(struct run *run)
     const struct probe_options *options = run->options;
     /* A port may take one time-out to open, and another for its echo. */
     double wanted = MIN(2 * clock_seconds(options->timeout) * options->rate + 1, ATTEMPTS_MAX);
-    long count = MAX(1, MIN((long)wanted, descriptors_limit() - SPARE_DESCRIPTORS));
-    if (!target_check_descriptors(1, count, &run->problem))
+    struct scan scan = { .run = run,
+                         .reactor = run->reactor,
+                         .attempt_count =
+                             MAX(1, MIN((long)wanted, descriptors_limit() - SPARE_DESCRIPTORS)),
+                         .port = port_after(options, 0),
+                         .next_port_at = reactor_now(run->reactor) };
+    scan.attempts =
+        reactor_allocate(run->reactor, (size_t)scan.attempt_count, sizeof *scan.attempts);
+    if (!scan.attempts)
         return;
-    struct scan *scan = calloc(1, sizeof *scan);
-    struct attempt *attempts = calloc((size_t)count, sizeof *attempts);
-    if (scan && attempts) {
-        scan->run = run;
-        scan->attempts = attempts;
-        scan->attempt_count = count;
-        scan->reactor = reactor_new(run->target, scan, true, &run->problem);
-        if (scan->reactor)
-            scan_ports(scan);
-        reactor_free(scan->reactor);
-    } else {
-        problem_set_own(&run->problem);
-    }
-    free(attempts);
-    free(scan);
+    report_set(run->report, "details", json_object());
+    run->reactor->context = &scan;
+    reactor_run(run->reactor, advance, &scan);
+    for (long i = 0; i < scan.attempt_count; i++)
+        session_close(&scan.attempts[i].session, true);
+    free(scan.attempts);
+    explain_mute_port(&scan);
+    run->reactor->context = NULL;
+    report_text(run->report, "address",
+                IP_TEXT(&run->target->addresses.items[run->target->preferred]));
+    report_states(&scan);
 }
 
 static void print_summary(const json_t *result)
@@ -210,8 +262,8 @@ static void print_summary(const json_t *result)
     printf("PORTS %s (%s) over %s\n", text_at(result, "host"), text_at(result, "address"),
            text_at(result, "transport"));
     /* UNTRIED is 0, and is printed last. */
-    for (int i = 1; i <= VERDICT_COUNT; i++) {
-        const char *name = verdict_names[i % VERDICT_COUNT];
+    for (int i = 1; i <= STATE_COUNT; i++) {
+        const char *name = state_names[i % STATE_COUNT];
         const json_t *ranges = json_object_get(json_object_get(result, "ports"), name);
         if (json_array_size(ranges) == 0)
             continue;
@@ -219,6 +271,8 @@ static void print_summary(const json_t *result)
         for (size_t j = 0; j < json_array_size(ranges); j++)
             printf("%s%s", j ? "," : "", json_string_value(json_array_get(ranges, j)));
         const char *detail = text_at(json_object_get(result, "details"), name);
+        if (!*detail && i == SILENT)
+            detail = "nothing came back";
         printf(*detail ? "  (%s)\n" : "%s\n", detail);
     }
 }
@@ -226,15 +280,17 @@ static void print_summary(const json_t *result)
 const struct command ports_command = {
     .name = "ports",
     .summary = "List which of the server's ports a firewall lets through",
-    .example = "server.example 7,20000-20999",
+    .example = "--blocked 20100-20199 server.example 7,20000-20099",
     .flags =
         (const struct flag_use[]){
             { "rate", "100", "ports a second" },
             { "size", "64", "of the message to each port" },
             { "timeout", "5", "for opening a port, and for its echo" },
+            { "blocked", NULL, "scan these too; they must be refused or silent" },
             { 0 },
         },
     .takes_port_list = true,
+    .settle = settle,
     .run = run_ports,
     .print_summary = print_summary,
 };

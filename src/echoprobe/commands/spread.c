@@ -1,13 +1,14 @@
 /* echoprobe spread: which instances answer behind a load balancer, by their greetings. */
 #include "echoprobe/commands/command.h"
 #include "echoprobe/engine/traffic.h"
-#include "echoprobe/report/verdict.h"
+#include "echoprobe/report/figures.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_COUNT = 100 };
+/* Among so many connections, a balancer that picks at random keeps within the default tolerance. */
+enum { DEFAULT_COUNT = 100, DEFAULT_COUNT_FOR_SHARES = 2000, DEFAULT_TOLERANCE = 5 };
 
 struct tally {
     struct run *run;
@@ -20,19 +21,21 @@ static bool settle(struct probe_options *options, struct error *error)
     options->greeting = true;
     options->mode = MODE_CONNECT;
     if (!options->count && !options->duration)
-        options->count = DEFAULT_COUNT;
+        options->count = options->expect_share.count ? DEFAULT_COUNT_FOR_SHARES : DEFAULT_COUNT;
+    if (options->tolerance >= 0 && !options->expect_share.count)
+        return fail(error, "--tolerance needs --expect-share");
+    if (options->tolerance < 0)
+        options->tolerance = DEFAULT_TOLERANCE;
     return true;
 }
 
 static void count(struct tally *tally, const struct link *link, const char *key)
 {
-    report_progress(tally->run, "%" PRIu64 " connections, %zu instances", ++tally->connections,
-                    json_object_size(tally->by_name));
+    report_progress(tally->run->report, "%" PRIu64 " connections, %zu instances",
+                    ++tally->connections, json_object_size(tally->by_name));
     if (link->step != STEP_OPEN)
         return;
-    const char *start = link->greeting + strspn(link->greeting, " ");
-    char name[GREETING_KEPT];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(start, " "), start);
+    const char *name = INSTANCE_OF(link->greeting);
     if (!json_object_get(tally->by_name, name))
         json_object_set_new(tally->by_name, name,
                             json_pack("{sssi}", "name", name, "connections", 0));
@@ -42,7 +45,7 @@ static void count(struct tally *tally, const struct link *link, const char *key)
 
 static void on_result(void *tally, const struct link *link, const struct message_result *result)
 {
-    count(tally, link, result->outcome == OUTCOME_RETURNED ? "connections" : "failed");
+    count(tally, link, result->outcome == MESSAGE_RETURNED ? "connections" : "failed");
 }
 
 static void on_failure(void *tally, const struct link *link)
@@ -76,27 +79,22 @@ static void report_instances(struct run *run, json_t *by_name, uint64_t total)
         json_object_set_new(rows[i], "percent", json_real(percent));
         json_array_append(instances, rows[i]);
     }
-    report_set(run, "instances", instances);
+    report_set(run->report, "instances", instances);
+    run->evidence.instances = json_object_get(run->report->result, "instances");
     free(rows);
 }
 
 static void run_spread(struct run *run)
 {
-    const struct probe_options *options = run->options;
-    if (!target_check_descriptors(1, options->connections, &run->problem))
+    if (!run_has_descriptors(run, 0, run->options->connections))
         return;
     struct tally tally = { .run = run, .by_name = json_object() };
-    struct share share = { .target = run->target,
-                           .observer = { NULL, on_result, on_failure, &tally },
-                           .connections = options->connections,
-                           .count = options->count ? options->count : -1,
-                           .rate = options_message_rate(options),
-                           .continues_after_failure = true,
-                           .is_interrupted = run->is_interrupted };
-    driver_run(&share);
-    report_instances(run, tally.by_name, share.totals.served);
-    totals_report_connections(run, &share.totals);
-    totals_report_messages(run, &share.totals);
+    run->target->takes_turns = true;
+    traffic_run(run->reactor, (struct traffic){ .observer = { NULL, on_result, on_failure, &tally },
+                                                .continues_after_failure = true });
+    report_instances(run, tally.by_name, run->evidence.connections.served);
+    figures_report_connections(run->report, &run->evidence);
+    figures_report_messages(run->report, &run->evidence);
     json_decref(tally.by_name);
 }
 
@@ -112,9 +110,9 @@ static void print_summary(const json_t *result)
         putchar('\n');
     }
     printf("%.0f connections ", number_at(result, "connections_opened"));
-    totals_print_connections(result);
+    figures_print_connections(result);
     putchar('\n');
-    totals_print_messages(result);
+    figures_print_messages(result);
 }
 
 const struct command spread_command = {
@@ -129,6 +127,8 @@ const struct command spread_command = {
             { "interval", NULL, "between connections" },
             { "size", "64", "of the message on each connection" },
             { "timeout", "5", "for opening, and for each echo" },
+            { "expect-share", NULL, "such as a=70,b=30, or a,b,c; makes -c 2000" },
+            { "tolerance", NULL, "percentage points that a share may be off (5)" },
             { 0 },
         },
     .settle = settle,

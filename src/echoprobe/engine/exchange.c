@@ -12,17 +12,17 @@ enum { NUMBER_SIZE = 4 };
 
 static size_t message_size(const struct session *session)
 {
-    return (size_t)session->reactor->target->options->size;
+    return (size_t)session->reactor->options->size;
 }
 
 static const char *stream_at(const struct session *session, uint64_t offset)
 {
-    return pattern_at(&session->reactor->target->pattern, session->origin + offset);
+    return pattern_at(&session->reactor->run->target->pattern, session->origin + offset);
 }
 
 static bool write_stream(struct session *session, struct problem *problem)
 {
-    uint64_t end = session->flights.count * message_size(session);
+    uint64_t end = session->pending.count * message_size(session);
     session->is_blocked = false;
     while (session->sent < end && !session->is_blocked) {
         ssize_t size = link_write(&session->link, stream_at(session, session->sent),
@@ -39,8 +39,10 @@ static bool compare_stream(struct session *session, const char *bytes, size_t si
                            struct problem *problem)
 {
     uint64_t start = session->received;
-    const struct comparison comparison = { start, stream_at(session, start),
-                                           MIN(session->sent - start, PATTERN_SPAN), bytes, size };
+    const struct comparison comparison = {
+        start, stream_at(session, start), MIN(session->sent - start, PATTERN_SPAN), bytes,
+        size,  session->reactor->options
+    };
     if (!mismatch_check_stream(&comparison, problem))
         return false;
 
@@ -74,7 +76,7 @@ static char *outgoing_buffer(const struct session *session)
 static bool write_datagrams(struct session *session, struct problem *problem)
 {
     session->is_blocked = false;
-    while (session->sent < session->flights.count && !session->is_blocked) {
+    while (session->sent < session->pending.count && !session->is_blocked) {
         make_datagram(session, session->sent, outgoing_buffer(session));
         ssize_t size =
             link_write(&session->link, outgoing_buffer(session), message_size(session), problem);
@@ -94,7 +96,7 @@ static uint64_t identify(const struct session *session, const char *bytes, size_
     memcpy(&label, bytes, MIN(size, width));
     uint64_t latest = session->sent - 1;
     uint64_t age = (latest - le32toh(label)) & (((uint64_t)1 << 8 * width) - 1);
-    return age <= latest ? latest - age : MIN(session->flights.oldest_awaited, latest);
+    return age <= latest ? latest - age : MIN(session->pending.oldest_awaited, latest);
 }
 
 static bool compare_datagram(struct session *session, const char *bytes, size_t size,
@@ -105,7 +107,8 @@ static bool compare_datagram(struct session *session, const char *bytes, size_t 
     uint64_t number = identify(session, bytes, size);
     char *expected = outgoing_buffer(session);
     make_datagram(session, number, expected);
-    const struct comparison comparison = { 0, expected, message_size(session), bytes, size };
+    const struct comparison comparison = { 0,     expected, message_size(session),
+                                           bytes, size,     session->reactor->options };
     if (mismatch_check_datagram(&comparison, problem))
         return session_note_return(session, number, session->last_heard_at);
     return problem_append(problem, " (datagram %" PRIu64 ", %zu bytes of %zu)", number + 1, size,

@@ -9,34 +9,46 @@
 
 enum { WRITES_PER_TURN = 16 };
 
+/* Counting asks the kernel about each socket, so it is not done in every turn. */
+#define COUNTING_INTERVAL (5 * MILLISECOND)
+
 struct stream {
     struct session session;
-    uint64_t moved; /* received, or acknowledged by the peer */
+    uint64_t early; /* received before the start */
+    uint64_t moved; /* received since then, or acknowledged by the peer */
     nanos moved_at;
+    bool is_done;
     struct chargen_stream chargen;
 };
 
 struct one_way {
-    struct share *share;
-    struct totals *totals;
+    struct reactor *reactor;
+    struct evidence *evidence;
     const struct probe_options *options;
-    struct stream *streams;
-    long opened;
-    long opening;
+    struct progress *progress;
     uint64_t bytes_wanted; /* on each connection; UINT64_MAX without --count */
     struct chargen_patterns chargen;
+
+    long count;
+    long begun;
+    long opening;
+    nanos started_at; /* 0 while the connections open */
+    nanos counts_at;
+    bool is_time_up;
+    struct stream streams[];
 };
 
 static bool write_pattern(struct session *session, struct problem *problem)
 {
-    const struct one_way *run = session->reactor->context;
+    const struct one_way *flow = session->reactor->context;
+    const struct pattern *pattern = &flow->reactor->run->target->pattern;
     ssize_t size = 0;
-    for (int i = 0; i < WRITES_PER_TURN && size >= 0 && session->sent < run->bytes_wanted; i++) {
-        size = link_write(&session->link, pattern_at(&run->share->target->pattern, session->sent),
-                          MIN(run->bytes_wanted - session->sent, PATTERN_SPAN), problem);
+    for (int i = 0; i < WRITES_PER_TURN && size >= 0 && session->sent < flow->bytes_wanted; i++) {
+        size = link_write(&session->link, pattern_at(pattern, session->sent),
+                          MIN(flow->bytes_wanted - session->sent, PATTERN_SPAN), problem);
         session->sent += size > 0 ? (size_t)size : 0;
     }
-    session->is_blocked = session->sent < run->bytes_wanted;
+    session->is_blocked = session->sent < flow->bytes_wanted;
     return size != LINK_ENDED;
 }
 
@@ -51,8 +63,8 @@ static bool refuse_input(struct session *session, const char *bytes, size_t size
 static bool compare_chargen(struct session *session, const char *bytes, size_t size,
                             struct problem *problem)
 {
-    const struct one_way *run = session->reactor->context;
-    if (!chargen_compare(&run->chargen, &((struct stream *)session)->chargen, session->received,
+    const struct one_way *flow = session->reactor->context;
+    if (!chargen_compare(&flow->chargen, &((struct stream *)session)->chargen, session->received,
                          bytes, size, problem))
         return false;
     session->received += size;
@@ -63,138 +75,141 @@ static void on_open(struct session *session)
 {
     static const struct exchange upward = { write_pattern, refuse_input };
     static const struct exchange downward = { write_pattern, compare_chargen };
-    struct one_way *run = session->reactor->context;
-    run->opening--;
-    totals_count_opening(run->totals, &session->link);
-    run->share->connections_so_far++;
-    ((struct stream *)session)->moved_at = reactor_now(session->reactor);
-    session->exchange = run->options->direction == DIRECTION_UP ? &upward : &downward;
-    if (session->exchange == &upward)
-        session_write(session);
+    struct one_way *flow = session->reactor->context;
+    flow->opening--;
+    flow->progress->connections++;
+    session->exchange = flow->options->direction == DIRECTION_UP ? &upward : &downward;
 }
 
-static void fail_stream(struct one_way *run, const struct stream *stream,
+static void fail_stream(struct one_way *flow, const struct stream *stream,
                         const struct problem *problem)
 {
-    run->totals->failed++;
-    run->totals->ended_early += stream->moved > 0;
-    problem_keep(&run->totals->problem, problem);
+    flow->evidence->connections.failed++;
+    flow->evidence->connections.ended_early += stream->moved > 0;
+    reactor_fail(flow->reactor, problem);
 }
 
 static void on_failure(struct session *session, const struct problem *problem)
 {
-    struct one_way *run = session->reactor->context;
-    run->opening -= session->state == SESSION_OPENING;
-    if (session->received < run->bytes_wanted)
-        fail_stream(run, (struct stream *)session, problem);
+    struct one_way *flow = session->reactor->context;
+    const struct stream *stream = (struct stream *)session;
+    flow->opening -= session->state == SESSION_OPENING;
+    if (!stream->is_done && session->received - stream->early < flow->bytes_wanted)
+        fail_stream(flow, stream, problem);
 }
 
 /* Bytes that the peer has not acknowledged do not count: they may still be in our own socket. */
-static uint64_t count_moved(const struct one_way *run, const struct session *session)
+static uint64_t count_moved(const struct one_way *flow, const struct stream *stream)
 {
-    if (run->options->direction == DIRECTION_DOWN)
-        return MIN(session->received, run->bytes_wanted);
+    const struct session *session = &stream->session;
+    if (flow->options->direction == DIRECTION_DOWN)
+        return MIN(session->received - stream->early, flow->bytes_wanted);
     if (session->state != SESSION_OPEN)
         return 0;
-    int queued = socket_unacknowledged(session->link.fd);
+    int queued = socket_unacknowledged(session->link.wire.fd);
     /* Where the kernel cannot tell, what it has taken is the only sign of progress. */
     return session->sent - (queued == QUEUE_UNKNOWN ? 0 : MIN((uint64_t)queued, session->sent));
 }
 
-static void count_progress(struct one_way *run, struct stream *stream, nanos now)
+/* When the time is up, a stream must still move once more, or it may have stalled just before. */
+static void count_progress(struct one_way *flow, struct stream *stream, nanos now)
 {
-    uint64_t moved = count_moved(run, &stream->session);
+    struct evidence *evidence = flow->evidence;
+    uint64_t moved = count_moved(flow, stream);
     if (moved > stream->moved) {
-        run->totals->served += stream->moved == 0;
-        run->totals->bytes_one_way += moved - stream->moved;
+        evidence->has_echo = true;
+        evidence->connections.served += stream->moved == 0;
+        evidence->messages.bytes_one_way += flow->is_time_up ? 0 : moved - stream->moved;
         stream->moved = moved;
         stream->moved_at = now;
-    }
-    if (stream->moved >= run->bytes_wanted) {
-        session_close(&stream->session, false);
-    } else if (stream->session.state == SESSION_OPEN &&
-               now - stream->moved_at > run->options->timeout) {
+        stream->is_done = flow->is_time_up || moved >= flow->bytes_wanted;
+    } else if (now - stream->moved_at > flow->options->timeout) {
         struct problem problem;
         problem_set(&problem, PROBLEM_SILENCE, "the stream stalled at offset %" PRIu64 " for %g s",
-                    moved, clock_seconds(run->options->timeout));
-        if (moved == 0 && run->options->direction == DIRECTION_DOWN)
+                    moved, clock_seconds(flow->options->timeout));
+        if (moved == 0 && flow->options->direction == DIRECTION_DOWN)
             problem_append(&problem, "; --direction down needs the chargen service");
         problem_set_offset(&problem, moved);
-        fail_stream(run, stream, &problem);
+        fail_stream(flow, stream, &problem);
     }
+    if (*flow->reactor->run->is_interrupted)
+        evidence->longest_unanswered = MAX(evidence->longest_unanswered, now - stream->moved_at);
+    if (stream->is_done)
+        session_close(&stream->session, flow->is_time_up);
 }
 
-/* Returns whether any stream is still under way. */
-static bool tend_streams(struct one_way *run, struct reactor *reactor, nanos began_at, nanos now)
+static nanos open_streams(struct one_way *flow, nanos now)
 {
     static const struct session_handlers handlers = { on_open, NULL, on_failure };
-    struct share *share = run->share;
-    while (run->opened < share->connections && run->opening < OPENING_MAX &&
-           run->totals->failed == 0 && now >= share_opening_time(share, began_at, run->opened)) {
-        run->opening++;
-        session_open(&run->streams[run->opened++].session, reactor, &handlers, share->target->port);
+    struct reactor *reactor = flow->reactor;
+    while (flow->begun < flow->count && flow->opening < OPENING_MAX && !reactor->run->has_failed) {
+        nanos due = reactor_opening_time(reactor, flow->begun);
+        if (due > now)
+            return due;
+        flow->opening++;
+        session_open(&flow->streams[flow->begun++].session, reactor, &handlers,
+                     (struct link_request){ 0 });
     }
-    bool is_under_way = run->opened < share->connections;
-    for (long i = 0; i < run->opened; i++) {
-        count_progress(run, &run->streams[i], now);
-        is_under_way |= run->streams[i].session.state != SESSION_CLOSED;
+    if (flow->opening > 0 || reactor->run->has_failed)
+        return NEVER;
+    nanos start = reactor_meet(reactor, MEETING_START);
+    if (reactor_now(reactor) < start)
+        return MIN(start, now + MEETING_POLL);
+    flow->started_at = start;
+    flow->evidence->busy_time = 0;
+    for (struct stream *each = flow->streams; each < flow->streams + flow->count; each++) {
+        each->early = each->session.received;
+        each->moved_at = start;
+        if (flow->options->direction == DIRECTION_UP && each->session.state == SESSION_OPEN)
+            session_write(&each->session);
     }
-    share->bytes_so_far = run->totals->bytes_one_way;
-    run->totals->elapsed = now - began_at;
-    return is_under_way && run->totals->failed == 0 && !*share->is_interrupted;
+    return 0;
 }
 
-static void drive(struct one_way *run, struct reactor *reactor)
+static nanos advance(void *context)
 {
-    /* Counting asks the kernel about each socket, so it is not done in every turn. */
-    const nanos interval = 5 * MILLISECOND;
-    nanos began_at = reactor_now(reactor);
-    nanos ramp_ends_at = share_opening_time(run->share, began_at, run->share->connections - 1);
-    nanos ends_at = run->options->duration ? ramp_ends_at + run->options->duration : NEVER;
-    for (nanos now = began_at; tend_streams(run, reactor, began_at, now) && now < ends_at;)
-        for (nanos next = MIN(now + interval, ends_at); now < next; now = reactor_now(reactor))
-            if (!reactor_turn(reactor, next, &run->totals->problem))
-                return;
+    struct one_way *flow = context;
+    nanos now = reactor_now(flow->reactor);
+    bool must_stop = run_must_stop(flow->reactor->run);
+    if (!flow->started_at)
+        return must_stop ? DONE : open_streams(flow, now);
+    if (now < flow->counts_at && !must_stop)
+        return flow->counts_at;
+    bool is_under_way = false;
+    for (struct stream *each = flow->streams; each < flow->streams + flow->count; each++) {
+        if (!each->is_done)
+            count_progress(flow, each, now);
+        is_under_way |= !each->is_done;
+    }
+    flow->progress->bytes = flow->evidence->messages.bytes_one_way;
+    if (!flow->is_time_up)
+        flow->evidence->messages.elapsed = now - flow->started_at;
+    flow->is_time_up = flow->options->duration && now >= flow->started_at + flow->options->duration;
+    flow->counts_at = now + COUNTING_INTERVAL;
+    return is_under_way && !must_stop && !flow->reactor->run->has_failed ? flow->counts_at : DONE;
 }
 
-static void finish(struct one_way *run, const struct reactor *reactor)
+void one_way_run(struct reactor *reactor, struct progress *progress)
 {
-    run->totals->busy_time = reactor->busy;
-    run->totals->paused = reactor->clock.paused;
-    for (long i = 0; i < run->opened; i++) {
-        struct stream *stream = &run->streams[i];
-        struct problem problem;
-        problem_set(&problem, PROBLEM_SILENCE, "a connection moved no byte before the run ended");
-        if (stream->moved == 0 && run->totals->problem.kind == PROBLEM_NONE)
-            fail_stream(run, stream, &problem);
-        session_close(&stream->session, true);
-    }
-}
-
-void one_way_run(struct share *share)
-{
-    const struct probe_options *options = share->target->options;
-    struct one_way *run = calloc(1, sizeof *run);
-    struct stream *streams = calloc((size_t)share->connections, sizeof *streams);
-    struct reactor *reactor = NULL;
-    if (run && streams)
-        reactor = reactor_new(share->target, run, false, &share->totals.problem);
-    else
-        problem_set_own(&share->totals.problem);
-    if (reactor) {
-        run->share = share;
-        run->totals = &share->totals;
-        run->options = options;
-        run->streams = streams;
-        run->bytes_wanted = options->count
-                                ? howmany((uint64_t)options->count * (uint64_t)options->size,
-                                          (uint64_t)options->connections)
-                                : UINT64_MAX;
-        chargen_patterns_init(&run->chargen);
-        drive(run, reactor);
-        finish(run, reactor);
-    }
-    reactor_free(reactor);
-    free(streams);
-    free(run);
+    const struct probe_options *options = reactor->options;
+    long count = reactor_connections(reactor);
+    struct one_way *flow =
+        reactor_allocate(reactor, 1, sizeof *flow + (size_t)count * sizeof *flow->streams);
+    if (!flow)
+        return;
+    flow->reactor = reactor;
+    flow->evidence = reactor->evidence;
+    flow->options = options;
+    flow->progress = progress;
+    flow->count = count;
+    flow->bytes_wanted = options->count
+                             ? howmany((uint64_t)options->count * (uint64_t)options->size,
+                                       (uint64_t)options->connections)
+                             : UINT64_MAX;
+    chargen_patterns_init(&flow->chargen);
+    reactor->context = flow;
+    reactor_run(reactor, advance, flow);
+    for (long i = 0; i < count; i++)
+        session_close(&flow->streams[i].session, true);
+    free(flow);
 }

@@ -1,7 +1,7 @@
-/* Runs a share of load --direction: up to a discard service, or down from chargen. */
+/* The traffic of load --direction on one thread: up to a discard service, or down from chargen. */
 #pragma once
 
-#include "echoprobe/engine/share.h"
+#include "echoprobe/engine/traffic.h"
 
-/* Returns when the share is done. */
-void one_way_run(struct share *);
+/* Returns when this thread's part is done. */
+void one_way_run(struct reactor *, struct progress *);

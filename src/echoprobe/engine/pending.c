@@ -7,112 +7,116 @@
 /* Both are powers of two. OVERDUE_MAX bounds memory on a path that loses messages for days. */
 enum { CAPACITY_MIN = 4, OVERDUE_MAX = 4096 };
 
-static struct flight *place_of(const struct flights *flights, uint64_t number)
+static struct pending_message *place_of(const struct pending *pending, uint64_t number)
 {
-    return &flights->ring[number & (flights->capacity - 1)];
+    return &pending->ring[number & (pending->capacity - 1)];
 }
 
-static bool grow(struct flights *flights)
+static bool grow(struct pending *pending)
 {
-    size_t capacity = MAX(CAPACITY_MIN, 2 * flights->capacity);
-    struct flight *ring = calloc(capacity, sizeof *ring);
+    size_t capacity = MAX(CAPACITY_MIN, 2 * pending->capacity);
+    struct pending_message *ring = calloc(capacity, sizeof *ring);
     if (!ring)
         return false;
-    for (uint64_t number = flights->oldest_awaited; number < flights->count; number++)
-        ring[number & (capacity - 1)] = *place_of(flights, number);
-    free(flights->ring);
-    flights->ring = ring;
-    flights->capacity = capacity;
+    for (uint64_t number = pending->oldest_awaited; number < pending->count; number++)
+        ring[number & (capacity - 1)] = *place_of(pending, number);
+    free(pending->ring);
+    pending->ring = ring;
+    pending->capacity = capacity;
     return true;
 }
 
-bool flights_add(struct flights *flights, nanos due, nanos sent_at)
+bool pending_add(struct pending *pending, nanos due, nanos sent_at)
 {
-    if (flights->count - flights->oldest_awaited == flights->capacity && !grow(flights))
+    if (pending->count - pending->oldest_awaited == pending->capacity && !grow(pending))
         return false;
-    *place_of(flights, flights->count) = (struct flight){ flights->count, due, sent_at, false };
-    flights->count++;
-    flights->awaited++;
+    *place_of(pending, pending->count) =
+        (struct pending_message){ pending->count, due, sent_at, false };
+    pending->count++;
+    pending->awaited++;
     return true;
 }
 
-const struct flight *flights_oldest(const struct flights *flights)
+const struct pending_message *pending_oldest(const struct pending *pending)
 {
-    return flights->awaited > 0 ? place_of(flights, flights->oldest_awaited) : NULL;
+    return pending->awaited > 0 ? place_of(pending, pending->oldest_awaited) : NULL;
 }
 
-static void skip_returned(struct flights *flights)
+static void skip_returned(struct pending *pending)
 {
-    while (flights->oldest_awaited < flights->count &&
-           place_of(flights, flights->oldest_awaited)->has_returned)
-        flights->oldest_awaited++;
+    while (pending->oldest_awaited < pending->count &&
+           place_of(pending, pending->oldest_awaited)->has_returned)
+        pending->oldest_awaited++;
 }
 
-static bool make_room_for_overdue(struct flights *flights)
+static bool make_room_for_overdue(struct pending *pending)
 {
     enum { HALF = OVERDUE_MAX / 2 };
-    size_t count = flights->overdue_count;
+    size_t count = pending->overdue_count;
     if (count == OVERDUE_MAX) {
-        flights->forgotten_below = flights->overdue[HALF - 1].number + 1;
-        memmove(flights->overdue, flights->overdue + HALF, HALF * sizeof *flights->overdue);
-        flights->overdue_count = HALF;
+        pending->forgotten_below = pending->overdue[HALF - 1].number + 1;
+        memmove(pending->overdue, pending->overdue + HALF, HALF * sizeof *pending->overdue);
+        pending->overdue_count = HALF;
         return true;
     }
     /* The room doubles whenever the count reaches a power of two. */
     if ((count & (count - 1)) != 0)
         return true;
-    struct flight *overdue = reallocarray(flights->overdue, MAX(1, 2 * count), sizeof *overdue);
+    struct pending_message *overdue =
+        reallocarray(pending->overdue, MAX(1, 2 * count), sizeof *overdue);
     if (overdue)
-        flights->overdue = overdue;
+        pending->overdue = overdue;
     return overdue;
 }
 
-void flights_expire_oldest(struct flights *flights)
+void pending_expire_oldest(struct pending *pending)
 {
-    if (make_room_for_overdue(flights))
-        flights->overdue[flights->overdue_count++] = *flights_oldest(flights);
+    if (make_room_for_overdue(pending))
+        pending->overdue[pending->overdue_count++] = *pending_oldest(pending);
     else
-        flights->forgotten_below = flights->oldest_awaited + 1;
-    flights->oldest_awaited++;
-    flights->awaited--;
-    skip_returned(flights);
+        pending->forgotten_below = pending->oldest_awaited + 1;
+    pending->oldest_awaited++;
+    pending->awaited--;
+    skip_returned(pending);
 }
 
 static int compare_numbers(const void *a, const void *b)
 {
-    const struct flight *first = a;
-    const struct flight *second = b;
+    const struct pending_message *first = a;
+    const struct pending_message *second = b;
     return (first->number > second->number) - (first->number < second->number);
 }
 
-static struct flight *find_overdue(const struct flights *flights, uint64_t number)
+static struct pending_message *find_overdue(const struct pending *pending, uint64_t number)
 {
-    const struct flight wanted = { .number = number };
-    return flights->overdue ? bsearch(&wanted, flights->overdue, flights->overdue_count,
+    const struct pending_message wanted = { .number = number };
+    return pending->overdue ? bsearch(&wanted, pending->overdue, pending->overdue_count,
                                       sizeof wanted, compare_numbers)
                             : NULL;
 }
 
-enum arrival flights_note_arrival(struct flights *flights, uint64_t number, struct flight *copy)
+enum arrival pending_note_arrival(struct pending *pending, uint64_t number,
+                                  struct pending_message *copy)
 {
-    bool is_in_ring = number >= flights->oldest_awaited;
-    struct flight *flight = is_in_ring ? place_of(flights, number) : find_overdue(flights, number);
-    if (!flight && number < flights->forgotten_below)
+    bool is_in_ring = number >= pending->oldest_awaited;
+    struct pending_message *message =
+        is_in_ring ? place_of(pending, number) : find_overdue(pending, number);
+    if (!message && number < pending->forgotten_below)
         return ARRIVAL_FORGOTTEN;
-    if (!flight || flight->has_returned)
+    if (!message || message->has_returned)
         return ARRIVAL_REPEATED;
-    flight->has_returned = true;
-    *copy = *flight;
+    message->has_returned = true;
+    *copy = *message;
     if (!is_in_ring)
         return ARRIVAL_LATE;
-    flights->awaited--;
-    skip_returned(flights);
+    pending->awaited--;
+    skip_returned(pending);
     return ARRIVAL_AWAITED;
 }
 
-void flights_clear(struct flights *flights)
+void pending_clear(struct pending *pending)
 {
-    free(flights->ring);
-    free(flights->overdue);
-    *flights = (struct flights){ 0 };
+    free(pending->ring);
+    free(pending->overdue);
+    *pending = (struct pending){ 0 };
 }

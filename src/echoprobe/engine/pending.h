@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct flight {
+struct pending_message {
     uint64_t number;
     nanos due;     /* Latency counts from here. */
     nanos sent_at; /* The time-out counts from here. */
@@ -14,30 +14,30 @@ struct flight {
 };
 
 /* Starts zeroed. */
-struct flights {
-    struct flight *ring;
+struct pending {
+    struct pending_message *ring;
     size_t capacity;
     uint64_t oldest_awaited; /* equals `count` if none is awaited */
     uint64_t count;
     uint64_t awaited;
 
     /* The latest that have timed out, in order. They tell a late echo from a repeated one. */
-    struct flight *overdue;
+    struct pending_message *overdue;
     size_t overdue_count;
     uint64_t forgotten_below;
 };
 
-bool flights_add(struct flights *, nanos due, nanos sent_at);
+bool pending_add(struct pending *, nanos due, nanos sent_at);
 
 /* NULL if none is awaited. */
-const struct flight *flights_oldest(const struct flights *);
+const struct pending_message *pending_oldest(const struct pending *);
 
 /* The oldest that is awaited has timed out. */
-void flights_expire_oldest(struct flights *);
+void pending_expire_oldest(struct pending *);
 
 enum arrival { ARRIVAL_AWAITED, ARRIVAL_LATE, ARRIVAL_REPEATED, ARRIVAL_FORGOTTEN };
 
 /* For a number that was sent. Fills `copy` for ARRIVAL_AWAITED and ARRIVAL_LATE. */
-enum arrival flights_note_arrival(struct flights *, uint64_t number, struct flight *copy);
+enum arrival pending_note_arrival(struct pending *, uint64_t number, struct pending_message *copy);
 
-void flights_clear(struct flights *);
+void pending_clear(struct pending *);

@@ -1,20 +1,42 @@
 #include "echoprobe/engine/session.h"
 
+#include "echoprobe/net/opening.h"
+
 #include <inttypes.h>
+#include <sys/param.h>
 
 static const struct probe_options *options_of(const struct session *session)
 {
-    return session->reactor->target->options;
+    return session->reactor->options;
+}
+
+static void note_unanswered(struct session *session)
+{
+    struct evidence *evidence = session->reactor->evidence;
+    const struct pending_message *oldest = pending_oldest(&session->pending);
+    evidence->unanswered += session->pending.awaited;
+    if (!oldest && session->state != SESSION_OPENING)
+        return;
+    /* The path is not silent while part of an echo, or a later datagram, is still coming. */
+    nanos since = oldest ? MAX(oldest->sent_at, session->last_heard_at) : session->link.began_at;
+    evidence->longest_unanswered =
+        MAX(evidence->longest_unanswered, reactor_now(session->reactor) - since);
 }
 
 void session_close(struct session *session, bool with_reset)
 {
     if (session->state == SESSION_CLOSED)
         return;
+    struct evidence *evidence = session->reactor->evidence;
+    if (*session->reactor->run->is_interrupted && !session->has_failed)
+        note_unanswered(session);
+    const struct wire_drops drops = wire_count_drops(&session->link.wire);
+    evidence->drops.overflowed += drops.overflowed;
+    evidence->drops.discarded += drops.discarded;
     event_del(&session->event);
     event_del(&session->timer);
     link_close(&session->link, with_reset);
-    flights_clear(&session->flights);
+    pending_clear(&session->pending);
     session->state = SESSION_CLOSED;
 }
 
@@ -22,11 +44,15 @@ static void fail_session(struct session *session, struct problem *problem)
 {
     if (session->state == SESSION_CLOSED)
         return;
-    if (!problem_is_in_opening(problem) && !problem->has_offset && !options_of(session)->udp) {
+    if (!problem_is_in_opening(problem) && !problem->has_offset &&
+        !uses_datagrams(options_of(session))) {
         problem_append(problem, " at offset %" PRIu64 ", of %" PRIu64 " bytes sent",
                        session->received, session->sent);
         problem_set_offset(problem, session->received);
     }
+    session->has_failed = true;
+    if (problem->is_own)
+        reactor_fail(session->reactor, problem);
     session->handlers->on_failure(session, problem);
     session_close(session, true);
 }
@@ -44,7 +70,7 @@ static void on_socket(evutil_socket_t fd, short what, void *context);
 static bool watch(struct session *session, short what)
 {
     event_del(&session->event);
-    event_assign(&session->event, session->reactor->base, session->link.fd, what, on_socket,
+    event_assign(&session->event, session->reactor->base, session->link.wire.fd, what, on_socket,
                  session);
     return event_add(&session->event, NULL) == 0 || fail_for_errno(session);
 }
@@ -60,11 +86,13 @@ static void follow_opening(struct session *session, enum link_need need, struct 
     if (need == LINK_FAILED) {
         fail_session(session, problem);
     } else if (need != LINK_READY) {
-        if (set_timer(session, link_wake_at(&session->link)))
+        if (set_timer(session, opening_wake_at(&session->link)))
             watch(session, need == LINK_NEEDS_READ ? EV_READ : EV_WRITE);
     } else {
         event_del(&session->timer);
         session->state = SESSION_OPEN;
+        if (session->link.request.target == session->reactor->run->target)
+            evidence_count_opening(session->reactor->evidence, &session->link);
         /* Try a read before adding the socket to epoll: a connection for one quick echo never needs
          * that. */
         event_active(&session->event, EV_READ, 0);
@@ -113,7 +141,7 @@ static void on_socket(evutil_socket_t fd, short what, void *context)
     turn_note_work(&session->reactor->turn);
     if (session->state == SESSION_OPENING) {
         struct problem problem;
-        follow_opening(session, link_continue(&session->link, &problem), &problem);
+        follow_opening(session, opening_continue(&session->link, &problem), &problem);
         return;
     }
     if (what & EV_READ)
@@ -132,28 +160,29 @@ static bool report(struct session *session, struct message_result result)
 
 bool session_note_return(struct session *session, uint64_t number, nanos now)
 {
-    struct target *target = session->reactor->target;
-    if (!atomic_load_explicit(&target->has_echoed, memory_order_relaxed))
-        target->has_echoed = true;
-    struct flight flight = { 0 };
-    enum arrival arrival = flights_note_arrival(&session->flights, number, &flight);
-    struct message_result result = { OUTCOME_LATE, number, flight.due, now, false };
+    struct evidence *evidence = session->reactor->evidence;
+    evidence->has_echo = true;
+    struct pending_message message = { 0 };
+    enum arrival arrival = pending_note_arrival(&session->pending, number, &message);
+    struct message_result result = { MESSAGE_LATE, number, message.due, now, false };
     if (arrival == ARRIVAL_REPEATED) {
-        result.outcome = OUTCOME_REPEATED;
+        result.outcome = MESSAGE_REPEATED;
         return report(session, result);
     }
+    if (message.due)
+        evidence->slowest_echo = MAX(evidence->slowest_echo, now - message.due);
     result.is_reordered = number < session->after_highest_returned;
     if (!result.is_reordered)
         session->after_highest_returned = number + 1;
     if (arrival != ARRIVAL_AWAITED)
         return report(session, result);
-    if (now - flight.sent_at <= options_of(session)->timeout) {
-        result.outcome = OUTCOME_RETURNED;
+    if (now - message.sent_at <= options_of(session)->timeout) {
+        result.outcome = MESSAGE_RETURNED;
         return report(session, result);
     }
     /* It has returned after the time-out, but before the timer fired. */
     return report(session,
-                  (struct message_result){ OUTCOME_OVERDUE, number, flight.due, now, false }) &&
+                  (struct message_result){ MESSAGE_OVERDUE, number, message.due, now, false }) &&
            report(session, result);
 }
 
@@ -166,14 +195,14 @@ static void expire_overdue(struct session *session)
         continue;
     nanos now = reactor_now(session->reactor);
     nanos timeout = options_of(session)->timeout;
-    for (const struct flight *oldest; (oldest = flights_oldest(&session->flights));) {
+    for (const struct pending_message *oldest; (oldest = pending_oldest(&session->pending));) {
         if (now < oldest->sent_at + timeout) {
             set_timer(session, oldest->sent_at + timeout);
             return;
         }
-        const struct message_result result = { OUTCOME_OVERDUE, oldest->number, oldest->due, now,
+        const struct message_result result = { MESSAGE_OVERDUE, oldest->number, oldest->due, now,
                                                false };
-        flights_expire_oldest(&session->flights);
+        pending_expire_oldest(&session->pending);
         if (!report(session, result))
             return;
     }
@@ -188,38 +217,40 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     }
     struct problem problem;
     event_del(&session->event);
-    follow_opening(session, link_on_timer(&session->link, &problem), &problem);
+    follow_opening(session, opening_on_timer(&session->link, &problem), &problem);
 }
 
 void session_open(struct session *session, struct reactor *reactor,
-                  const struct session_handlers *handlers, uint16_t port)
+                  const struct session_handlers *handlers, struct link_request request)
 {
     enum { ORIGIN_STRIDE = 7919 };
-    struct target *target = reactor->target;
+    struct run *run = reactor->run;
+    request.target = request.target ? request.target : run->target;
+    request.port = request.port ? request.port : run->target->port;
     *session = (struct session){
         .reactor = reactor,
         .handlers = handlers,
-        .exchange = target->options->udp ? &datagram_exchange : &stream_exchange,
+        .exchange = uses_datagrams(run->options) ? &datagram_exchange : &stream_exchange,
         .state = SESSION_OPENING,
-        .link = { .target = target, .clock = &reactor->clock, .port = port },
-        .origin = target->connections_made++ * ORIGIN_STRIDE,
+        .link = { .request = request, .clock = &reactor->clock },
+        .origin = run->connections_made++ * ORIGIN_STRIDE,
     };
     evtimer_assign(&session->timer, reactor->base, on_timer, session);
     event_assign(&session->event, reactor->base, -1, 0, on_socket, session);
     struct problem problem;
-    follow_opening(session, link_begin(&session->link, &problem), &problem);
+    follow_opening(session, opening_begin(&session->link, &problem), &problem);
 }
 
 void session_ask_again(struct session *session)
 {
     struct problem problem;
     session->state = SESSION_OPENING;
-    follow_opening(session, link_ask_again(&session->link, &problem), &problem);
+    follow_opening(session, opening_ask_again(&session->link, &problem), &problem);
 }
 
 void session_send(struct session *session, nanos due, nanos sent_at)
 {
-    if (!flights_add(&session->flights, due, sent_at))
+    if (!pending_add(&session->pending, due, sent_at))
         fail_for_errno(session);
     else if ((evtimer_pending(&session->timer, NULL) ||
               set_timer(session, sent_at + options_of(session)->timeout)) &&

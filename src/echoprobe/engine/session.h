@@ -1,4 +1,5 @@
-/* One connection that sends numbered messages, and compares every byte that returns. */
+/* One connection that sends numbered messages, and compares every byte that returns. It notes in
+ * the evidence what counts for every command: its opening, its echoes, and what was unanswered. */
 #pragma once
 
 #include "echoprobe/engine/pending.h"
@@ -6,22 +7,6 @@
 #include "echoprobe/net/link.h"
 
 struct session;
-
-enum outcome {
-    OUTCOME_RETURNED,
-    OUTCOME_OVERDUE,  /* It may yet turn out late. */
-    OUTCOME_LATE,     /* It was overdue before. */
-    OUTCOME_REPEATED, /* UDP only */
-};
-
-/* What became of one message. */
-struct message_result {
-    enum outcome outcome;
-    uint64_t number;
-    nanos due; /* 0 if that is no longer known */
-    nanos now;
-    bool is_reordered; /* A later message has returned before it. */
-};
 
 /* Each may send on the session or close it, but must neither free it nor open it again. */
 struct session_handlers {
@@ -49,12 +34,13 @@ struct session {
     const struct exchange *exchange;
     enum { SESSION_CLOSED, SESSION_OPENING, SESSION_OPEN } state;
     struct link link;
-    struct flights flights;
+    struct pending pending;
     uint64_t origin; /* Each has its own part of the pattern, so crossed connections show. */
     uint64_t sent;   /* bytes for a stream, datagrams for UDP */
     uint64_t received;
     uint64_t after_highest_returned; /* one more than that message's number */
     nanos last_heard_at;
+    bool has_failed;
     bool is_blocked; /* The socket took no more, so the session waits until it is writable. */
     struct event event;
     struct event timer;
@@ -62,7 +48,7 @@ struct session {
 
 /* A failure may reach the handlers before these return. */
 void session_open(struct session *, struct reactor *, const struct session_handlers *,
-                  uint16_t port);
+                  struct link_request);
 void session_send(struct session *, nanos due, nanos sent_at);
 /* Lets the exchange write, without a new message. */
 void session_write(struct session *);

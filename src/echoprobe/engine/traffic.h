@@ -1,10 +1,34 @@
-/* Runs a share of ping, load or spread: when to connect, and when to send. */
+/* The traffic of ping, load and spread on one thread: when to connect, and when to send. */
 #pragma once
 
-#include "echoprobe/engine/share.h"
+#include "echoprobe/engine/session.h"
 
-/* Returns when the share is done. */
-void driver_run(struct share *);
+/* For a command that follows single events, on the reactor's thread. Each may be NULL. */
+struct observer {
+    void (*on_open)(void *context, const struct link *);
+    void (*on_result)(void *context, const struct link *, const struct message_result *);
+    void (*on_failure)(void *context, const struct link *);
+    void *context;
+};
+
+/* What one thread has done so far. Any thread may read it. */
+struct progress {
+    _Alignas(CACHE_LINE) _Atomic uint64_t connections;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t timeouts;
+};
+
+struct traffic {
+    struct observer observer;
+    struct progress *progress; /* may be NULL */
+    /* load polls, and counts latency from when a message was due. */
+    bool is_load;
+    /* A connection that fails to open does not end the run, since the next may work. */
+    bool continues_after_failure;
+};
+
+/* Returns when this thread's part is done. */
+void traffic_run(struct reactor *, struct traffic);
 
 /* Whether this latency shows a long path without a queue on it, which more in flight would fill. */
-bool driver_path_has_room(const struct histogram *latencies, nanos latency);
+bool traffic_path_has_room(const struct histogram *latencies, nanos latency);

@@ -48,7 +48,7 @@ bool chargen_compare(const struct chargen_patterns *patterns, struct chargen_str
         const char *expected = patterns->bytes[v] + (line * LINE_SIZE + offset) % period;
         struct problem mismatch;
         stream->is_ruled_out[v] = !mismatch_check_stream(
-            &(struct comparison){ offset, expected, size, bytes, size }, &mismatch);
+            &(struct comparison){ offset, expected, size, bytes, size, NULL }, &mismatch);
         fits |= !stream->is_ruled_out[v];
         if (stream->is_ruled_out[v] &&
             (problem->kind == PROBLEM_NONE || mismatch.offset > problem->offset))

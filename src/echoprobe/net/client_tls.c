@@ -3,13 +3,17 @@
 #include "echoprobe/net/pattern.h"
 #include "lib/base/text.h"
 #include "lib/tls/algorithms.h"
+#include "lib/tls/dtls.h"
 #include "lib/tls/error.h"
+#include "lib/tls/facts.h"
 #include "lib/tls/files/authorities.h"
 #include "lib/tls/psk.h"
 #include "lib/tls/session.h"
 #include "lib/tls/trust.h"
 
+#include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <string.h>
 
 static bool use_authorities(SSL_CTX *context, const char *path, struct error *error)
@@ -81,7 +85,7 @@ static bool use_alpn(SSL_CTX *context, const char *names, struct error *error)
 static bool use_algorithms(SSL_CTX *context, const struct probe_options *options)
 {
     algorithms_allow_ccm8(context);
-    if (options->dtls) {
+    if (options->transport == TRANSPORT_DTLS) {
         SSL_CTX_set_min_proto_version(context, DTLS1_2_VERSION);
     } else if (options->tls_version != UNSET) {
         SSL_CTX_set_min_proto_version(context, TLS1_VERSION + options->tls_version);
@@ -98,14 +102,18 @@ bool client_tls_open(struct client_tls *tls, const struct probe_options *options
                      struct error *error)
 {
     tls->options = options;
-    SSL_CTX *context = tls->context =
-        SSL_CTX_new(options->dtls ? DTLS_client_method() : TLS_client_method());
+    SSL_CTX *context = tls->context = SSL_CTX_new(
+        options->transport == TRANSPORT_DTLS ? DTLS_client_method() : TLS_client_method());
     if (!context || !use_algorithms(context, options))
         return fail_tls(error, "cannot set up TLS");
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_QUERY_MTU);
+    if (options->insecure)
+        SSL_CTX_set_options(context, SSL_OP_LEGACY_SERVER_CONNECT);
+    if (uses_datagrams(options))
+        dtls_configure(context);
     SSL_CTX_set_read_ahead(context, 1);
-    if (options->mode == MODE_STREAM && !options->udp)
+    if (options->mode == MODE_STREAM && !uses_datagrams(options))
         SSL_CTX_set_default_read_buffer_len(context, PATTERN_SPAN);
     SSL_CTX_set_verify(context, options->insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
@@ -139,29 +147,85 @@ static bool expect_name(SSL *session, const char *given)
            SSL_set_tlsext_host_name(session, name);
 }
 
-static bool attach_datagram_socket(SSL *session, int fd, const struct address *peer)
+static const char *name_of(const struct probe_options *options)
 {
-    BIO *bio = BIO_new_dgram(fd, BIO_NOCLOSE);
-    if (!bio)
-        return false;
-    union socket_address native;
-    address_to_socket(peer, &native);
-    (void)BIO_ctrl_set_connected(bio, &native);
-    SSL_set_bio(session, bio, bio);
-    return SSL_set_mtu(session, DTLS_HANDSHAKE_MTU);
+    return options->sni ? options->sni : options->host;
 }
 
-SSL *client_tls_new_session(const struct client_tls *tls, int fd, const struct address *peer)
+SSL *client_tls_new_session(const struct client_tls *tls)
 {
-    const struct probe_options *options = tls->options;
     SSL *session = SSL_new(tls->context);
-    if (session &&
-        (options->dtls ? attach_datagram_socket(session, fd, peer) : SSL_set_fd(session, fd)) &&
-        expect_name(session, options->sni ? options->sni : options->host) &&
+    if (session && expect_name(session, name_of(tls->options)) &&
         (!tls->psk || psk_offer(session, tls->psk))) {
         SSL_set_connect_state(session);
         return session;
     }
     SSL_free(session);
     return NULL;
+}
+
+/* What a handshake that failed for this reason means, or NULL. */
+static const char *interpret(const struct probe_options *options, int reason)
+{
+    switch (reason) {
+#ifdef SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED /* OpenSSL 3.0.2 of Ubuntu 22.04 lacks it. */
+    case SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED:
+#endif
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+    case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+        return options->tls_version == UNSET
+                   ? "for an old server, add --tls-version 1.0 or --tls-version 1.1"
+                   : "try another --tls-version";
+    case SSL_R_UNEXPECTED_MESSAGE:
+        return "the server may not speak TLS on this port";
+    case SSL_R_UNSAFE_LEGACY_RENEGOTIATION_DISABLED:
+        return "the server lacks secure renegotiation (RFC 5746), which only --insecure accepts";
+    case SSL_R_TLSV1_ALERT_UNKNOWN_PSK_IDENTITY:
+        return options->psk_file ? "the server does not know the identity in --psk-file" : NULL;
+    case SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER:
+    case SSL_R_SSLV3_ALERT_BAD_RECORD_MAC:
+    case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
+        return options->psk_file ? "the pre-shared key in --psk-file is probably wrong" : NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* OpenSSL stops at an untrusted certificate, before it has looked at the name. */
+static void describe_certificate(const SSL *session, struct problem *problem)
+{
+    X509 *leaf = sk_X509_value(SSL_get_peer_cert_chain(session), 0);
+    if (!leaf)
+        return;
+    char subject[120];
+    char issuer[sizeof subject];
+    tls_format_name(subject, sizeof subject, X509_get_subject_name(leaf));
+    tls_format_name(issuer, sizeof issuer, X509_get_issuer_name(leaf));
+    problem_append(problem, "; its subject is \"%s\", and its issuer \"%s\"", subject, issuer);
+    const char *name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
+    if (name && X509_check_host(leaf, name, 0, 0, NULL) != 1)
+        problem_append(problem, "; it is not for %.80s, as when a gateway has no route for a name",
+                       name);
+}
+
+void client_tls_explain(const struct client_tls *tls, const SSL *session,
+                        const struct address *peer, struct problem *problem)
+{
+    const struct probe_options *options = tls->options;
+    long verdict = options->insecure ? X509_V_OK : SSL_get_verify_result(session);
+    const char *meaning = interpret(options, ERR_GET_REASON(ERR_peek_error()));
+    if (options->psk_file && (verdict != X509_V_OK || SSL_get0_peer_certificate(session))) {
+        problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file",
+                    ADDRESS_TEXT(peer));
+    } else if (verdict != X509_V_OK) {
+        problem_set(problem, PROBLEM_HANDSHAKE, "the certificate of %s does not verify: %s",
+                    ADDRESS_TEXT(peer), X509_verify_cert_error_string(verdict));
+        describe_certificate(session, problem);
+        problem_append(problem, "; see --ca, --sni and --insecure");
+    } else {
+        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s%s%s",
+                    ADDRESS_TEXT(peer), tls_error_take(), meaning ? "; " : "",
+                    meaning ? meaning : "");
+    }
+    ERR_clear_error();
 }

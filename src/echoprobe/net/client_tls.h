@@ -1,6 +1,7 @@
 /* The client's side of TLS and DTLS, as the flags ask for it. */
 #pragma once
 
+#include "echoprobe/net/problem.h"
 #include "echoprobe/options.h"
 #include "lib/base/address.h"
 #include "lib/tls/files/psk_table.h"
@@ -19,5 +20,9 @@ struct client_tls {
 bool client_tls_open(struct client_tls *, const struct probe_options *, struct error *);
 void client_tls_clear(struct client_tls *);
 
-/* A session on a connected socket, which will verify the right name. NULL without memory. */
-SSL *client_tls_new_session(const struct client_tls *, int fd, const struct address *peer);
+/* A session that will verify the right name, and has no BIO yet. NULL without memory. */
+SSL *client_tls_new_session(const struct client_tls *);
+
+/* Why the session's handshake failed, if OpenSSL has queued an error. It empties the queue. */
+void client_tls_explain(const struct client_tls *, const SSL *, const struct address *peer,
+                        struct problem *);

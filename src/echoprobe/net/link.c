@@ -1,5 +1,6 @@
 #include "echoprobe/net/link.h"
 
+#include "echoprobe/net/surprise.h"
 #include "lib/base/socket.h"
 #include "lib/tls/error.h"
 
@@ -17,20 +18,19 @@ static ssize_t explain_end(const struct link *link, struct problem *problem)
         problem_set(problem, PROBLEM_RESET, "the connection was reset");
     else
         problem_set(problem, PROBLEM_FIN, "the server closed the connection (%s)",
-                    link->target->options->dtls ? "close_notify" : "FIN");
-    if (!link->tls)
-        problem->hint = "if the server speaks TLS, add --tls";
+                    link_options(link)->transport == TRANSPORT_DTLS ? "close_notify" : "FIN");
+    if (!link->has_heard)
+        problem->hint = SURPRISE_NOTHING;
     return LINK_ENDED;
 }
 
 static ssize_t explain_errno(struct link *link, struct problem *problem)
 {
     int cause = errno;
-    /* EMSGSIZE tells of one datagram that a router refused. The kernel fragments the next. */
-    if (cause == EAGAIN || cause == EINTR || cause == EMSGSIZE)
+    if (cause == EAGAIN)
         return LINK_AGAIN;
     link->was_reset |= cause == ECONNRESET || cause == EPIPE;
-    if (link->target->options->udp)
+    if (uses_datagrams(link_options(link)))
         problem_set(problem, link->has_heard ? PROBLEM_BROKEN : PROBLEM_CONNECT,
                     "cannot reach %s over UDP: %m", ADDRESS_TEXT(&link->peer));
     else if (link->was_reset)
@@ -55,11 +55,11 @@ static ssize_t explain_tls(struct link *link, int result, struct problem *proble
         return explain_errno(link, problem);
     }
     /* In TLS 1.3, a server refuses our certificate only after we think the handshake done. */
-    if (link->has_heard)
-        problem_set(problem, PROBLEM_BROKEN, "TLS failed: %s", tls_error_take());
+    int reason = ERR_GET_REASON(ERR_peek_error());
+    if (!link->has_heard && reason >= SSL_AD_REASON_OFFSET)
+        client_tls_explain(&link->request.target->tls, link->tls, &link->peer, problem);
     else
-        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s",
-                    ADDRESS_TEXT(&link->peer), tls_error_take());
+        problem_set(problem, PROBLEM_BROKEN, "TLS failed: %s", tls_error_take());
     return LINK_ENDED;
 }
 
@@ -75,6 +75,13 @@ void link_keep_greeting(char text[static GREETING_KEPT], const char *bytes, size
     }
 }
 
+const char *link_instance(char name[static GREETING_KEPT], const char *greeting)
+{
+    const char *start = greeting + strspn(greeting, " ");
+    snprintf(name, GREETING_KEPT, "%.*s", (int)strcspn(start, " "), start);
+    return name;
+}
+
 /* A WHO? that was sent twice may be answered twice. */
 static bool repeats_greeting(const struct link *link, const char *bytes, size_t size)
 {
@@ -87,9 +94,9 @@ static bool repeats_greeting(const struct link *link, const char *bytes, size_t 
 
 ssize_t link_read(struct link *link, char *bytes, size_t capacity, struct problem *problem)
 {
-    ssize_t size =
-        link->tls ? SSL_read(link->tls, bytes, (int)capacity) : recv(link->fd, bytes, capacity, 0);
-    if (size > 0 || (size == 0 && link->target->options->udp && !link->tls)) {
+    ssize_t size = link->tls ? SSL_read(link->tls, bytes, (int)capacity)
+                             : wire_receive(&link->wire, bytes, capacity);
+    if (size > 0 || (size == 0 && uses_datagrams(link_options(link)) && !link->tls)) {
         link->has_heard = true;
         return repeats_greeting(link, bytes, (size_t)size) ? LINK_AGAIN : size;
     }
@@ -101,7 +108,7 @@ ssize_t link_read(struct link *link, char *bytes, size_t capacity, struct proble
 ssize_t link_write(struct link *link, const char *bytes, size_t size, struct problem *problem)
 {
     ssize_t sent =
-        link->tls ? SSL_write(link->tls, bytes, (int)size) : send(link->fd, bytes, size, 0);
+        link->tls ? SSL_write(link->tls, bytes, (int)size) : wire_send(&link->wire, bytes, size);
     if (sent > 0 || (sent == 0 && size == 0))
         return sent;
     return link->tls ? explain_tls(link, (int)sent, problem) : explain_errno(link, problem);
@@ -118,23 +125,23 @@ bool link_half_close(struct link *link)
     if (result < 0 && SSL_get_error(link->tls, result) == SSL_ERROR_WANT_WRITE)
         return false;
     ERR_clear_error();
-    shutdown(link->fd, SHUT_WR);
+    shutdown(link->wire.fd, SHUT_WR);
     return true;
 }
 
 void link_close(struct link *link, bool with_reset)
 {
     /* DTLS has no reset, and without close_notify the server would keep the session. */
-    with_reset &= !link->target->options->udp;
+    with_reset &= !uses_datagrams(link_options(link));
     if (link->tls && link->step >= STEP_GREETING && !with_reset)
         SSL_shutdown(link->tls);
     if (link->tls)
         ERR_clear_error();
     SSL_free(link->tls);
-    if (link->fd >= 0 && with_reset)
-        socket_reset_on_close(link->fd);
-    if (link->fd >= 0)
-        close(link->fd);
+    if (link->wire.fd >= 0 && with_reset)
+        socket_reset_on_close(link->wire.fd);
+    if (link->wire.fd >= 0)
+        close(link->wire.fd);
     free(link->greeting);
-    *link = (struct link){ .target = link->target, .port = link->port, .fd = -1 };
+    *link = (struct link){ .request = link->request, .wire.fd = -1 };
 }

@@ -1,12 +1,13 @@
 #include "echoprobe/net/mismatch.h"
 
-#include <ctype.h>
+#include "echoprobe/net/surprise.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* Only a difference this early suggests a greeting, whose first bytes may match by chance. */
-enum { HINTING_BYTES = 4 };
+/* Only a difference this early suggests another protocol, whose first bytes may match by chance. */
+enum { SURPRISING_BYTES = 4 };
 
 static size_t count_equal(const struct comparison *comparison)
 {
@@ -19,16 +20,6 @@ static size_t count_equal(const struct comparison *comparison)
     return i;
 }
 
-/* What a server's first bytes say about it, when they are no echo. */
-static const char *suggest_flag(const char *bytes, size_t size)
-{
-    static const char tls_alert[] = "\x15\x03";
-    if (size >= strlen(tls_alert) && memcmp(bytes, tls_alert, strlen(tls_alert)) == 0)
-        return "the server speaks TLS, so add --tls";
-    bool is_line = size > 1 && memchr(bytes, '\n', size) && isprint((unsigned char)*bytes);
-    return is_line ? "if the server greets first, add --greeting" : NULL;
-}
-
 static bool describe(const struct comparison *comparison, size_t good, struct problem *problem)
 {
     uint64_t offset = comparison->offset + good;
@@ -39,18 +30,15 @@ static bool describe(const struct comparison *comparison, size_t good, struct pr
                        (unsigned char)comparison->got[good]);
     else
         problem_append(problem, "more came back than was sent");
+    if (comparison->options && comparison->offset == 0 && good < SURPRISING_BYTES)
+        surprise_explain(problem, comparison->options, comparison->got, comparison->got_size);
     return problem_set_offset(problem, offset);
 }
 
 bool mismatch_check_stream(const struct comparison *comparison, struct problem *problem)
 {
     size_t good = count_equal(comparison);
-    if (good == comparison->got_size)
-        return true;
-    describe(comparison, good, problem);
-    if (comparison->offset + good < HINTING_BYTES)
-        problem->hint = suggest_flag(comparison->got, comparison->got_size);
-    return false;
+    return good == comparison->got_size || describe(comparison, good, problem);
 }
 
 bool mismatch_check_datagram(const struct comparison *comparison, struct problem *problem)

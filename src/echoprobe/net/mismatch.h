@@ -2,6 +2,7 @@
 #pragma once
 
 #include "echoprobe/net/problem.h"
+#include "echoprobe/options.h"
 
 #include <stddef.h>
 
@@ -11,6 +12,7 @@ struct comparison {
     size_t expected_size; /* sent and not yet echoed, which may be more or less than has come */
     const char *got;
     size_t got_size;
+    const struct probe_options *options; /* NULL: first bytes that are wrong get no explanation */
 };
 
 /* For a piece of a stream, and for a whole datagram. False, with the problem. */

@@ -1,6 +1,6 @@
-/* The steps that open a link: connect, PROXY header, handshake, greeting. */
-#include "echoprobe/net/link.h"
+#include "echoprobe/net/opening.h"
 
+#include "echoprobe/net/surprise.h"
 #include "lib/base/socket.h"
 #include "lib/proto/proxy_header.h"
 #include "lib/tls/dtls.h"
@@ -15,69 +15,72 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { GREETING_LIMIT = 128 * 1024, DATAGRAM_BUFFER_SIZE = 8 * MEBIBYTE, WHO_TRIES = 3 };
+enum { GREETING_LIMIT = 128 * 1024, WHO_TRIES = 3 };
 
-static const struct probe_options *options_of(const struct link *link)
+static enum link_need fail_for_own_shortage(struct problem *problem)
 {
-    return link->target->options;
+    problem_set_own(problem);
+    return LINK_FAILED;
 }
+
+/* The step that connects. */
 
 static bool bind_source(const struct link *link)
 {
     union socket_address source;
-    socklen_t size = address_to_socket(&link->target->source, &source);
+    socklen_t size = address_to_socket(&link->request.target->source, &source);
     /* The port is then chosen at connect, which allows far more of them. */
-    socket_set(link->fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-    return bind(link->fd, &source.any, size) == 0;
+    socket_set(link->wire.fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    return bind(link->wire.fd, &source.any, size) == 0;
 }
 
 static void set_options(const struct link *link)
 {
-    /* SO_RCVBUFFORCE goes beyond net.core.rmem_max, but only root may use it. */
-    if (!options_of(link)->udp)
-        socket_set(link->fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    else if (!socket_set(link->fd, SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_BUFFER_SIZE))
-        socket_set(link->fd, SOL_SOCKET, SO_RCVBUF, DATAGRAM_BUFFER_SIZE);
-    if (link->buffer_size) {
-        socket_set(link->fd, SOL_SOCKET, SO_RCVBUF, link->buffer_size);
-        socket_set(link->fd, SOL_SOCKET, SO_SNDBUF, link->buffer_size);
+    int fd = link->wire.fd;
+    if (link->wire.is_datagram)
+        wire_prepare_datagrams(fd, address_is_ipv4(&link->peer));
+    else
+        socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (link->request.buffer_size) {
+        socket_set(fd, SOL_SOCKET, SO_RCVBUF, link->request.buffer_size);
+        socket_set(fd, SOL_SOCKET, SO_SNDBUF, link->request.buffer_size);
     }
 }
 
 static void note_failure_to_connect(const struct link *link, int cause, struct problem *problem)
 {
+    /* UDP says EAGAIN for it. */
+    bool lacks_port = cause == EADDRNOTAVAIL || cause == EAGAIN;
     problem_set(problem, PROBLEM_CONNECT, "cannot connect to %s: %s", ADDRESS_TEXT(&link->peer),
-                strerror(cause));
+                lacks_port ? "this machine has no local port or address left for it"
+                           : strerror(cause));
     problem->cause = cause;
-    problem->is_own = error_is_shortage(cause) || cause == EADDRNOTAVAIL;
-    if (cause == EADDRNOTAVAIL)
-        problem_append(problem, "; this machine has no local port or address left for it");
+    problem->is_own = error_is_shortage(cause) || lacks_port;
 }
 
 static enum link_need dial(struct link *link, struct problem *problem)
 {
-    const struct target *target = link->target;
-    while (link->addresses_tried++ < target->address_count) {
-        if (link->fd >= 0)
-            close(link->fd);
-        if (link->addresses_tried > 1)
-            link->address_index = (link->address_index + 1) % target->address_count;
-        link->peer = target->addresses[link->address_index];
-        link->peer.port = link->port;
+    const struct probe_options *options = link_options(link);
+    const struct address_list *addresses = &link->request.target->addresses;
+    for (; link->tries_left > 0; link->tries_left--, link->address_index++) {
+        if (link->wire.fd >= 0)
+            close(link->wire.fd);
+        link->address_index %= addresses->count;
+        link->peer = addresses->items[link->address_index];
+        link->peer.port = link->request.port;
         union socket_address native;
         socklen_t size = address_to_socket(&link->peer, &native);
-        int type = options_of(link)->udp ? SOCK_DGRAM : SOCK_STREAM;
-        link->began_at = awake_now(link->clock);
-        link->fd = socket(native.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (link->fd >= 0 && options_of(link)->source && !bind_source(link)) {
-            problem_set(problem, PROBLEM_CONNECT, "cannot connect from %s: %m",
-                        options_of(link)->source);
+        int type = link->wire.is_datagram ? SOCK_DGRAM : SOCK_STREAM;
+        link->began_at = link->step_began_at = awake_now(link->clock);
+        link->wire.fd = socket(native.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (link->wire.fd >= 0 && options->source && !bind_source(link)) {
+            problem_set(problem, PROBLEM_CONNECT, "cannot connect from %s: %m", options->source);
             problem->is_own = true;
             return LINK_FAILED;
         }
-        if (link->fd >= 0) {
+        if (link->wire.fd >= 0) {
             set_options(link);
-            if (connect(link->fd, &native.any, size) == 0 || errno == EINPROGRESS)
+            if (connect(link->wire.fd, &native.any, size) == 0 || errno == EINPROGRESS)
                 return LINK_NEEDS_WRITE;
         }
         note_failure_to_connect(link, errno, problem);
@@ -88,18 +91,161 @@ static enum link_need dial(struct link *link, struct problem *problem)
 static enum link_need dial_next(struct link *link, int cause, struct problem *problem)
 {
     note_failure_to_connect(link, cause, problem);
+    link->tries_left--;
+    link->address_index++;
     return dial(link, problem);
 }
 
-enum link_need link_begin(struct link *link, struct problem *problem)
+/* Where nothing listens, the kernel may give a socket the very port that it dials. Such a socket
+ * would be its own echo. The peer is asked of the kernel, which makes 0.0.0.0 a local address. */
+static bool is_connected_to_itself(const struct link *link)
 {
-    link->fd = -1;
-    link->address_index = link->target->preferred;
+    struct address own;
+    struct address peer;
+    return address_of_socket(&own, link->wire.fd) && own.port == link->peer.port &&
+           address_of_peer(&peer, link->wire.fd) && address_same_ip(&own, &peer);
+}
+
+static enum link_need finish_connecting(struct link *link, struct problem *problem)
+{
+    int cause = socket_get(link->wire.fd, SOL_SOCKET, SO_ERROR);
+    if (cause == 0 && is_connected_to_itself(link)) {
+        socket_reset_on_close(link->wire.fd);
+        cause = ECONNREFUSED;
+    }
+    if (cause != 0)
+        return dial_next(link, cause, problem);
+    target_note_connected(link->request.target, link->address_index);
+    return LINK_READY;
+}
+
+static enum link_need begin_connecting(struct link *link, struct problem *problem)
+{
+    link->wire = (struct wire){ .fd = -1, .is_datagram = uses_datagrams(link_options(link)) };
+    link->address_index = target_choose(link->request.target, &link->tries_left);
     enum link_need need = dial(link, problem);
     /* A connect to this machine is complete by now, and getpeername is cheaper than polling. */
     struct address peer;
-    bool is_connected = need == LINK_NEEDS_WRITE && address_of_peer(&peer, link->fd);
-    return is_connected ? link_continue(link, problem) : need;
+    bool is_connected = need == LINK_NEEDS_WRITE && address_of_peer(&peer, link->wire.fd);
+    return is_connected ? finish_connecting(link, problem) : need;
+}
+
+static enum link_need give_up_connecting(struct link *link, struct problem *problem)
+{
+    return dial_next(link, ETIMEDOUT, problem);
+}
+
+/* The step that sends a PROXY header. */
+
+static bool wants_proxy_header(const struct link *link)
+{
+    return link_options(link)->proxy_protocol;
+}
+
+/* A new socket has room for it. */
+static enum link_need send_proxy_header(struct link *link, struct problem *problem)
+{
+    char header[PROXY_V1_MAX + 1];
+    struct address own = { 0 };
+    address_of_socket(&own, link->wire.fd);
+    size_t size =
+        proxy_header_write(header, (int)link_options(link)->proxy_protocol, &own, &link->peer);
+    if (wire_send(&link->wire, header, size) == (ssize_t)size)
+        return LINK_READY;
+    note_failure_to_connect(link, errno, problem);
+    return LINK_FAILED;
+}
+
+/* The step that shakes hands. */
+
+static bool wants_handshake(const struct link *link)
+{
+    return uses_encryption(link_options(link));
+}
+
+/* A plain echo server sends the ClientHello back, which looks like TLS too. */
+static enum link_need explain_first_bytes(const struct link *link, struct problem *problem)
+{
+    const struct wire *wire = &link->wire;
+    size_t type_at = wire->is_datagram ? DTLS1_RT_HEADER_LENGTH : SSL3_RT_HEADER_LENGTH;
+    bool is_tls = surprise_is_tls(wire->first_bytes, wire->first_size);
+    problem->has_heard_tls = is_tls && (*wire->first_bytes == SSL3_RT_ALERT ||
+                                        wire->first_bytes[type_at] != SSL3_MT_CLIENT_HELLO);
+    if (wire->first_size > 0 && !is_tls) {
+        surprise_explain(problem, link_options(link), wire->first_bytes, wire->first_size);
+        problem->hint = "the server does not speak TLS on this port";
+    }
+    return LINK_FAILED;
+}
+
+static enum link_need continue_handshake(struct link *link, struct problem *problem)
+{
+    errno = 0;
+    int result = SSL_do_handshake(link->tls);
+    int cause = errno;
+    /* In TLS 1.3, a server that does not know the key may go on with its certificate. */
+    if (result == 1 && !(link_options(link)->psk_file && SSL_get0_peer_certificate(link->tls)))
+        return LINK_READY;
+    int error = SSL_get_error(link->tls, result);
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
+        return error == SSL_ERROR_WANT_READ || link->wire.resumes_at ? LINK_NEEDS_READ
+                                                                     : LINK_NEEDS_WRITE;
+    if (error == SSL_ERROR_SSL || error == SSL_ERROR_NONE) {
+        client_tls_explain(&link->request.target->tls, link->tls, &link->peer, problem);
+    } else if (link->wire.is_datagram && error == SSL_ERROR_SYSCALL) {
+        note_failure_to_connect(link, cause, problem);
+    } else {
+        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s",
+                    ADDRESS_TEXT(&link->peer),
+                    cause == ECONNRESET ? "the connection was reset" : "the server hung up");
+        problem->hint = link->wire.first_size ? NULL : SURPRISE_NOTHING;
+    }
+    ERR_clear_error();
+    return explain_first_bytes(link, problem);
+}
+
+static enum link_need begin_handshake(struct link *link, struct problem *problem)
+{
+    link->tls = client_tls_new_session(&link->request.target->tls);
+    if (!link->tls || !wire_attach(&link->wire, link->tls)) {
+        problem_set(problem, PROBLEM_HANDSHAKE, "cannot set up TLS: %s", tls_error_take());
+        problem->is_own = true;
+        return LINK_FAILED;
+    }
+    link->wire.splits_first_write = link->request.splits_hello;
+    return continue_handshake(link, problem);
+}
+
+static nanos time_to_resume_handshake(const struct link *link)
+{
+    if (link->wire.resumes_at)
+        return link->wire.resumes_at - clock_now();
+    return link->wire.is_datagram ? dtls_time_to_retransmit(link->tls) : NEVER;
+}
+
+static enum link_need resume_handshake(struct link *link, struct problem *problem)
+{
+    if (link->wire.is_datagram)
+        DTLSv1_handle_timeout(link->tls);
+    return continue_handshake(link, problem);
+}
+
+static enum link_need give_up_handshake(struct link *link, struct problem *problem)
+{
+    problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s timed out",
+                ADDRESS_TEXT(&link->peer));
+    if (link->wire.is_datagram && link->wire.first_size == 0)
+        problem->cause = ETIMEDOUT;
+    else if (link->wire.is_datagram && link_options(link)->psk_file)
+        problem->hint = "the server has answered, so the pre-shared key may be wrong";
+    return explain_first_bytes(link, problem);
+}
+
+/* The step that reads the greeting. */
+
+static bool wants_greeting(const struct link *link)
+{
+    return link_options(link)->greeting && !link->request.skips_greeting;
 }
 
 static enum link_need refuse_greeting(struct link *link, const char *cause, struct problem *problem)
@@ -116,8 +262,28 @@ static enum link_need explain_lack_of_greeting(struct link *link, ssize_t result
 {
     if (result == LINK_AGAIN)
         return LINK_NEEDS_READ;
-    return problem_is_in_opening(problem) ? LINK_FAILED
-                                          : refuse_greeting(link, problem->text, problem);
+    const char *hint = problem->hint;
+    if (!problem_is_in_opening(problem))
+        refuse_greeting(link, problem->text, problem);
+    problem->hint = hint;
+    return LINK_FAILED;
+}
+
+/* An echo server that expects no PROXY header sends it back, and it ends as a line does. */
+static enum link_need finish_line(struct link *link, struct problem *problem)
+{
+    bool is_binary = link->greeting_size == 1 && !*link->greeting;
+    const char *start = is_binary ? "\r\n" : link->greeting;
+    if (!is_binary && strncmp(start, "PROXY TCP", strlen("PROXY TCP")) != 0 &&
+        strcmp(start, "PROXY UNKNOWN") != 0)
+        return LINK_READY;
+    char next[2];
+    /* An empty line is the start of a binary header only if more of that follows at once. */
+    if (is_binary && link_read(link, next, sizeof next, problem) < 0)
+        return LINK_READY;
+    refuse_greeting(link, "something else came", problem);
+    surprise_explain(problem, link_options(link), start, strlen(start));
+    return LINK_FAILED;
 }
 
 /* A byte at a time, so that whatever follows the line is judged as echo. */
@@ -128,10 +294,8 @@ static enum link_need read_greeting_line(struct link *link, struct problem *prob
         ssize_t size = link_read(link, &byte, 1, problem);
         if (size < 0)
             return explain_lack_of_greeting(link, size, problem);
-        if (byte == '\n') {
-            link->step = STEP_OPEN;
-            return LINK_READY;
-        }
+        if (byte == '\n')
+            return finish_line(link, problem);
         link_keep_greeting(link->greeting, &byte, 1);
     }
     return refuse_greeting(link, "128 KiB came without a newline", problem);
@@ -148,8 +312,12 @@ static enum link_need read_answer_to_who(struct link *link, struct problem *prob
     if (strncmp(link->greeting, "WHO? ", strlen("WHO? ")) == 0)
         return refuse_greeting(link, "it echoed WHO?; set udp_greeting on the server", problem);
     link->greeting_size = (size_t)size;
-    link->step = STEP_OPEN;
     return LINK_READY;
+}
+
+static enum link_need read_greeting(struct link *link, struct problem *problem)
+{
+    return link->asked_at ? read_answer_to_who(link, problem) : read_greeting_line(link, problem);
 }
 
 /* The server cuts its answer to the size of the question, hence the padding. */
@@ -162,185 +330,102 @@ static enum link_need ask_who(struct link *link, struct problem *problem)
                                                                             : LINK_NEEDS_READ;
 }
 
-static enum link_need await_greeting(struct link *link, struct problem *problem)
+static enum link_need begin_greeting(struct link *link, struct problem *problem)
 {
-    link->step = options_of(link)->greeting ? STEP_GREETING : STEP_OPEN;
-    if (link->step == STEP_OPEN)
-        return LINK_READY;
-    if (!link->greeting && !(link->greeting = calloc(1, GREETING_KEPT))) {
-        problem_set_own(problem);
-        return LINK_FAILED;
-    }
-    return options_of(link)->udp && !link->tls ? ask_who(link, problem)
-                                               : read_greeting_line(link, problem);
+    if (!link->greeting && !(link->greeting = calloc(1, GREETING_KEPT)))
+        return fail_for_own_shortage(problem);
+    return link_options(link)->transport == TRANSPORT_UDP ? ask_who(link, problem)
+                                                          : read_greeting_line(link, problem);
 }
 
-enum link_need link_ask_again(struct link *link, struct problem *problem)
+static nanos time_to_ask_again(const struct link *link)
 {
-    link->began_at = awake_now(link->clock);
-    return await_greeting(link, problem);
+    nanos gap = link_options(link)->timeout / WHO_TRIES + 1;
+    return link->asked_at ? link->asked_at + gap - awake_now(link->clock) : NEVER;
 }
 
-/* NULL, or the flag that may mend a handshake which failed for this reason. */
-static const char *suggest_flag(const struct probe_options *options, int reason)
+static enum link_need ask_again_if_due(struct link *link, struct problem *problem)
 {
-    switch (reason) {
-#ifdef SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED /* OpenSSL 3.0.2 of Ubuntu 22.04 lacks it. */
-    case SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED:
-#endif
-    case SSL_R_UNSUPPORTED_PROTOCOL:
-    case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
-        return options->tls_version == UNSET
-                   ? "for an old server, add --tls-version 1.0 or --tls-version 1.1"
-                   : "try another --tls-version";
-    case SSL_R_UNEXPECTED_MESSAGE:
-    case SSL_R_WRONG_VERSION_NUMBER:
-        return "the server may not speak TLS on this port";
-    default:
-        return NULL;
-    }
+    return time_to_ask_again(link) <= 0 ? ask_who(link, problem) : LINK_NEEDS_READ;
 }
 
-static void note_refused_psk(const struct link *link, struct problem *problem)
+static enum link_need give_up_greeting(struct link *link, struct problem *problem)
 {
-    problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file",
-                ADDRESS_TEXT(&link->peer));
-}
-
-static void explain_handshake(const struct link *link, int error, int cause,
-                              struct problem *problem)
-{
-    const struct probe_options *options = options_of(link);
-    const char *peer = ADDRESS_TEXT(&link->peer);
-    long verdict = options->insecure ? X509_V_OK : SSL_get_verify_result(link->tls);
-    const char *hint = suggest_flag(options, ERR_GET_REASON(ERR_peek_error()));
-    if (verdict != X509_V_OK && options->psk_file)
-        note_refused_psk(link, problem);
-    else if (verdict != X509_V_OK)
-        problem_set(problem, PROBLEM_HANDSHAKE,
-                    "the certificate of %s does not verify: %s; see --ca, --sni and --insecure",
-                    peer, X509_verify_cert_error_string(verdict));
-    else if (error == SSL_ERROR_SYSCALL && options->dtls)
-        note_failure_to_connect(link, cause, problem);
-    else if (error == SSL_ERROR_SSL)
-        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s", peer,
-                    tls_error_take());
-    else
-        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s", peer,
-                    cause == ECONNRESET ? "the connection was reset" : "the server hung up");
-    problem->hint = hint;
-    ERR_clear_error();
-}
-
-static enum link_need continue_handshake(struct link *link, struct problem *problem)
-{
-    errno = 0;
-    int result = SSL_do_handshake(link->tls);
-    int cause = errno;
-    /* In TLS 1.3, a server that does not know the key may go on with its certificate. */
-    if (result == 1 && options_of(link)->psk_file && SSL_get0_peer_certificate(link->tls)) {
-        note_refused_psk(link, problem);
-        return LINK_FAILED;
-    }
-    if (result == 1) {
-        link->handshake_done_at = awake_now(link->clock);
-        return await_greeting(link, problem);
-    }
-    int error = SSL_get_error(link->tls, result);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return error == SSL_ERROR_WANT_READ ? LINK_NEEDS_READ : LINK_NEEDS_WRITE;
-    explain_handshake(link, error, cause, problem);
+    refuse_greeting(link, "timed out; check that the server sends one", problem);
+    problem->cause = link->asked_at ? ETIMEDOUT : 0;
     return LINK_FAILED;
 }
 
-static bool send_proxy_header(const struct link *link, const struct address *own)
+typedef enum link_need step_action(struct link *, struct problem *);
+
+/* An action gives LINK_READY once its step is done. A step that never waits needs only `begin`. */
+static const struct step {
+    bool (*is_wanted)(const struct link *); /* NULL: always */
+    step_action *begin;
+    step_action *resume;
+    step_action *time_out;
+    nanos (*time_to_retry)(const struct link *); /* optional */
+    step_action *retry;
+} steps[STEP_OPEN] = {
+    [STEP_CONNECT] = { .begin = begin_connecting,
+                       .resume = finish_connecting,
+                       .time_out = give_up_connecting },
+    [STEP_PROXY_HEADER] = { .is_wanted = wants_proxy_header, .begin = send_proxy_header },
+    [STEP_HANDSHAKE] = { wants_handshake, begin_handshake, continue_handshake, give_up_handshake,
+                         time_to_resume_handshake, resume_handshake },
+    [STEP_GREETING] = { wants_greeting, begin_greeting, read_greeting, give_up_greeting,
+                        time_to_ask_again, ask_again_if_due },
+};
+
+bool opening_has_step(const struct link *link, enum link_step step)
 {
-    char header[PROXY_V1_MAX + 1];
-    size_t size =
-        proxy_header_write(header, (int)options_of(link)->proxy_protocol, own, &link->peer);
-    return send(link->fd, header, size, 0) == (ssize_t)size;
+    return !steps[step].is_wanted || steps[step].is_wanted(link);
 }
 
-static enum link_need finish_connecting(struct link *link, struct problem *problem)
+static enum link_need proceed(struct link *link, step_action *action, struct problem *problem)
 {
-    struct target *target = link->target;
-    struct address own = { 0 };
-    int cause = socket_get(link->fd, SOL_SOCKET, SO_ERROR);
-    address_of_socket(&own, link->fd);
-    /* Where nothing listens, the kernel may give a socket the very port that it dials. Such a
-     * socket is connected to itself, and would be its own echo. */
-    if (cause == 0 && own.port == link->peer.port && address_same_ip(&own, &link->peer)) {
-        socket_reset_on_close(link->fd);
-        cause = ECONNREFUSED;
+    enum link_need need = action(link, problem);
+    while (need == LINK_READY && link->step < STEP_OPEN) {
+        nanos now = awake_now(link->clock);
+        link->took[link->step] = now - link->step_began_at;
+        link->step_began_at = now;
+        while (++link->step < STEP_OPEN && !opening_has_step(link, link->step))
+            continue;
+        if (link->step < STEP_OPEN)
+            need = steps[link->step].begin(link, problem);
     }
-    if (cause != 0)
-        return dial_next(link, cause, problem);
-    link->connected_at = awake_now(link->clock);
-    target->preferred = link->address_index;
-    if (target->options->proxy_protocol && !send_proxy_header(link, &own))
-        return dial_next(link, errno, problem);
-    if (!target->tls.context)
-        return await_greeting(link, problem);
-    link->tls = client_tls_new_session(&target->tls, link->fd, &link->peer);
-    if (!link->tls) {
-        problem_set(problem, PROBLEM_HANDSHAKE, "cannot set up TLS: %s", tls_error_take());
-        problem->is_own = true;
-        return LINK_FAILED;
-    }
-    link->step = STEP_HANDSHAKE;
-    return continue_handshake(link, problem);
+    return need;
 }
 
-enum link_need link_continue(struct link *link, struct problem *problem)
+enum link_need opening_begin(struct link *link, struct problem *problem)
 {
-    if (link->step == STEP_CONNECT)
-        return finish_connecting(link, problem);
-    if (link->step == STEP_HANDSHAKE)
-        return continue_handshake(link, problem);
-    return link->asked_at ? read_answer_to_who(link, problem) : read_greeting_line(link, problem);
+    return proceed(link, steps[STEP_CONNECT].begin, problem);
 }
 
-nanos link_wake_at(const struct link *link)
+enum link_need opening_continue(struct link *link, struct problem *problem)
 {
-    nanos timeout = options_of(link)->timeout;
-    nanos deadline = link->began_at + timeout;
-    if (link->asked_at)
-        return MIN(deadline, link->asked_at + timeout / WHO_TRIES + 1);
-    if (!options_of(link)->dtls || link->step != STEP_HANDSHAKE)
-        return deadline;
-    nanos wait = dtls_time_to_retransmit(link->tls);
+    return proceed(link, steps[link->step].resume, problem);
+}
+
+enum link_need opening_ask_again(struct link *link, struct problem *problem)
+{
+    link->step = STEP_GREETING;
+    link->began_at = link->step_began_at = awake_now(link->clock);
+    return proceed(link, steps[STEP_GREETING].begin, problem);
+}
+
+nanos opening_wake_at(const struct link *link)
+{
+    const struct step *step = &steps[link->step];
+    nanos deadline = link->began_at + link_options(link)->timeout;
+    nanos wait = step->time_to_retry ? step->time_to_retry(link) : NEVER;
     return wait == NEVER ? deadline : MIN(deadline, awake_now(link->clock) + wait);
 }
 
-static enum link_need time_out(struct link *link, struct problem *problem)
+enum link_need opening_on_timer(struct link *link, struct problem *problem)
 {
-    const struct probe_options *options = options_of(link);
-    if (link->step == STEP_CONNECT)
-        return dial_next(link, ETIMEDOUT, problem);
-    if (link->step == STEP_GREETING) {
-        refuse_greeting(link, "timed out; check that the server sends one", problem);
-        problem->hint = options->tls ? NULL : "if it speaks TLS, add --tls or --dtls";
-    } else {
-        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s timed out",
-                    ADDRESS_TEXT(&link->peer));
-        problem->hint = options->dtls && options->psk_file ? "a wrong key shows only so" : NULL;
-    }
-    /* Over UDP, nothing at all may have answered. */
-    if (options->udp && (!link->tls || BIO_number_read(SSL_get_rbio(link->tls)) == 0))
-        problem->cause = ETIMEDOUT;
-    return LINK_FAILED;
-}
-
-enum link_need link_on_timer(struct link *link, struct problem *problem)
-{
-    nanos now = awake_now(link->clock);
-    if (now >= link->began_at + options_of(link)->timeout)
-        return time_out(link, problem);
-    if (link->step == STEP_CONNECT)
-        return LINK_NEEDS_WRITE;
-    if (link->asked_at && now >= link_wake_at(link))
-        return ask_who(link, problem);
-    if (options_of(link)->dtls)
-        DTLSv1_handle_timeout(link->tls);
-    return link_continue(link, problem);
+    const struct step *step = &steps[link->step];
+    if (awake_now(link->clock) >= link->began_at + link_options(link)->timeout)
+        return proceed(link, step->time_out, problem);
+    return step->retry ? proceed(link, step->retry, problem) : LINK_NEEDS_WRITE;
 }

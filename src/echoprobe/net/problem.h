@@ -19,7 +19,7 @@ enum problem_kind {
     PROBLEM_BROKEN,
     PROBLEM_WRONG_BYTE,
     PROBLEM_THRESHOLD,
-    PROBLEM_VERDICT, /* A test of check, an outage of watch or a port of ports failed the run. */
+    PROBLEM_VERDICT, /* A failed test, an outage, a closed port or a black hole fails the run. */
     PROBLEM_UNCLEAR, /* echoprobe cannot tell whether the path is well. */
 };
 
@@ -27,9 +27,10 @@ struct problem {
     enum problem_kind kind;
     int cause;   /* the errno of a failed connect, read or write, or 0 */
     bool is_own; /* echoprobe or its machine ran out of something, so the path is not to blame. */
+    bool has_heard_tls; /* A handshake failed, but the server does speak TLS or DTLS. */
     bool has_offset;
     uint64_t offset;  /* of the first byte that was wrong, or did not come */
-    const char *hint; /* NULL, or a flag to try; it is shown only if nothing was ever echoed */
+    const char *hint; /* NULL, or advice that is shown only if nothing was ever echoed */
     char text[600];
 };
 

@@ -2,44 +2,45 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PROGRESS_INTERVAL (500 * MILLISECOND)
 #define CLEAR_TO_END "\033[K"
 #define PRECISION JSON_REAL_PRECISION(10)
 
-static bool is_text(const struct run *run)
+static bool is_text(const struct report *report)
 {
-    return !run->options->json && !run->options->json_lines;
+    return !report->options->json && !report->options->json_lines;
 }
 
-void report_set(struct run *run, const char *key, json_t *value)
+void report_set(struct report *report, const char *key, json_t *value)
 {
-    json_object_set_new(run->result, key, value);
+    json_object_set_new(report->result, key, value);
 }
 
-void report_text(struct run *run, const char *key, const char *text)
+void report_text(struct report *report, const char *key, const char *text)
 {
-    report_set(run, key, json_string(text));
+    report_set(report, key, json_string(text));
 }
 
-void report_count(struct run *run, const char *key, uint64_t count)
+void report_count(struct report *report, const char *key, uint64_t count)
 {
-    report_set(run, key, json_integer((json_int_t)count));
+    report_set(report, key, json_integer((json_int_t)count));
 }
 
-void report_number(struct run *run, const char *key, double number)
+void report_number(struct report *report, const char *key, double number)
 {
-    report_set(run, key, json_real(number));
+    report_set(report, key, json_real(number));
 }
 
-void report_progress(struct run *run, const char *format, ...)
+void report_progress(struct report *report, const char *format, ...)
 {
     nanos now = clock_now();
-    if (now - run->progress_shown_at < PROGRESS_INTERVAL)
+    if (now - report->progress_shown_at < PROGRESS_INTERVAL)
         return;
-    run->progress_shown_at = now;
-    if (!is_text(run) || !isatty(STDERR_FILENO))
+    report->progress_shown_at = now;
+    if (!is_text(report) || !isatty(STDERR_FILENO))
         return;
     char line[80];
     va_list arguments;
@@ -49,9 +50,9 @@ void report_progress(struct run *run, const char *format, ...)
     fprintf(stderr, "\r%s" CLEAR_TO_END, line);
 }
 
-static void clear_progress(const struct run *run)
+static void clear_progress(const struct report *report)
 {
-    if (run->progress_shown_at && is_text(run) && isatty(STDERR_FILENO))
+    if (report->progress_shown_at && is_text(report) && isatty(STDERR_FILENO))
         fputs("\r" CLEAR_TO_END, stderr);
 }
 
@@ -64,49 +65,30 @@ static void print_json_line(const char *name, json_t *members)
     json_decref(line);
 }
 
-void report_event(struct run *run, const char *name, json_t *event)
+void report_event(struct report *report, const char *name, const char *list, json_t *event)
 {
-    clear_progress(run);
-    if (run->options->json_lines)
+    if (list)
+        json_array_append(json_object_get(report->result, list), event);
+    clear_progress(report);
+    if (report->options->json_lines)
         print_json_line(name, event);
-    else if (is_text(run) && run->print_event)
-        run->print_event(name, event, run->result);
+    else if (is_text(report) && report->print_event)
+        report->print_event(name, event, report->result);
+    json_decref(event);
     if (fflush(stdout) != 0)
-        *run->is_interrupted = true;
+        *report->is_interrupted = true;
 }
 
-void report_note(struct run *run, const char *limit, const char *format, ...)
+void report_note(struct report *report, const char *limit, const char *format, ...)
 {
-    if (!json_object_get(run->result, "notes"))
-        report_set(run, "notes", json_array());
+    if (!json_object_get(report->result, "notes"))
+        report_set(report, "notes", json_array());
     va_list arguments;
     va_start(arguments, format);
     json_array_append_new(
-        json_object_get(run->result, "notes"),
+        json_object_get(report->result, "notes"),
         json_pack("{ssso}", "limit", limit, "message", json_vsprintf(format, arguments)));
     va_end(arguments);
-}
-
-void report_pause(struct run *run, nanos paused)
-{
-    if (paused > 0)
-        report_note(run, "pause",
-                    "echoprobe itself fell behind: it did not run for %.1f s, and cannot tell what "
-                    "the path did meanwhile",
-                    clock_seconds(paused));
-}
-
-void report_threshold(struct run *run, const char *format, ...)
-{
-    char text[sizeof run->problem.text];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    if (run->problem.kind == PROBLEM_NONE)
-        problem_set(&run->problem, PROBLEM_THRESHOLD, "%s", text);
-    else
-        problem_append(&run->problem, "; %s", text);
 }
 
 static json_t *describe(const struct problem *problem)
@@ -118,38 +100,62 @@ static json_t *describe(const struct problem *problem)
                      problem->has_offset ? json_integer((json_int_t)problem->offset) : NULL);
 }
 
-static void print_text(const struct run *run, void (*print_summary)(const json_t *))
+/* ping and spread have shown them in their own way. */
+static void print_greetings(const json_t *result)
 {
-    if (!run->has_summary)
+    enum { PRINTED_MAX = 5 };
+    const json_t *greetings = json_object_get(result, "greetings");
+    const json_t *times = json_object_get(result, "greeting_ms");
+    size_t count = json_object_get(result, "instances") ? 0 : json_array_size(greetings);
+    if (!json_is_object(times))
         return;
-    print_summary(run->result);
-    const json_t *notes = json_object_get(run->result, "notes");
+    for (size_t i = 0; i < count && i < PRINTED_MAX; i++)
+        printf("greeting: %s\n", json_string_value(json_array_get(greetings, i)));
+    if (count > PRINTED_MAX)
+        puts("greeting: others, which --json lists");
+    printf("greetings took %.3f ms on average, and at most %.3f ms\n", number_at(times, "avg"),
+           number_at(times, "max"));
+}
+
+static void print_text(const struct report *report, void (*print_summary)(const json_t *))
+{
+    if (!report->has_summary)
+        return;
+    print_summary(report->result);
+    print_greetings(report->result);
+    const json_t *notes = json_object_get(report->result, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++)
         printf("note: %s\n", text_at(json_array_get(notes, i), "message"));
 }
 
-int report_finish(struct run *run, void (*print_summary)(const json_t *))
+void report_finish(struct report *report, const struct problem *verdict,
+                   void (*print_summary)(const json_t *))
 {
-    struct problem *problem = &run->problem;
-    if (problem->hint && problem->offset == 0 && !run->target->has_echoed)
-        problem_append(problem, "; %s", problem->hint);
-    report_set(run, "ok", json_boolean(problem->kind == PROBLEM_NONE));
-    report_set(run, "error", describe(problem));
-    clear_progress(run);
-    if (is_text(run)) {
-        print_text(run, print_summary);
-    } else if (run->options->json_lines) {
-        print_json_line("summary", run->result);
+    report_set(report, "ok", json_boolean(verdict->kind == PROBLEM_NONE));
+    report_set(report, "error", describe(verdict));
+    clear_progress(report);
+    if (is_text(report)) {
+        print_text(report, print_summary);
+    } else if (report->options->json_lines) {
+        print_json_line("summary", report->result);
     } else {
-        json_dumpf(run->result, stdout, JSON_INDENT(2) | PRECISION);
+        json_dumpf(report->result, stdout, JSON_INDENT(2) | PRECISION);
         putchar('\n');
     }
-    json_decref(run->result);
-    if (problem->kind == PROBLEM_NONE)
-        return EXIT_SUCCESS;
+    json_decref(report->result);
     fflush(stdout);
-    fprintf(stderr, "echoprobe: %s\n", problem->text);
-    return problem_is_in_opening(problem) ? EXIT_NO_CONNECTION : EXIT_BAD_ECHO;
+    if (verdict->kind != PROBLEM_NONE)
+        fprintf(stderr, "echoprobe: %s\n", verdict->text);
+}
+
+json_t *report_time(nanos ago)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    time_t then = (time_t)((now.tv_sec * SECOND + now.tv_nsec - ago) / SECOND);
+    char text[sizeof "2026-12-25T09:30:00Z"] = "";
+    strftime(text, sizeof text, "%FT%TZ", gmtime_r(&then, &(struct tm){ 0 }));
+    return json_string(text);
 }
 
 const char *text_at(const json_t *object, const char *key)

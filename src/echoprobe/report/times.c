@@ -10,7 +10,7 @@ static const struct {
     { "p50", "p50", 50 }, { "p90", "p90", 90 }, { "p99", "p99", 99 }, { "p99_9", "p99.9", 99.9 }
 };
 
-void times_report_percentiles(struct run *run, const char *key, const struct histogram *times)
+void times_report_percentiles(struct report *report, const char *key, const struct histogram *times)
 {
     if (times->count == 0)
         return;
@@ -21,7 +21,7 @@ void times_report_percentiles(struct run *run, const char *key, const struct his
             object, percentiles[i].key,
             json_real(milliseconds((double)histogram_percentile(times, percentiles[i].percent))));
     json_object_set_new(object, "max", json_real(milliseconds((double)times->max)));
-    report_set(run, key, object);
+    report_set(report, key, object);
 }
 
 void times_print_percentiles(const json_t *result, const char *key, const char *title)
@@ -44,7 +44,7 @@ static nanos bound_of(int row)
     return bound;
 }
 
-void times_report_bars(struct run *run, const struct histogram *times)
+void times_report_bars(struct report *report, const struct histogram *times)
 {
     json_t *rows = json_array();
     uint64_t counted = 0;
@@ -56,7 +56,7 @@ void times_report_bars(struct run *run, const struct histogram *times)
                                                   milliseconds((double)bound_of(row)), "count",
                                                   (json_int_t)count));
     }
-    report_set(run, "histogram", rows);
+    report_set(report, "histogram", rows);
 }
 
 void times_print_bars(const json_t *result)

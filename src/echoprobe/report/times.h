@@ -5,8 +5,8 @@
 #include "echoprobe/report/report.h"
 
 /* Each adds or prints nothing for an empty histogram. */
-void times_report_percentiles(struct run *, const char *key, const struct histogram *);
+void times_report_percentiles(struct report *, const char *key, const struct histogram *);
 void times_print_percentiles(const json_t *result, const char *key, const char *title);
 
-void times_report_bars(struct run *, const struct histogram *);
+void times_report_bars(struct report *, const struct histogram *);
 void times_print_bars(const json_t *result);

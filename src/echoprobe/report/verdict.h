@@ -1,13 +1,10 @@
-/* The part of the result that ping, load and spread share, and the verdict that follows from it. */
+/* The one judgement of a run, for every command. A pass needs evidence: an echo, a sample for each
+ * threshold, and every expectation met. */
 #pragma once
 
 #include "echoprobe/report/evidence.h"
-#include "echoprobe/report/report.h"
 
-/* Adds the counts of messages, and fails the run for a problem, a loss or --max-p99. */
-void totals_report_messages(struct run *, const struct totals *);
-void totals_print_messages(const json_t *result);
+/* Its kind is PROBLEM_NONE for a pass. Its hint is not yet part of its text. */
+struct problem verdict_reach(const struct evidence *, const struct probe_options *);
 
-void totals_report_connections(struct run *, const struct totals *);
-/* It starts at the word "opened", and ends without a newline. */
-void totals_print_connections(const json_t *result);
+int verdict_exit_status(const struct problem *verdict);

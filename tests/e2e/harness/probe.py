@@ -74,4 +74,4 @@ def read_until(child, word):
 def recipe(start):
     """The flags of a command in docs/recipes.md, and its port. The host is left out."""
     _, *flags, _, port = command_on_the_page(f"echoprobe {start}")
-    return " ".join(flags), port
+    return " ".join(flags).replace("'", ""), port

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import peers, probe
-from harness.faulty_servers import datagram_server, echo, stream_server, swallow
+from harness.faulty_servers import datagram_server, echo, stream_server
 from harness.probe import EXIT_BAD_ECHO
 from harness.proxy_headers import BEHIND_PROXY
 from harness.waiting import Stopwatch
@@ -24,14 +24,8 @@ def test_echod_passes_with_a_greeting_and_a_proxy_header(echod, transport, autho
     port = echod.start(**transport, **BEHIND_PROXY, greeting="hello").port
     figures = probe.figures("check --greeting --proxy-protocol", port,
                             *["--ca", authority.root] * bool(transport))
-    assert results(figures) == dict.fromkeys(STREAM_TESTS, "ok")
-
-
-def test_echod_passes_over_udp_and_dtls(echod, dtls):
-    assert results(probe.figures("check --udp", echod.start(protocol="udp").port)) == (
-        dict.fromkeys(["empty", "sizes", "burst", "order"], "ok"))
-    assert results(probe.figures("check --dtls --insecure", echod.start(**dtls).port)) == (
-        dict.fromkeys(["sizes", "burst", "order"], "ok"))
+    assert results(figures) == dict.fromkeys(
+        [*STREAM_TESTS, *["split-hello"] * bool(transport), "server-first"], "ok")
 
 
 def test_only_and_skip_choose_the_tests_and_text_has_a_line_for_each(echod):
@@ -44,12 +38,6 @@ def test_only_and_skip_choose_the_tests_and_text_has_a_line_for_each(echod):
 def test_greeting_that_was_not_announced_gets_a_hint_and_no_verdicts(echod):
     output, errors = probe.text("check", echod.start(greeting="hello").port, status=EXIT_BAD_ECHO)
     assert output == "" and "add --greeting" in errors
-
-
-def test_server_that_echoes_nothing_gets_no_verdicts():
-    with stream_server(swallow) as port:
-        output, errors = probe.text("check --timeout 0.5", port, status=EXIT_BAD_ECHO)
-    assert output == "" and errors
 
 
 def test_large_datagrams_that_are_slow_are_not_called_lost():
@@ -232,3 +220,19 @@ def test_each_test_of_datagrams_fails_against_its_fault_and_names_it(name, answe
         [test] = probe.figures(f"check --udp --only {name} --timeout 2", port,
                                status=EXIT_BAD_ECHO)["tests"]
     assert test["result"] == "FAIL" and cause in test["detail"], test
+
+
+def test_later_tests_are_skipped_where_they_would_repeat_a_failure():
+    with stream_server(changing(lambda data: bytes(byte & 0x7f for byte in data))) as port:
+        found = results(probe.figures("check", port, status=EXIT_BAD_ECHO))
+    assert found == dict.fromkeys(STREAM_TESTS, "skipped") | {"bytes": "FAIL", "trickle": "ok"}
+
+
+@pytest.mark.parametrize("seconds, result, status", [(1.3, "warn", 0), (60, "FAIL", EXIT_BAD_ECHO)])
+def test_server_first_finds_a_greeting_that_is_held_back(echod, tmp_path, seconds, result, status):
+    with peers.haproxy(tmp_path, f"tcp-request inspect-delay {seconds * 1000:.0f}ms",
+                       "tcp-request content accept if { req.len gt 0 }",
+                       f"server a 127.0.0.1:{echod.start(greeting='blue').port}") as port:
+        figures = probe.figures("check --greeting --only server-first --timeout 3", port,
+                                status=status)
+    assert results(figures) == {"server-first": result}

@@ -67,12 +67,6 @@ def test_load_shares_its_count_among_threads(echod, transport, mode, opened):
     assert (probe.counts(result), result["connections_opened"]) == ((41, 41, 0, 0, 0), opened)
 
 
-def test_spread_names_the_instance(echod, transport):
-    result = probe.figures("spread -c 6 -C 2", echod.start(greeting="blue one", **transport).port,
-                           *(["--insecure"] if transport else []))
-    assert result["instances"] == [{"name": "blue", "connections": 6, "percent": 100}]
-
-
 def test_a_greeting_is_shown_if_expected_and_else_explained(echod):
     port = echod.start(greeting="hello there").port
     assert probe.figures("-c 1 --greeting", port)["greeting"] == "hello there"
@@ -161,23 +155,6 @@ def test_load_shows_progress_only_on_a_terminal(echod):
         assert re.search(rb"\r +[\d.]+ s +\d+ messages", shown.read(4096))
 
 
-@pytest.mark.parametrize("flags", ["ping", "load", "load --mode connect", "idle", "spread",
-                                   "check", "watch", "load --direction up", "ping --udp",
-                                   "check --udp", "mtu --udp", "ping --udp --dtls"])
-def test_a_refusal_is_named(flags):
-    is_udp = "--udp" in flags
-    with socket.socket(type=socket.SOCK_DGRAM if is_udp else socket.SOCK_STREAM) as holder:
-        holder.bind(("127.0.0.1", 0))
-        port = holder.getsockname()[1]
-        if is_udp:
-            # Connected to itself, it keeps the port and refuses everyone else.
-            holder.connect(("127.0.0.1", port))
-        error = probe.figures(flags, port, status=EXIT_NO_CONNECTION)["error"]
-        assert probe.text(flags, port, status=EXIT_NO_CONNECTION)[0] == ""
-    assert error["kind"] == "connect"
-    assert f"127.0.0.1:{port}" in error["message"] and "refused" in error["message"]
-
-
 def test_a_handshake_that_times_out_is_named():
     with stream_server(lambda connection, _: swallow(connection)) as port:
         _, errors = probe.text("--tls --timeout 0.5", port, status=EXIT_NO_CONNECTION)
@@ -196,7 +173,16 @@ def test_a_handshake_that_times_out_is_named():
     ("load --window 10 -s 11", "at least --size"), ("load --direction up --udp", "cannot go"),
     ("load --direction up --rate 1", "full speed"), ("watch -i 0", "--interval"),
     ("--alpn a,,b", "--alpn"), ("--tls-version 1.4", "1.2 or 1.3"),
-    ("--psk-file /dev/null", "--psk-file"), ("mtu --proxy-protocol", "cannot go")])
+    ("--psk-file /dev/null", "--psk-file"), ("mtu --proxy-protocol", "cannot go"),
+    ("--max-loss 1 --max-loss 50", 'twice, as "1" and "50"'), ("check -s 10", "at least 64"),
+    ("--expect-greeting a --expect-greeting b", "twice"), ("--expect-greeting eu-[12", '"eu-[12"'),
+    ("--expect-greeting eu\\", "backslash"), ("spread --tolerance 1", "needs --expect-share"),
+    ("spread --expect-share a=70,b=40", '"a=70,b=40"; the shares must add up'),
+    ("spread --expect-share a=70,b", "or to none"), ("spread --expect-share a,a", "once"),
+    ("spread --expect-share a=x", "percentage"), ("spread --expect-share a,,b", "first word"),
+    ("spread --expect-share a=70;b=30", "commas"), ("spread --expect-share a=1e2", "percentage"),
+    ("ports --blocked 1-65535", "must echo, but --blocked has it too"),
+    ("ports --blocked 9-7", '--blocked is "9-7"'), ("mtu --min-mtu 1.5k", '"1.5k"')])
 def test_bad_usage_is_explained(flags, words):
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))

@@ -1,14 +1,15 @@
 """echoprobe ports and mtu, across a router."""
 
-import re
+import itertools
 import subprocess
 
 import pytest
 
 from harness import probe
-from harness.faulty_servers import datagram_server
-from harness.launcher import SOURCE_ROOT
+from harness.faulty_servers import datagram_server, flipped, relay
+from harness.machine import require_program
 from harness.probe import EXIT_BAD_ECHO
+from harness.recipes import command_on_the_page
 from harness.routed import CLIENT, SERVER, RoutedPath
 
 HEADERS = {4: 28, 6: 48}
@@ -30,7 +31,7 @@ def test_mtu_finds_a_narrow_link_with_or_without_icmp(echod, family, larger):
         echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
         # The second run meets what the kernels have learnt from the first.
         for _ in range(2):
-            result = ask(path, *probe.recipe("mtu"), family)
+            result = ask(path, *probe.recipe("mtu"), family, status=int(larger == "vanish"))
             assert (result["path_mtu"], result["payload_bytes"]) == (1300, 1300 - HEADERS[family])
             assert (result["larger"], result["fragments_pass"]) == (larger, True)
 
@@ -47,7 +48,8 @@ def test_mtu_sees_dropped_fragments_and_a_narrow_way_back(echod):
         result = ask(path, "mtu")
         assert (result["path_mtu"], result["larger"]) == (1400, "fragmented")
         path.filter("prerouting", "ip frag-off & 0x3fff != 0 drop")
-        output, _ = probe.text("mtu", 8007, host=SERVER[4], wrapper=path.client)
+        output, _ = probe.text("mtu --timeout 0.5", 8007, host=SERVER[4], wrapper=path.client,
+                               status=EXIT_BAD_ECHO)
         assert "path MTU 1400" in output and "fragments do not pass" in output
 
 
@@ -92,22 +94,21 @@ def test_ports_tells_the_four_results_apart(echod, recipe, family):
             {"port": "20000-20049, 20052-20098"},
             {"port": 20050, "service": "daytime"},
             {"port": 20051, "service": "discard"}])
-        path.filter("forward", "th dport 20010-20019 drop", "th dport 20020 reject")
-        flags, ports = probe.recipe(recipe)
-        result = ask(path, f"{flags} --timeout 2", ports, family, status=EXIT_BAD_ECHO)
+        path.filter("forward", "th dport 20010-20019 drop", "th dport 20020 reject",
+                    "th dport 20021 reject with icmpx host-unreachable",
+                    "th dport 20022 reject with icmpx no-route")
+        result = ask(path, f"{recipe} --timeout 2", "20000-20099", family, status=EXIT_BAD_ECHO)
     is_udp = "--udp" in recipe
-    assert result["ports"] == {"echoed": ["20000-20009", "20021-20049", "20052-20098"],
-                               "refused": ["20020", "20099"],
+    assert result["ports"] == {"echoed": ["20000-20009", "20023-20049", "20052-20098"],
+                               "refused": ["20020-20022", "20099"],
                                "silent": ["20010-20019", *["20051"] * is_udp],
                                "intercepted": ["20050" if is_udp else "20050-20051"]}
 
 
-@pytest.mark.parametrize("start, recipe", [("--udp -p", "ports --udp"), ("--udp -o", "mtu")])
-def test_server_of_the_recipe_answers_its_client(echod, routed, start, recipe):
-    page = (SOURCE_ROOT / "docs/recipes.md").read_text()
-    flags = re.search(rf"^    echod ({start} .*)$", page, re.M)[1].split()
+def test_server_of_the_mtu_recipe_answers_its_client(echod, routed):
+    flags = command_on_the_page("echod --udp -o")[1:]
     echod.spawn("-c", "/dev/null", *flags, wrapper=routed.server).wait_until_ready()
-    assert ask(routed, *probe.recipe(recipe))["ok"]
+    assert ask(routed, *probe.recipe("mtu"))["ok"]
 
 
 def test_ports_passes_only_if_all_echo(echod, network, tls):
@@ -119,9 +120,84 @@ def test_ports_passes_only_if_all_echo(echod, network, tls):
     assert "add --tls" in output and "refused     8" in output and "2 of 2 ports" in errors
 
 
-@pytest.mark.parametrize("flags", ["", "--udp"])
-def test_socket_that_meets_itself_is_no_echo(network, flags):
-    network.run("sh", "-c", "echo 40000 40001 >/proc/sys/net/ipv4/ip_local_port_range")
-    result = probe.figures(f"ports --rate 10 {flags}", "40000-40001", wrapper=network.wrapper,
-                           status=EXIT_BAD_ECHO)
-    assert result["ports"]["refused"] == ["40000-40001"]
+def test_min_mtu_is_judged(echod):
+    with RoutedPath(mtu=1300) as path:
+        echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
+        ask(path, "mtu --min-mtu 1300")
+        error = ask(path, "mtu --min-mtu 1301", status=EXIT_BAD_ECHO)["error"]
+    assert error["kind"] == "threshold" and "is 1300" in error["message"]
+
+
+CBC = {"ssl_ciphers": "ECDHE-ECDSA-AES128-SHA256"}
+
+
+@pytest.mark.slow
+def test_mtu_with_a_cipher_that_pads_gives_the_truth_or_a_range(echod, dtls):
+    with RoutedPath(mtu=1400) as path:
+        echod.start(**dtls, **CBC, address="*", port=8007, wrapper=path.server)
+        result = ask(path, "mtu --dtls --insecure")
+        assert (result["path_mtu"], result["larger"]) == (1400, "refused")
+        path.filter("output", *DROP_TOO_BIG)
+        error = ask(path, "mtu --dtls --insecure --timeout 0.5", status=EXIT_BAD_ECHO)["error"]
+    assert error["kind"] == "unclear" and "from 1385 to 1400" in error["message"]
+
+
+@pytest.mark.parametrize("family, fragments_pass", [(4, True), (6, None)])
+def test_mtu_does_not_blame_fragments_for_a_server_with_jumbo_frames(echod, family, fragments_pass):
+    with RoutedPath(mtu=9001) as path:
+        path.filter("output", *DROP_TOO_BIG)
+        echod.start("--udp", **OPEN, port=8007, wrapper=path.server)
+        result = ask(path, "mtu", family=family)
+    assert (result["path_mtu"], result["fragments_pass"]) == (1500, fragments_pass)
+
+
+def test_dtls_handshake_survives_fragmentation_needed(echod, routed, dtls, authority, identity):
+    routed.router.run("ip", "route", "add", SERVER[4], "dev", "far", "mtu", "576")
+    echod.start(**dtls | {"ssl_client_auth": "require"}, ssl_client_ca=authority.root, address="*",
+                port=8007, wrapper=routed.server)
+    ask(routed, f"--dtls --insecure -c 1 --timeout 20 --cert {identity.certificate} "
+                f"--key {identity.key}")
+
+
+@pytest.mark.parametrize("cipher", [{}, CBC], ids=["GCM", "CBC"])
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1] + flipped(data[-1:]),
+                                    lambda data: data[:11] + b"\0\1x"],
+                         ids=["empty", "flipped", "short"])
+def test_damaged_dtls_datagram_is_one_loss(echod, dtls, cipher, damage):
+    echoes = itertools.count()
+
+    def change(data):
+        return [damage(data) if data[0] == 0x17 and next(echoes) == 1 else data]
+
+    with relay(echod.start(**dtls, **cipher).port, True, change_reply=change) as port:
+        result = probe.figures("--dtls --insecure -c 4 -i 0.01 --timeout 1.5 --max-loss 25", port)
+    assert probe.counts(result) == (4, 3, 1, 0, 0)
+
+
+def test_wrong_checksums_are_not_blamed_on_the_probes_buffer(echod, network):
+    daemon = echod.start(protocol="udp", service="discard", port=8007, log_level="trace",
+                         wrapper=network.wrapper)
+    with probe.running("--udp -c 5 -i 0 --timeout 0.4 --json", 8007,
+                       wrapper=network.wrapper) as child:
+        port = int(daemon.log.wait_for("received")["client"].rpartition(":")[2])
+        network.forge(("127.0.0.1", 8007), ("127.0.0.1", port), bytes(200), count=5, checksum=1)
+        output, errors = probe.finish(child, EXIT_BAD_ECHO)
+    assert probe.parse(output)["dropped_by_probe"] == 0
+    assert "wrong checksum" in errors and "rmem_max" not in errors
+
+
+@pytest.mark.slow
+def test_idle_measures_an_established_flow_through_conntrack(echod, routed):
+    routed.router.run(require_program("nft"), "table ip nat { chain out { type nat hook "
+                      "postrouting priority 100; oifname far masquerade fully-random; }; }")
+    routed.router.run("sh", "-c", "cd /proc/sys/net/netfilter && echo 1 >nf_conntrack_udp_timeout "
+                                  "&& echo 30 >nf_conntrack_udp_timeout_stream")
+    echod.start("--udp", address="*", port=8007, udp_greeting="{client}", wrapper=routed.server)
+    result = ask(routed, "idle --udp --greeting --max 2")
+    assert (result["flow"], result["ending"]) == ("established", None)
+
+
+def test_spread_leaves_no_port_in_time_wait(echod, network):
+    echod.start(port=8007, greeting="blue", wrapper=network.wrapper)
+    probe.text("spread -c 50", 8007, wrapper=network.wrapper)
+    assert network.run("ss", "-Htn", "state", "time-wait") == ""

@@ -1,6 +1,7 @@
 """echoprobe neither passes a broken path, nor blames a sound one for its own limits."""
 
 import contextlib
+import itertools
 import re
 import socket
 import threading
@@ -10,7 +11,7 @@ import pytest
 
 from harness import peers, probe
 from harness.chargen import pattern
-from harness.faulty_servers import datagram_server, echo, stream_server, swallow
+from harness.faulty_servers import datagram_server, echo, relay, stream_server, swallow
 from harness.machine import kernel_without
 from harness.probe import EXIT_BAD_ECHO
 from harness.process import Process
@@ -177,10 +178,19 @@ def test_idle_does_not_take_one_cut_for_a_limit():
     assert "chance" in limits(result)
 
 
-@pytest.mark.parametrize("lost", [0, 3])
-def test_idle_does_not_take_one_lost_datagram_for_a_limit(lost):
-    with datagram_server(lambda data, number: [data] * (number != lost)) as port:
-        result = probe.figures("idle --udp --max 0.9 --resolution 0.3 --timeout 0.5", port)
+@pytest.mark.slow
+def test_idle_does_not_take_one_lost_datagram_for_a_limit():
+    heard_at, lost = {}, []
+
+    def answer(data, number, client):
+        silence, heard_at[client] = time.monotonic() - heard_at.get(client, 0), time.monotonic()
+        if number == 0 or (0.55 < silence < 0.7 and len(lost) == 1):
+            lost.append(number)
+            return []
+        return [data]
+
+    with datagram_server(answer, with_client=True) as port:
+        result = probe.figures("idle --udp --max 0.9 --resolution 0.3 --timeout 1", port)
     assert (result["ending"], result["longest_silence_seconds"]) == (None, 0.9)
 
 
@@ -196,6 +206,7 @@ def test_idle_does_not_take_a_limit_on_age_for_one_on_silence():
     assert error["kind"] == "unclear" and "kept talking" in error["message"]
 
 
+@pytest.mark.slow
 def test_idle_sees_a_nat_make_a_new_mapping():
     flows = {}
 
@@ -298,3 +309,59 @@ def test_one_way_names_the_wrong_service_and_a_wrong_byte(echod):
 def test_down_takes_the_chargen_of_xinetd(tmp_path):
     with peers.xinetd(tmp_path, "chargen") as port:
         assert probe.figures("load --direction down -C 1 -c 10", port)["bytes"] == 655360
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_threads_start_and_end_together(echod, threads):
+    turn = threading.Lock()
+
+    def converse(client, _):
+        while data := client.recv(64):
+            with turn:
+                time.sleep(0.01)
+            client.sendall(data)
+
+    flags = f"load --threads {threads} -C 3 --ramp 2 -d 0.5"
+    with stream_server(converse) as port:
+        assert probe.figures(flags, port)["messages_per_second"] <= 100
+    probe.figures(flags, echod.start(max_connections=2).port, status=EXIT_BAD_ECHO)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_server_that_dies_is_not_called_a_rate_limit(threads):
+    flags = f"load --udp --threads {threads} -C 2 --rate 100 -d 2.2 --timeout 0.5"
+    with datagram_server(lambda data, number: [data] * (number < 50)) as port:
+        assert "udp_rate" not in probe.text(flags, port, status=EXIT_BAD_ECHO)[1]
+
+
+@pytest.mark.parametrize("is_datagram", [False, True], ids=["tcp", "udp"])
+@pytest.mark.parametrize("answered", [0, 5])
+def test_max_loss_does_not_excuse_a_dead_connection(echod, is_datagram, answered):
+    seen = itertools.count()
+    with relay(echod.start(protocol="udp" if is_datagram else "tcp").port, is_datagram,
+               lambda data, number: data * (number != 2 or next(seen) < answered)) as port:
+        error = probe.figures(f"load {'--udp' * is_datagram} -C 3 -d 0.3 --timeout 1 --max-loss 20",
+                              port, status=EXIT_BAD_ECHO)["error"]
+    assert "1 of 3 connections" in error["message"]
+
+
+def test_one_way_stream_that_stalls_before_the_end_fails():
+    with stream_server(lambda client, _: (client.sendall(pattern(9000)), swallow(client))) as port:
+        assert "stalled" in probe.text("load --direction down -C 1 -d 0.3 --timeout 1", port,
+                                       status=EXIT_BAD_ECHO)[1]
+
+
+def test_wait_for_the_greeting_shows():
+    def converse(client, _):
+        time.sleep(0.3)
+        client.sendall(b"blue\n")
+        echo(client)
+
+    with stream_server(converse) as port:
+        assert probe.figures("-c 1 --greeting", port)["greeting_ms"] > 250
+        assert re.search(r"wait for it: time=\d{3}", probe.text("-c 1 --greeting", port)[0])
+
+
+def test_idle_gives_two_different_figures_for_a_limit_on_a_step(echod):
+    result = probe.figures("idle --max 1 --resolution 0.5", echod.start(idle_timeout=0.5).port)
+    assert round(result["longest_silence_seconds"], 3) < round(result["ended_after_seconds"], 3)

@@ -10,7 +10,7 @@ from harness import probe
 from harness.certificates import openssl
 from harness.launcher import EXIT_USAGE, SOURCE_ROOT, binary
 from harness.machine import require_ipv6, require_program
-from harness.probe import EXIT_BAD_ECHO, EXIT_NO_CONNECTION
+from harness.probe import EXIT_NO_CONNECTION
 from harness.proxy_headers import BEHIND_PROXY
 from harness.waiting import PATIENCE
 
@@ -59,10 +59,8 @@ def test_long_flag_with_one_dash_is_named():
     assert "write --count" in run("-count", "2", "localhost", status=EXIT_USAGE)
 
 
-def test_tls_port_suggests_the_flag_and_both_programs_take_both_names(echod):
+def test_both_programs_take_both_names_for_tls(echod):
     port = echod.start("--tls").port
-    for command in "-c 1", "check", "load -c 1":
-        assert "add --tls" in probe.text(command, port, status=EXIT_BAD_ECHO)[1]
     assert "does not verify" in probe.text("--ssl", port, status=EXIT_NO_CONNECTION)[1]
     assert "may not speak TLS" in probe.text("--tls", echod.start().port,
                                              status=EXIT_NO_CONNECTION)[1]

@@ -6,35 +6,50 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STREAM = 1, UDP = 2, DTLS = 4 };
+enum {
+    TCP = 1 << TRANSPORT_TCP,
+    TLS = 1 << TRANSPORT_TLS,
+    UDP = 1 << TRANSPORT_UDP,
+    DTLS = 1 << TRANSPORT_DTLS,
+    STREAM = TCP | TLS,
+};
+
+/* What a path must carry for a test to make sense, and which test finds that it does not. */
+enum { ANY_BYTE = 1, ANY_SIZE = 2 };
+
+enum { SIZE_MIN = 64 };
 
 static const struct test {
     const char *name;
-    unsigned transports;
     void (*run)(struct checker *);
+    unsigned transports;
+    unsigned needs;
+    unsigned proves;
+    bool is_of_greeting;
 } tests[] = {
-    { "bytes", STREAM, test_bytes },
-    { "sizes", STREAM, test_sizes },
-    { "trickle", STREAM, test_trickle },
-    { "duplex", STREAM, test_duplex },
-    { "back-pressure", STREAM, test_back_pressure },
-    { "half-close", STREAM, test_half_close },
-    { "cross-talk", STREAM, test_cross_talk },
-    { "look-alikes", STREAM, test_look_alikes },
-    { "small-delay", STREAM, test_small_delay },
-    { "empty", UDP, test_empty }, /* OpenSSL sends no empty record. */
-    { "sizes", UDP | DTLS, test_datagram_sizes },
-    { "burst", UDP | DTLS, test_burst },
-    { "order", UDP | DTLS, test_order },
+    { "bytes", test_bytes, STREAM, .proves = ANY_BYTE },
+    { "sizes", test_sizes, STREAM, .needs = ANY_BYTE, .proves = ANY_SIZE },
+    { "trickle", test_trickle, STREAM, .needs = 0 },
+    { "duplex", test_duplex, STREAM, .needs = ANY_BYTE | ANY_SIZE },
+    { "back-pressure", test_back_pressure, STREAM, .needs = ANY_BYTE | ANY_SIZE },
+    { "half-close", test_half_close, STREAM, .needs = ANY_BYTE | ANY_SIZE },
+    { "cross-talk", test_cross_talk, STREAM, .needs = ANY_BYTE | ANY_SIZE },
+    { "look-alikes", test_look_alikes, STREAM, .needs = ANY_BYTE },
+    { "small-delay", test_small_delay, STREAM, .needs = ANY_BYTE | ANY_SIZE },
+    { "split-hello", test_split_hello, TLS, .needs = ANY_BYTE },
+    { "server-first", test_server_first, STREAM, .is_of_greeting = true },
+    { "empty", test_empty, UDP, .needs = 0 }, /* OpenSSL sends no empty record. */
+    { "sizes", test_datagram_sizes, UDP | DTLS, .needs = 0 },
+    { "burst", test_burst, UDP | DTLS, .needs = 0 },
+    { "order", test_order, UDP | DTLS, .needs = 0 },
 };
 
-static const char *const result_names[] = { "ok", "warn", "FAIL" };
+static const char *const result_names[] = { "ok", "warn", "FAIL", "skipped" };
 
 static bool fits(const struct test *test, const struct probe_options *options)
 {
-    if (options->udp)
-        return test->transports & (options->dtls ? DTLS : UDP);
-    return test->transports & STREAM;
+    return test->transports & 1U << options->transport &&
+           (!test->is_of_greeting || options->greeting);
 }
 
 static bool refuse_name(const char *flag, const char *name, const struct probe_options *options,
@@ -45,7 +60,7 @@ static bool refuse_name(const char *flag, const char *name, const struct probe_o
     for (size_t i = 0; i < COUNT_OF(tests); i++)
         if (fits(&tests[i], options))
             names[count++] = tests[i].name;
-    return fail(error, "%s has \"%.40s\", which is no test for this transport; use %s", flag, name,
+    return fail(error, "%s has \"%.40s\", which is no test with these flags; use %s", flag, name,
                 text_list_choices((char[TEXT_CHOICES_SIZE]){ 0 }, names));
 }
 
@@ -85,51 +100,73 @@ static unsigned choose_tests(const struct probe_options *options, struct error *
 
 static bool settle(struct probe_options *options, struct error *error)
 {
+    if (options->size && options->size < SIZE_MIN)
+        return fail(error, "--size is %ld; check needs at least %d", options->size, SIZE_MIN);
     return choose_tests(options, error) != 0;
 }
 
-/* False if the run cannot go on, for a cause that says nothing of the path. */
-static bool run_test(struct run *run, struct checker *checker, const struct test *test)
+/* The earlier test whose failure this one would only repeat, or NULL. */
+static const char *find_cause(const struct checker *checker, const struct test *test,
+                              unsigned failed)
 {
-    report_progress(run, "%s ...", test->name);
+    if (checker->holds_greeting)
+        return test->is_of_greeting ? NULL : "server-first";
+    for (size_t i = 0; i < COUNT_OF(tests); i++)
+        if (failed & 1U << i && tests[i].proves & test->needs)
+            return tests[i].name;
+    return NULL;
+}
+
+/* False if the run cannot go on, for a cause that says nothing of the path. */
+static bool run_test(struct run *run, struct checker *checker, const struct test *test,
+                     const char *cause)
+{
+    report_progress(run->report, "%s ...", test->name);
     checker->problem = (struct problem){ 0 };
-    checker->result = CHECK_OK;
-    test->run(checker);
+    checker->is_opening_tested = false;
+    checker->result = cause ? CHECK_SKIPPED : CHECK_OK;
+    if (cause)
+        snprintf(checker->detail, sizeof checker->detail, "it would only repeat the failure of %s",
+                 cause);
+    else
+        test->run(checker);
     if (checker->problem.is_own || checker->problem.kind == PROBLEM_UNCLEAR) {
-        run->problem = checker->problem;
+        reactor_fail(run->reactor, &checker->problem);
         return false;
     }
-    json_t *event = json_pack("{ssssss}", "name", test->name, "result",
-                              result_names[checker->result], "detail", checker->detail);
-    json_array_append(json_object_get(run->result, "tests"), event);
-    report_event(run, "test", event);
-    json_decref(event);
-    if (checker->result == CHECK_FAIL && run->problem.kind == PROBLEM_NONE)
-        problem_set(&run->problem, PROBLEM_VERDICT, "the path failed: %s", test->name);
-    else if (checker->result == CHECK_FAIL)
-        problem_append(&run->problem, ", %s", test->name);
+    report_event(run->report, "test", "tests",
+                 json_pack("{ssssss}", "name", test->name, "result", result_names[checker->result],
+                           "detail", checker->detail));
+    char *failed = run->evidence.failed_tests;
+    size_t length = strlen(failed);
+    if (checker->result == CHECK_FAIL)
+        snprintf(failed + length, sizeof run->evidence.failed_tests - length, "%s%s",
+                 length ? ", " : "", test->name);
     return true;
 }
 
 static void run_check(struct run *run)
 {
-    struct checker *checker = calloc(1, sizeof *checker);
-    if (!checker) {
-        problem_set_own(&run->problem);
-        return;
-    }
-    checker->waiter.run = run;
-    checker->options = run->options;
-    report_set(run, "tests", json_array());
-    run->has_summary = run->options->udp ? measure_datagrams(checker) : measure_stream(checker);
-    if (!run->has_summary)
-        run->problem = checker->problem;
-    unsigned chosen = run->has_summary ? choose_tests(run->options, &(struct error){ 0 }) : 0;
-    for (size_t i = 0; i < COUNT_OF(tests); i++)
-        if (chosen & 1U << i && !run_test(run, checker, &tests[i]))
+    const struct probe_options *options = run->options;
+    struct checker checker = { .reactor = run->reactor, .options = options };
+    report_set(run->report, "tests", json_array());
+    bool is_measured =
+        uses_datagrams(options) ? measure_datagrams(&checker) : measure_stream(&checker);
+    const struct problem early = checker.problem;
+    unsigned chosen = is_measured ? choose_tests(options, &(struct error){ 0 }) : 0;
+    unsigned failed = 0;
+    for (size_t i = 0; i < COUNT_OF(tests); i++) {
+        if (!(chosen & 1U << i))
+            continue;
+        if (!run_test(run, &checker, &tests[i], find_cause(&checker, &tests[i], failed)))
             break;
-    report_pause(run, checker->waiter.clock.paused);
-    free(checker);
+        failed |= (unsigned)(checker.result == CHECK_FAIL) << i;
+    }
+    run->report->has_summary = is_measured;
+    /* A fault in the measuring that no test has explained stands, unless its test was left out. */
+    bool has_left_out = options->only || options->skip;
+    if (!failed && (!is_measured || !has_left_out || checker.holds_greeting))
+        problem_keep(&run->evidence.failure, &early);
 }
 
 static void print_test(const char *name, const json_t *test, const json_t *result)
@@ -137,7 +174,8 @@ static void print_test(const char *name, const json_t *test, const json_t *resul
     if (json_array_size(json_object_get(result, "tests")) == 1)
         printf("CHECK %s port %.0f over %s\n", text_at(result, "host"), number_at(result, "port"),
                text_at(result, "transport"));
-    printf("%-5s %-14s %s\n", text_at(test, "result"), text_at(test, "name"),
+    const char *outcome = text_at(test, "result");
+    printf("%-5s %-*s %s\n", outcome, strlen(outcome) > 5 ? 12 : 14, text_at(test, "name"),
            text_at(test, "detail"));
 }
 
@@ -149,8 +187,9 @@ static void print_summary(const json_t *result)
         for (size_t kind = 0; kind < COUNT_OF(result_names); kind++)
             counts[kind] +=
                 text_equal(text_at(json_array_get(done, i), "result"), result_names[kind]);
-    printf("%zu passed, %zu warned, %zu failed\n", counts[CHECK_OK], counts[CHECK_WARN],
+    printf("%zu passed, %zu warned, %zu failed", counts[CHECK_OK], counts[CHECK_WARN],
            counts[CHECK_FAIL]);
+    printf(counts[CHECK_SKIPPED] ? ", %zu skipped\n" : "\n", counts[CHECK_SKIPPED]);
 }
 
 const struct command check_command = {
@@ -161,6 +200,8 @@ const struct command check_command = {
         (const struct flag_use[]){
             { "only", NULL, "run only these, such as bytes,half-close" },
             { "skip", NULL, "run all but these" },
+            { "connections", "8", "the most at once, for a small device" },
+            { "size", NULL, "of the largest message, likewise" },
             { "timeout", "5", "for opening, and for any byte to move" },
             { 0 },
         },

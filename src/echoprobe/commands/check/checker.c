@@ -35,12 +35,18 @@ void check_fail(struct checker *checker, const char *format, ...)
     conclude(checker, CHECK_FAIL, format, arguments);
     va_end(arguments);
     /* The test's own explanation does not apply to a connection that never opened. */
-    if (problem_is_in_opening(&checker->problem))
+    if (problem_is_in_opening(&checker->problem) && !checker->is_opening_tested)
         snprintf(checker->detail, sizeof checker->detail, "a connection did not open");
     size_t length = strlen(checker->detail);
     if (checker->problem.kind != PROBLEM_NONE)
         snprintf(checker->detail + length, sizeof checker->detail - length, ": %s",
                  checker->problem.text);
+}
+
+uint64_t check_limit_size(const struct checker *checker, uint64_t size)
+{
+    uint64_t most = (uint64_t)checker->options->size;
+    return most && most < size ? most : size;
 }
 
 uint64_t check_bytes_for(const struct checker *checker, double seconds, uint64_t least,

@@ -2,8 +2,12 @@
 #include "echoprobe/commands/check/tests.h"
 #include "echoprobe/commands/check/transfer.h"
 
+#include "lib/base/socket.h"
+
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Sends the bytes on a new connection. Bytes that follow the echo count as wrong. */
 static bool echoes_alone(struct checker *checker, const char *bytes, size_t size)
@@ -39,24 +43,34 @@ void test_sizes(struct checker *checker)
     static const uint64_t edges[] = { 2,    536,  1024,  1448,  1460,  1500,   2048,
                                       4096, 8192, 16384, 32768, 65536, 262144, MEBIBYTE - 1 };
     uint64_t budget = check_bytes_for(checker, 8, 16384, UINT32_MAX);
+    uint64_t most = check_limit_size(checker, MEBIBYTE);
     struct transfer transfer = { 0 };
     bool is_good = transfer_open(checker, &transfer);
+    uint64_t passed = 0;
     uint64_t size = 0;
-    for (size_t i = 0; is_good && i < 3 * COUNT_OF(edges); i++) {
-        uint64_t next = edges[i / 3] + i % 3 - 1;
-        if (transfer.end + next > budget)
+    for (size_t i = 0; is_good && passed < most && i < 3 * COUNT_OF(edges); i++) {
+        size = MIN(edges[i / 3] + i % 3 - 1, most);
+        if (transfer.end + size > budget)
             break;
-        size = next;
         is_good = transfer_echo(checker, &transfer, size);
+        passed = is_good ? size : passed;
     }
+    /* Once a whole segment has passed, the MTU is not to blame. */
+    bool may_be_mtu =
+        checker->problem.kind == PROBLEM_SILENCE &&
+        (long)passed < socket_get(transfer.session.link.wire.fd, IPPROTO_TCP, TCP_MAXSEG);
     transfer_close(&transfer);
-    bool is_stuck = checker->problem.kind == PROBLEM_SILENCE && size > 1;
     if (is_good)
-        check_pass(checker, "messages of 1 to %" PRIu64 " bytes came back%s", size,
-                   size < MEBIBYTE ? "; the link is too slow for larger ones" : "");
+        check_pass(checker, "messages of 1 to %" PRIu64 " bytes came back%s", passed,
+                   passed < most ? "; the link is too slow for larger ones" : "");
+    else if (passed == 0 || checker->problem.kind == PROBLEM_WRONG_BYTE)
+        check_fail(checker, "a message of %" PRIu64 " bytes did not come back whole", size);
     else
-        check_fail(checker, "a message of %" PRIu64 " bytes did not come back whole%s", size,
-                   is_stuck ? ", as with a full buffer or an MTU black hole" : "");
+        check_fail(checker,
+                   "a message of %" PRIu64 " bytes did not come back whole%s; if %" PRIu64
+                   " bytes are the server's limit, give -s %" PRIu64,
+                   size, may_be_mtu ? ", as in an MTU black hole, which echoprobe mtu finds" : "",
+                   passed, passed);
 }
 
 #define LOOK_ALIKE(name, text)                                                                     \

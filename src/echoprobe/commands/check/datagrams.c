@@ -2,7 +2,6 @@
 #include "echoprobe/commands/check/tests.h"
 #include "echoprobe/engine/size_trial.h"
 #include "echoprobe/net/mismatch.h"
-#include "lib/base/socket.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -12,26 +11,29 @@ enum { TRIES = 5, SERIES_LENGTH = 100, SERIES_SIZE = 64, SERIES_ORIGIN = 1000 };
 /* Even sound paths often lose a larger datagram, since one lost fragment loses all of it. */
 enum { USUAL_SIZE_MAX = 8192 };
 
+/* On Ethernet. If a larger datagram has come back, the path carries fragments. */
+enum { UNFRAGMENTED_SIZE_MAX = 1472 };
+
 bool measure_datagrams(struct checker *checker)
 {
-    struct lone_sender sender;
-    bool has_echoed = lone_open(&sender, &checker->waiter, &checker->problem);
-    link_close(&sender.link, false);
+    struct size_trial trial;
+    bool has_echoed = size_trial_open(&trial, checker->reactor, &checker->problem);
+    session_close(&trial.session, false);
     return has_echoed;
 }
 
 void test_empty(struct checker *checker)
 {
-    struct lone_sender sender;
-    enum fate fate = lone_open(&sender, &checker->waiter, &checker->problem)
-                         ? lone_send(&sender, 0, TRIES, &checker->problem)
-                         : FATE_PROBLEM;
-    link_close(&sender.link, false);
-    if (fate == FATE_ECHOED)
+    struct size_trial trial;
+    enum trial_result result = size_trial_open(&trial, checker->reactor, &checker->problem)
+                                   ? size_trial_send(&trial, 0, TRIES, &checker->problem)
+                                   : TRIAL_PROBLEM;
+    session_close(&trial.session, false);
+    if (result == TRIAL_ECHOED)
         check_pass(checker, "an empty datagram came back");
     else
         check_fail(checker, "the path %s an empty datagram",
-                   fate == FATE_VANISHED ? "drops" : "mishandles");
+                   result == TRIAL_VANISHED ? "drops" : "mishandles");
 }
 
 void test_datagram_sizes(struct checker *checker)
@@ -39,37 +41,50 @@ void test_datagram_sizes(struct checker *checker)
     static const size_t sizes[] = { 1,    2,    511,  512,   513,   1024,        1025, 1232,
                                     1233, 1452, 1453, 1472,  1473,  2048,        2049, 4096,
                                     4097, 8192, 8193, 16384, 32768, DATAGRAM_MAX };
-    struct lone_sender sender;
-    enum fate fate =
-        lone_open(&sender, &checker->waiter, &checker->problem) ? FATE_ECHOED : FATE_PROBLEM;
+    struct size_trial trial;
+    enum trial_result result =
+        size_trial_open(&trial, checker->reactor, &checker->problem) ? TRIAL_ECHOED : TRIAL_PROBLEM;
+    size_t most = check_limit_size(checker, size_trial_payload_max(&trial));
+    size_t passed = 0;
     size_t size = 0;
-    for (size_t i = 0;
-         fate == FATE_ECHOED && i < COUNT_OF(sizes) && sizes[i] <= lone_payload_max(&sender); i++) {
-        size = sizes[i];
+    for (size_t i = 0; result == TRIAL_ECHOED && size < most; i++) {
+        passed = size;
+        size = MIN(sizes[i], most);
         /* A large one takes its time on a slow link. */
-        sender.try_timeout = MIN(checker->options->timeout,
-                                 MAX(sender.try_timeout, (nanos)size * 50 * MICROSECOND / TRIES));
-        fate = lone_send_and_wait(&sender, size, TRIES, &checker->problem);
+        trial.try_timeout = MIN(checker->options->timeout,
+                                MAX(trial.try_timeout, (nanos)size * 50 * MICROSECOND / TRIES));
+        result = size_trial_send_and_wait(&trial, size, TRIES, &checker->problem);
     }
-    link_close(&sender.link, false);
-    if (fate == FATE_ECHOED)
+    session_close(&trial.session, false);
+    if (result == TRIAL_ECHOED)
         check_pass(checker, "datagrams of 1 to %zu bytes came back", size);
     else if (size == 0)
         check_fail(checker, "the path has stopped echoing");
-    else if (fate == FATE_CUT)
-        check_fail(checker, "a datagram of %zu bytes came back cut to %zu", size, sender.limit);
-    else if (fate != FATE_VANISHED)
+    else if (result == TRIAL_CUT)
+        check_fail(checker,
+                   "a datagram of %zu bytes came back cut to %zu; if that is the server's limit, "
+                   "give -s %zu",
+                   size, trial.limit, trial.limit);
+    else if (result != TRIAL_VANISHED)
         check_fail(checker, "a datagram of %zu bytes did not come back as it was sent", size);
     else if (size > USUAL_SIZE_MAX)
         check_warn(checker, "a datagram of %zu bytes is lost each time; smaller ones came back",
                    size);
+    else if (passed <= UNFRAGMENTED_SIZE_MAX)
+        check_fail(checker,
+                   "a datagram of %zu bytes is lost each time; echoprobe mtu tells why, or if %zu "
+                   "bytes are the server's limit, give -s %zu",
+                   size, passed, passed);
     else
-        check_fail(checker, "a datagram of %zu bytes is lost each time; echoprobe mtu tells why",
-                   size);
+        check_fail(
+            checker,
+            "a datagram of %zu bytes is lost each time; if %zu bytes are the server's limit, "
+            "give -s %zu",
+            size, passed, passed);
 }
 
 struct series {
-    struct lone_sender sender;
+    struct size_trial trial;
     bool has_returned[SERIES_LENGTH];
     int sent;
     int returned;
@@ -82,25 +97,26 @@ static void make_datagram(char datagram[static SERIES_SIZE], const struct series
                           int number)
 {
     memcpy(datagram,
-           pattern_at(&series->sender.link.target->pattern, SERIES_ORIGIN + (uint64_t)number),
+           pattern_at(&series->trial.session.reactor->run->target->pattern,
+                      SERIES_ORIGIN + (uint64_t)number),
            SERIES_SIZE);
     datagram[0] = (char)number;
 }
 
 static bool take_echoes(struct checker *checker, struct series *series, nanos until)
 {
-    const char *got = checker->waiter.buffer;
-    for (ssize_t size; (size = waiter_read(&checker->waiter, &series->sender.link, until,
-                                           &checker->problem)) != LINK_AGAIN;) {
+    const char *got = checker->reactor->buffer;
+    for (ssize_t size;
+         (size = blocking_read(&series->trial.session, until, &checker->problem)) != LINK_AGAIN;) {
         if (size == LINK_ENDED)
             return false;
-        if (lone_is_stale(&series->sender, got, (size_t)size))
+        if (size_trial_is_stale(&series->trial, got, (size_t)size))
             continue;
         int number = MIN((unsigned char)*got, series->sent - 1);
         char expected[SERIES_SIZE];
         make_datagram(expected, series, number);
         if (!mismatch_check_datagram(
-                &(struct comparison){ 0, expected, SERIES_SIZE, got, (size_t)size },
+                &(struct comparison){ 0, expected, SERIES_SIZE, got, (size_t)size, NULL },
                 &checker->problem))
             return false;
         series->repeated += series->has_returned[number];
@@ -117,23 +133,25 @@ static bool take_echoes(struct checker *checker, struct series *series, nanos un
 /* False, with a verdict, unless each came back once and unaltered. */
 static bool send_series(struct checker *checker, struct series *series, nanos gap)
 {
-    struct waiter *waiter = &checker->waiter;
-    bool is_good = lone_open(&series->sender, waiter, &checker->problem);
+    bool is_good = size_trial_open(&series->trial, checker->reactor, &checker->problem);
     while (is_good && series->sent < SERIES_LENGTH) {
         char datagram[SERIES_SIZE];
         make_datagram(datagram, series, series->sent);
         ssize_t size =
-            link_write(&series->sender.link, datagram, sizeof datagram, &checker->problem);
+            link_write(&series->trial.session.link, datagram, sizeof datagram, &checker->problem);
         series->sent += size >= 0;
-        is_good = size != LINK_ENDED &&
-                  (gap == 0 || take_echoes(checker, series, waiter_now(waiter) + gap));
+        nanos pause = size == LINK_AGAIN ? MILLISECOND : gap;
+        is_good =
+            size != LINK_ENDED &&
+            (pause == 0 || take_echoes(checker, series, reactor_now(checker->reactor) + pause));
     }
     if (is_good && series->returned < SERIES_LENGTH)
-        is_good = take_echoes(checker, series, waiter_now(waiter) + checker->options->timeout);
-    is_good = is_good && take_echoes(checker, series, waiter_now(waiter) + AWAKE_TICK);
+        is_good =
+            take_echoes(checker, series, reactor_now(checker->reactor) + checker->options->timeout);
+    is_good = is_good && take_echoes(checker, series, reactor_now(checker->reactor) + AWAKE_TICK);
     int lost = SERIES_LENGTH - series->returned;
-    int own = is_good ? (int)socket_receive_buffer(series->sender.link.fd).drops : 0;
-    link_close(&series->sender.link, false);
+    int own = is_good ? (int)wire_count_drops(&series->trial.session.link.wire).overflowed : 0;
+    session_close(&series->trial.session, false);
 
     const char *manner = gap ? "that were sent at a steady pace" : "in a burst";
     if (!is_good)

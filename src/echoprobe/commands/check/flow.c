@@ -31,9 +31,9 @@ static bool hears_while_sending(struct checker *checker, struct transfer *transf
 {
     const nanos gap = 2 * MILLISECOND;
     uint64_t piece = check_bytes_for(checker, clock_seconds(gap) / 2, 1, 1024);
-    nanos deadline = waiter_now(&checker->waiter) + checker->options->timeout;
+    nanos deadline = reactor_now(checker->reactor) + checker->options->timeout;
     while (transfer->received == 0) {
-        if (waiter_now(&checker->waiter) >= deadline)
+        if (reactor_now(checker->reactor) >= deadline)
             return problem_set(&checker->problem, PROBLEM_SILENCE,
                                "no byte came back in %g s of sending",
                                clock_seconds(checker->options->timeout));
@@ -47,7 +47,10 @@ static bool hears_while_sending(struct checker *checker, struct transfer *transf
 void test_duplex(struct checker *checker)
 {
     struct transfer transfer = { 0 };
-    uint64_t size = check_bytes_for(checker, 2, 4096, (uint64_t)32 * MEBIBYTE);
+    /* With --size, each message waits for its echo, which takes longer. */
+    uint64_t size =
+        check_bytes_for(checker, 2, 4096,
+                        MIN(1024 * check_limit_size(checker, UINT32_MAX), (uint64_t)32 * MEBIBYTE));
     if (!transfer_open(checker, &transfer) || !hears_while_sending(checker, &transfer))
         check_fail(checker, "the path carries only one direction at a time");
     else if (!transfer_echo(checker, &transfer, size))
@@ -62,17 +65,17 @@ void test_duplex(struct checker *checker)
 static bool fill(struct checker *checker, struct transfer *transfer, bool *was_blocked)
 {
     const nanos quiet = MAX(500 * MILLISECOND, 3 * checker->round_trip);
-    nanos deadline = waiter_now(&checker->waiter) + quiet;
+    nanos deadline = reactor_now(checker->reactor) + quiet;
     const nanos last_deadline = deadline + 15 * SECOND;
     while (transfer->sent < transfer->end && deadline <= last_deadline) {
-        *was_blocked = waiter_now(&checker->waiter) >= deadline;
+        *was_blocked = reactor_now(checker->reactor) >= deadline;
         if (*was_blocked)
             break;
         uint64_t before = transfer->sent;
         if (!transfer_step(checker, transfer, 1, deadline))
             return false;
         if (transfer->sent > before)
-            deadline = waiter_now(&checker->waiter) + quiet;
+            deadline = reactor_now(checker->reactor) + quiet;
     }
     return true;
 }
@@ -81,7 +84,8 @@ void test_back_pressure(struct checker *checker)
 {
     /* More than the socket buffers of a few hops hold. */
     const uint64_t most = (uint64_t)128 * MEBIBYTE;
-    struct transfer transfer = { .end = check_bytes_for(checker, 10, 16384, most),
+    struct transfer transfer = { .end = check_limit_size(checker,
+                                                         check_bytes_for(checker, 10, 16384, most)),
                                  .is_reading_paused = true };
     bool was_blocked = false;
     bool is_good = transfer_open(checker, &transfer) && fill(checker, &transfer, &was_blocked);
@@ -102,9 +106,10 @@ void test_back_pressure(struct checker *checker)
                    " bytes without reading never blocked, so the path may buffer without a bound",
                    taken);
     else
-        check_pass(checker,
-                   "%" PRIu64 " bytes were sent without reading, and none was lost; the link is "
-                   "too slow to fill every buffer",
-                   taken);
+        check_pass(checker, "%" PRIu64 " bytes were sent without reading, and none was lost; %s",
+                   taken,
+                   taken == (uint64_t)checker->options->size
+                       ? "-s allows no more"
+                       : "the link is too slow to fill every buffer");
     transfer_close(&transfer);
 }

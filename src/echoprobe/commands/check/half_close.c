@@ -12,12 +12,14 @@ enum { FIRST_PIECE = 16, LAST_PIECE = 500, BULK_MAX = 256 * 1024 };
 /* The last bytes and the FIN leave in one segment, so that no echo can slip in between them. */
 static bool send_last_piece(struct checker *checker, struct transfer *transfer)
 {
-    socket_set(transfer->link.fd, IPPROTO_TCP, TCP_CORK, 1);
-    transfer->end += LAST_PIECE;
+    if (checker->options->size && !transfer_finish(checker, transfer, 1))
+        return false;
+    socket_set(transfer->session.link.wire.fd, IPPROTO_TCP, TCP_CORK, 1);
+    transfer->end += check_limit_size(checker, LAST_PIECE);
     if (!transfer_send_all(checker, transfer))
         return false;
-    nanos deadline = waiter_now(&checker->waiter) + checker->options->timeout;
-    while (!link_half_close(&transfer->link) && waiter_now(&checker->waiter) < deadline)
+    nanos deadline = reactor_now(checker->reactor) + checker->options->timeout;
+    while (!link_half_close(&transfer->session.link) && reactor_now(checker->reactor) < deadline)
         if (!transfer_continue(checker, transfer, MILLISECOND))
             return false;
     return true;
@@ -32,12 +34,11 @@ static bool gets_rest(struct checker *checker, struct transfer *transfer)
 
 static void judge_ending(struct checker *checker, struct transfer *transfer)
 {
-    struct waiter *waiter = &checker->waiter;
-    ssize_t size =
-        checker->problem.kind != PROBLEM_NONE
-            ? LINK_ENDED
-            : waiter_read(waiter, &transfer->link, waiter_now(waiter) + checker->options->timeout,
-                          &checker->problem);
+    ssize_t size = checker->problem.kind != PROBLEM_NONE
+                       ? LINK_ENDED
+                       : blocking_read(&transfer->session,
+                                       reactor_now(checker->reactor) + checker->options->timeout,
+                                       &checker->problem);
     if (size >= 0)
         check_fail(checker, "more came back than was sent, after a half-close");
     else if (size == LINK_AGAIN)
@@ -61,7 +62,7 @@ static void try_with(struct checker *checker, uint64_t bulk)
         check_fail(checker, "the echo failed before any half-close");
     else if (send_last_piece(checker, &transfer) && gets_rest(checker, &transfer))
         judge_ending(checker, &transfer);
-    else if (transfer.link.tls && SSL_version(transfer.link.tls) < TLS1_3_VERSION &&
+    else if (transfer.session.link.tls && SSL_version(transfer.session.link.tls) < TLS1_3_VERSION &&
              checker->problem.kind != PROBLEM_WRONG_BYTE)
         check_warn(checker, "the rest of the echo was dropped at the client's close_notify, which "
                             "TLS allows before 1.3");
@@ -75,5 +76,6 @@ void test_half_close(struct checker *checker)
 {
     try_with(checker, 0);
     if (checker->result == CHECK_OK)
-        try_with(checker, check_bytes_for(checker, 0.5, LAST_PIECE, BULK_MAX));
+        try_with(checker,
+                 check_limit_size(checker, check_bytes_for(checker, 0.5, LAST_PIECE, BULK_MAX)));
 }

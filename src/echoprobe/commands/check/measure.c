@@ -3,7 +3,10 @@
 #include "echoprobe/commands/check/tests.h"
 #include "echoprobe/commands/check/transfer.h"
 
+#include "echoprobe/net/surprise.h"
+
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum { LINE_SIZE = 16, ROUND_TRIPS = 3, FIRST_BLOCK = 1024, STREAM_SIZE = 2 * MEBIBYTE };
@@ -14,8 +17,9 @@ enum { LINE_SIZE = 16, ROUND_TRIPS = 3, FIRST_BLOCK = 1024, STREAM_SIZE = 2 * ME
 
 static nanos time_echo(struct checker *checker, struct transfer *transfer, uint64_t size)
 {
-    nanos began_at = waiter_now(&checker->waiter);
-    return transfer_echo(checker, transfer, size) ? waiter_now(&checker->waiter) - began_at : NEVER;
+    nanos began_at = reactor_now(checker->reactor);
+    return transfer_echo(checker, transfer, size) ? reactor_now(checker->reactor) - began_at
+                                                  : NEVER;
 }
 
 static void measure(struct checker *checker, struct transfer *transfer)
@@ -24,7 +28,6 @@ static void measure(struct checker *checker, struct transfer *transfer)
         nanos time = time_echo(checker, transfer, LINE_SIZE);
         if (time == NEVER)
             return;
-        checker->waiter.run->target->has_echoed = true;
         checker->round_trip = i == 0 ? time : MIN(checker->round_trip, time);
     }
     transfer->ignores_content = true;
@@ -43,9 +46,27 @@ static void measure(struct checker *checker, struct transfer *transfer)
 static bool is_fatal(const struct checker *checker)
 {
     const struct problem *problem = &checker->problem;
-    bool has_no_echo = problem->offset == 0 && !checker->waiter.run->target->has_echoed;
     return problem_is_in_opening(problem) || problem->kind == PROBLEM_UNCLEAR ||
-           (has_no_echo && (problem->hint || problem->kind == PROBLEM_SILENCE));
+           (problem->offset == 0 && !checker->reactor->evidence->has_echo);
+}
+
+/* Whether another line than the echo comes, once the client has sent one. */
+static bool greets_when_asked(struct checker *checker)
+{
+    static const char line[] = "0123456789\n";
+    struct reactor *reactor = checker->reactor;
+    struct session session;
+    struct problem problem;
+    ssize_t size = LINK_ENDED;
+    if (blocking_open(reactor, &session, (struct link_request){ .skips_greeting = true },
+                      &problem) &&
+        blocking_read(&session, reactor_now(reactor) + checker->options->timeout / 4, &problem) ==
+            LINK_AGAIN &&
+        link_write(&session.link, line, strlen(line), &problem) > 0)
+        size = blocking_read(&session, reactor_now(reactor) + checker->options->timeout, &problem);
+    session_close(&session, true);
+    return size > 0 && *reactor->buffer != *line &&
+           !surprise_is_known(reactor->buffer, (size_t)size);
 }
 
 bool measure_stream(struct checker *checker)
@@ -61,5 +82,7 @@ bool measure_stream(struct checker *checker)
         measure(checker, &transfer);
     transfer_close(&transfer);
     free(lines);
-    return !is_fatal(checker);
+    checker->holds_greeting =
+        checker->problem.kind == PROBLEM_GREETING && greets_when_asked(checker);
+    return checker->holds_greeting || !is_fatal(checker);
 }

@@ -29,13 +29,13 @@ static bool time_shape(struct checker *checker, struct transfer *transfer, struc
                        nanos times[], int tries)
 {
     for (int i = 0; i < tries; i++) {
-        socket_set(transfer->link.fd, IPPROTO_TCP, TCP_QUICKACK, 0);
-        nanos began_at = waiter_now(&checker->waiter);
+        socket_set(transfer->session.link.wire.fd, IPPROTO_TCP, TCP_QUICKACK, 0);
+        nanos began_at = reactor_now(checker->reactor);
         transfer->end += shape.first;
         if (!transfer_send_all(checker, transfer) ||
             !transfer_echo(checker, transfer, shape.second))
             return false;
-        times[i] = waiter_now(&checker->waiter) - began_at;
+        times[i] = reactor_now(checker->reactor) - began_at;
     }
     qsort(times, (size_t)tries, sizeof *times, compare_times);
     return true;
@@ -49,7 +49,7 @@ static bool look_for_delay(struct checker *checker, struct transfer *transfer)
     if (!time_shape(checker, transfer, one_byte, usual, tries))
         return false;
     nanos median = usual[tries / 2];
-    nanos beyond_tcp = usual[0] - (transfer->link.connected_at - transfer->link.began_at);
+    nanos beyond_tcp = usual[0] - transfer->session.link.took[STEP_CONNECT];
     if (beyond_tcp > DELAY_MIN && beyond_tcp < DELAY_MAX) {
         check_warn(checker,
                    "even one byte takes %.0f ms longer than TCP's round trip; unless a proxy "
@@ -62,8 +62,8 @@ static bool look_for_delay(struct checker *checker, struct transfer *transfer)
     nanos bound = usual[tries * 3 / 4] + (usual[tries * 3 / 4] - usual[0]) + DELAY_MIN;
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         uint64_t size = shapes[i].first + shapes[i].second;
-        if (size >
-            check_bytes_for(checker, clock_seconds(DELAY_MIN) / 4, shapes[0].first, UINT32_MAX))
+        if (size > check_limit_size(checker, check_bytes_for(checker, clock_seconds(DELAY_MIN) / 4,
+                                                             shapes[0].first, UINT32_MAX)))
             break;
         if (!time_shape(checker, transfer, shapes[i], times, tries))
             return false;

@@ -22,6 +22,10 @@ void test_half_close(struct checker *);
 void test_cross_talk(struct checker *);
 void test_small_delay(struct checker *);
 
+/* opening.c */
+void test_split_hello(struct checker *);
+void test_server_first(struct checker *);
+
 /* datagrams.c */
 void test_empty(struct checker *);
 void test_datagram_sizes(struct checker *);

@@ -11,7 +11,8 @@ enum { SOCKET_BUFFER_SIZE = 64 * 1024 };
 bool transfer_open(struct checker *checker, struct transfer *transfer)
 {
     struct problem problem;
-    if (waiter_open(&checker->waiter, &transfer->link, SOCKET_BUFFER_SIZE, &problem))
+    transfer->request.buffer_size = SOCKET_BUFFER_SIZE;
+    if (blocking_open(checker->reactor, &transfer->session, transfer->request, &problem))
         return true;
     checker->problem = problem;
     return false;
@@ -19,14 +20,20 @@ bool transfer_open(struct checker *checker, struct transfer *transfer)
 
 void transfer_close(struct transfer *transfer)
 {
-    if (transfer->link.target)
-        link_close(&transfer->link, transfer->received < transfer->end);
+    session_close(&transfer->session, transfer->received < transfer->end);
+}
+
+static uint64_t count_sendable(const struct checker *checker, const struct transfer *transfer)
+{
+    uint64_t window_end = transfer->received + check_limit_size(checker, UINT32_MAX);
+    return MIN(MIN(transfer->end, window_end) - transfer->sent, PATTERN_SPAN);
 }
 
 static const char *stream_at(const struct transfer *transfer, uint64_t offset)
 {
     return transfer->bytes ? transfer->bytes + offset
-                           : pattern_at(&transfer->link.target->pattern, transfer->origin + offset);
+                           : pattern_at(&transfer->session.reactor->run->target->pattern,
+                                        transfer->origin + offset);
 }
 
 static bool add_offset(struct problem *problem, const struct transfer *transfer)
@@ -39,10 +46,10 @@ static bool add_offset(struct problem *problem, const struct transfer *transfer)
 
 static bool write_some(struct checker *checker, struct transfer *transfer)
 {
-    if (transfer->sent == transfer->end)
+    if (count_sendable(checker, transfer) == 0)
         return true;
-    ssize_t size = link_write(&transfer->link, stream_at(transfer, transfer->sent),
-                              MIN(transfer->end - transfer->sent, PATTERN_SPAN), &checker->problem);
+    ssize_t size = link_write(&transfer->session.link, stream_at(transfer, transfer->sent),
+                              count_sendable(checker, transfer), &checker->problem);
     transfer->sent += size > 0 ? (size_t)size : 0;
     return size != LINK_ENDED || add_offset(&checker->problem, transfer);
 }
@@ -72,41 +79,43 @@ static void explain_mismatch(struct problem *problem, struct transfer *transfer,
 
 static bool read_some(struct checker *checker, struct transfer *transfer)
 {
-    char *buffer = checker->waiter.buffer;
+    char *buffer = checker->reactor->buffer;
     do {
-        ssize_t size = link_read(&transfer->link, buffer, PATTERN_SPAN, &checker->problem);
+        ssize_t size = link_read(&transfer->session.link, buffer, PATTERN_SPAN, &checker->problem);
         if (size < 0)
             return size == LINK_AGAIN || add_offset(&checker->problem, transfer);
         const struct comparison comparison = {
-            transfer->received, stream_at(transfer, transfer->received),
-            MIN(transfer->sent - MIN(transfer->received, transfer->sent), PATTERN_SPAN), buffer,
-            (size_t)size
+            transfer->received,
+            stream_at(transfer, transfer->received),
+            MIN(transfer->sent - MIN(transfer->received, transfer->sent), PATTERN_SPAN),
+            buffer,
+            (size_t)size,
+            checker->options
         };
         if (!transfer->ignores_content && !mismatch_check_stream(&comparison, &checker->problem)) {
             explain_mismatch(&checker->problem, transfer, &comparison);
             return false;
         }
         transfer->received += (size_t)size;
-    } while (link_has_buffered(&transfer->link));
+        checker->reactor->evidence->has_echo |= transfer->received == transfer->end;
+    } while (link_has_buffered(&transfer->session.link));
     return true;
 }
 
 bool transfer_step(struct checker *checker, struct transfer *transfers, size_t count, nanos until)
 {
-    struct pollfd wanted[TRANSFERS_MAX];
+    struct awaited_socket sockets[TRANSFERS_MAX];
     for (size_t i = 0; i < count; i++) {
-        const struct transfer *each = &transfers[i];
-        short events = (short)((each->is_reading_paused ? 0 : POLLIN) |
-                               (each->sent < each->end ? POLLOUT : 0));
-        wanted[i] = (struct pollfd){ events ? each->link.fd : -1, events, 0 };
+        short wanted = (short)((transfers[i].is_reading_paused ? 0 : EV_READ) |
+                               (count_sendable(checker, &transfers[i]) > 0 ? EV_WRITE : 0));
+        sockets[i] = (struct awaited_socket){ &transfers[i].session, wanted, 0 };
     }
-    if (!waiter_poll(&checker->waiter, wanted, count, until, &checker->problem))
+    if (!blocking_wait(checker->reactor, sockets, count, until, &checker->problem))
         return false;
     /* Reading comes first, since what a server sent before it hung up may say why. */
     for (size_t i = 0; i < count; i++)
-        if ((wanted[i].revents & ~POLLOUT && !transfers[i].is_reading_paused &&
-             !read_some(checker, &transfers[i])) ||
-            (wanted[i].revents && !write_some(checker, &transfers[i])))
+        if ((sockets[i].ready & EV_READ && !read_some(checker, &transfers[i])) ||
+            (sockets[i].ready && !write_some(checker, &transfers[i])))
             return false;
     return true;
 }
@@ -134,7 +143,7 @@ static bool drive(struct checker *checker, struct transfer *transfers, size_t co
     nanos deadline = 0;
     for (const struct transfer *unfinished;
          (unfinished = find_unfinished(transfers, count, needs_echo, &progress));) {
-        nanos now = waiter_now(&checker->waiter);
+        nanos now = reactor_now(checker->reactor);
         if (progress != seen) {
             seen = progress;
             deadline = now + timeout;
@@ -167,7 +176,7 @@ bool transfer_echo(struct checker *checker, struct transfer *transfer, uint64_t 
 
 bool transfer_continue(struct checker *checker, struct transfer *transfer, nanos span)
 {
-    for (nanos until = waiter_now(&checker->waiter) + span; waiter_now(&checker->waiter) < until;)
+    for (nanos until = reactor_now(checker->reactor) + span; reactor_now(checker->reactor) < until;)
         if (!transfer_step(checker, transfer, 1, until))
             return false;
     return true;

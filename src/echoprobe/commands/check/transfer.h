@@ -6,15 +6,16 @@
 
 enum { TRANSFERS_MAX = 8, TRANSFER_SAMPLE_SIZE = 8 };
 
-/* Starts zeroed. A test sets the first five members as it goes. */
+/* Starts zeroed. A test sets the first six members as it goes. */
 struct transfer {
     const char *bytes; /* the whole stream; NULL: the pattern, from `origin` */
     uint64_t origin;
     uint64_t end; /* how much of the stream may be sent by now */
     bool is_reading_paused;
     bool ignores_content;
+    struct link_request request;
 
-    struct link link;
+    struct session session;
     uint64_t sent;
     uint64_t received;
     char wrong_bytes[TRANSFER_SAMPLE_SIZE]; /* from the first wrong byte on, if so many came */
@@ -25,7 +26,8 @@ struct transfer {
 bool transfer_open(struct checker *, struct transfer *);
 void transfer_close(struct transfer *);
 
-/* Writes and reads what it can, and otherwise waits, at most until `until`. */
+/* No more than --size bytes are ever without their echo. Writes and reads what it can, and
+ * otherwise waits, at most until `until`. */
 bool transfer_step(struct checker *, struct transfer *, size_t count, nanos until);
 
 /* Until all is sent, or all is back. Each fails once nothing has moved for --timeout. */

@@ -24,7 +24,7 @@ struct search {
 
 static bool must_stop(const struct search *search)
 {
-    return *search->run->is_interrupted || search->run->problem.kind != PROBLEM_NONE;
+    return run_must_stop(search->run) || search->run->evidence.doubt.kind != PROBLEM_NONE;
 }
 
 static void run_round(struct search *search, long count, bool is_confirming)
@@ -38,7 +38,6 @@ static void run_round(struct search *search, long count, bool is_confirming)
     round->waits_for_all = is_confirming;
     round->event = event;
     idle_round_run(round);
-    json_decref(event);
     search->shows_mapping |= strchr(round->trials[0].greeting, ':') != NULL;
 }
 
@@ -47,7 +46,7 @@ static void take_shortest_failure(struct search *search)
     const struct idle_round *round = &search->round;
     for (const struct idle_trial *trial = round->trials; trial < round->trials + round->count;
          trial++) {
-        if (trial->state == TRIAL_FAILED && trial->silence < search->failed) {
+        if (trial->state == IDLE_FAILED && trial->silence < search->failed) {
             search->failed = trial->silence;
             search->ending = trial->ending;
         }
@@ -70,23 +69,26 @@ static void narrow(struct search *search)
                                      low + (nanos)((double)width * (double)(i + 1) / steps + 0.5) };
     run_round(search, count, false);
     take_shortest_failure(search);
-    /* A path whose limit varies may now have failed below what passed before. */
-    if (search->passed >= search->failed)
+    /* A path whose limit varies may now have failed below what passed before. A pass at the very
+     * limit was luck. */
+    nanos safe = search->failed - MIN(options->resolution / 4, 10 * MILLISECOND);
+    if (search->passed > safe)
         search->passed = 0;
     for (const struct idle_trial *trial = trials; trial < trials + count; trial++)
-        if (trial->state == TRIAL_PASSED && trial->silence < search->failed)
+        if (trial->state == IDLE_PASSED && trial->silence <= safe)
             search->passed = MAX(search->passed, trial->silence);
 }
 
 /* The failure was chance: a lost datagram, or connections that were cut once. */
 static void discard_limit(struct search *search, nanos passed)
 {
-    report_note(search->run, "chance", "a connection failed after %.3f s, but new ones did not",
+    report_note(search->run->report, "chance",
+                "a connection failed after %.3f s, but new ones did not",
                 clock_seconds(search->failed));
     search->passed = MIN(passed, search->run->options->max);
     search->failed = NEVER;
     if (++search->false_limits == FALSE_LIMITS_MAX)
-        problem_set(&search->run->problem, PROBLEM_UNCLEAR,
+        problem_set(&search->run->evidence.doubt, PROBLEM_UNCLEAR,
                     "cannot tell the limit: connections fail now and then, after any silence");
 }
 
@@ -107,24 +109,24 @@ static void confirm(struct search *search)
 
     long passes = 0;
     for (long i = 0; i < silent; i++)
-        passes += trials[i].state == TRIAL_PASSED;
-    if (has_control && trials[silent].state == TRIAL_FAILED)
-        problem_set(&search->run->problem, PROBLEM_UNCLEAR,
+        passes += trials[i].state == IDLE_PASSED;
+    if (has_control && trials[silent].state == IDLE_FAILED)
+        problem_set(&search->run->evidence.doubt, PROBLEM_UNCLEAR,
                     "cannot tell the limit: a connection that kept talking also ended within %.3f "
                     "s, so silence is not the cause",
                     clock_seconds(silence));
     else if (passes == 0 && search->round.has_seen_loss &&
              options->connections <= CONFIRMING_TRIALS_WITH_LOSS)
-        problem_set(&search->run->problem, PROBLEM_UNCLEAR,
+        problem_set(&search->run->evidence.doubt, PROBLEM_UNCLEAR,
                     "cannot tell a limit from the path's loss; give more than %d --connections",
                     CONFIRMING_TRIALS_WITH_LOSS);
     else if (passes == 0)
         search->is_confirmed =
             !search->round.has_seen_loss || wanted == CONFIRMING_TRIALS_WITH_LOSS;
-    else if (passes == silent || options->udp)
+    else if (passes == silent || uses_datagrams(options))
         discard_limit(search, silence);
     else
-        problem_set(&search->run->problem, PROBLEM_UNCLEAR,
+        problem_set(&search->run->evidence.doubt, PROBLEM_UNCLEAR,
                     "cannot tell the limit: %ld of %ld connections outlived a silence of %.3f s",
                     passes, silent, clock_seconds(silence));
 }
@@ -139,48 +141,44 @@ static void conclude(const struct search *search)
 {
     struct run *run = search->run;
     const struct probe_options *options = run->options;
-    if (run->problem.kind != PROBLEM_NONE)
+    if (run->has_failed || run->evidence.doubt.kind != PROBLEM_NONE)
         return;
     bool has_limit = search->is_confirmed;
-    run->has_summary = true;
-    report_number(run, "longest_silence_seconds", clock_seconds(search->passed));
-    report_set(run, "ended_after_seconds",
+    run->report->has_summary = true;
+    report_number(run->report, "longest_silence_seconds", clock_seconds(search->passed));
+    report_set(run->report, "ended_after_seconds",
                has_limit ? json_real(clock_seconds(search->failed)) : json_null());
-    report_set(run, "ending", has_limit ? json_string(search->ending) : json_null());
-    report_count(run, "rounds", (uint64_t)search->rounds);
-    report_pause(run, search->round.reactor->clock.paused);
-    if (options->udp && !options->dtls && !search->shows_mapping && !has_limit)
-        report_note(run, "mapping",
+    report_set(run->report, "ending", has_limit ? json_string(search->ending) : json_null());
+    report_count(run->report, "rounds", (uint64_t)search->rounds);
+    if (options->transport == TRANSPORT_UDP && !search->shows_mapping && !has_limit)
+        report_note(run->report, "mapping",
                     "a NAT may have made a new mapping unseen; to see it, give --greeting, and the "
                     "server a udp_greeting with {client}");
     if (!has_answer(search))
-        problem_set(&run->problem, PROBLEM_UNCLEAR, "interrupted before it had an answer");
+        problem_set(&run->evidence.doubt, PROBLEM_UNCLEAR, "interrupted before it had an answer");
 }
 
 static void run_idle(struct run *run)
 {
     const struct probe_options *options = run->options;
-    if (!target_check_descriptors(1, options->connections, &run->problem))
+    if (!run_has_descriptors(run, 0, options->connections))
         return;
     struct search search = { .run = run, .round = { .run = run }, .failed = NEVER };
-    struct idle_round *round = &search.round;
-    round->trials = calloc((size_t)options->connections, sizeof *round->trials);
-    if (round->trials)
-        round->reactor = reactor_new(run->target, round, true, &run->problem);
-    else
-        problem_set_own(&run->problem);
-    report_number(run, "max_seconds", clock_seconds(options->max));
-    report_number(run, "resolution_seconds", clock_seconds(options->resolution));
-    while (round->reactor && !must_stop(&search) && !has_answer(&search)) {
+    search.round.trials =
+        reactor_allocate(run->reactor, (size_t)options->connections, sizeof(struct idle_trial));
+    report_number(run->report, "max_seconds", clock_seconds(options->max));
+    report_number(run->report, "resolution_seconds", clock_seconds(options->resolution));
+    if (uses_datagrams(options))
+        report_text(run->report, "flow", "established");
+    while (search.round.trials && !must_stop(&search) && !has_answer(&search)) {
         if (search.failed != NEVER && search.failed - search.passed <= options->resolution)
             confirm(&search);
         else
             narrow(&search);
     }
-    if (round->reactor)
-        conclude(&search);
-    reactor_free(round->reactor);
-    free(round->trials);
+    conclude(&search);
+    run->reactor->context = NULL;
+    free(search.round.trials);
 }
 
 static void print_round(const char *name, const json_t *round, const json_t *result)
@@ -208,8 +206,10 @@ static void print_summary(const json_t *result)
     if (*ending)
         printf("shortest that did not: %.3f s, ended by %s\n",
                number_at(result, "ended_after_seconds"), ending);
-    else if (json_is_true(json_object_get(result, "ok")))
+    else if (number_at(result, "longest_silence_seconds") >= number_at(result, "max_seconds"))
         puts("no silence was too long");
+    if (json_object_get(result, "flow"))
+        puts("this is for an established flow, which has talked for over 2 s");
 }
 
 const struct command idle_command = {

@@ -1,6 +1,7 @@
 /* echoprobe watch: keeps connections talking and opens new ones, to time the outages of a path.
- * probe/outages.h says what a beat and an outage are. */
+ * outages.h says what a tick and an outage are. */
 #include "echoprobe/commands/command.h"
+#include "echoprobe/commands/watch/backends.h"
 #include "echoprobe/commands/watch/outages.h"
 #include "echoprobe/engine/session.h"
 
@@ -11,10 +12,11 @@
 
 /* The most new connections that may wait for their echo, beyond one for each open connection. */
 enum { ATTEMPTS_MAX = 1000 };
+enum { CLOSING_TICKS_MAX = 5, CHANGES_PRINTED_MAX = 12 };
 
 struct connection {
     struct session session;
-    nanos beat_at;    /* of the beat that opened it */
+    nanos tick_at;    /* of the tick that opened it */
     bool is_kept;     /* It has echoed, and is now one of the open connections. */
     bool may_be_kept; /* It was opened in place of one that is missing. */
     struct list_link link;
@@ -26,12 +28,15 @@ struct watch {
     struct list connections;
     long kept;
     long attempts;
-    struct list beats;   /* those that are not judged yet */
-    struct symptom loss; /* of an open connection that ended between two beats */
+    struct list ticks;   /* those that are not judged yet */
+    struct symptom loss; /* of an open connection that ended between two ticks */
     struct problem first_failure;
     struct outages outages;
-    nanos started_at;
-    uint64_t beat_count;
+    struct backends backends;
+    nanos next_tick_at;
+    nanos ends_at;
+    uint64_t tick_count;
+    int closing_ticks; /* after the end */
     uint64_t repeated;
 };
 
@@ -44,12 +49,12 @@ static bool settle(struct probe_options *options, struct error *error)
                 ATTEMPTS_MAX / 2);
 }
 
-static struct beat *find_beat(const struct watch *watch, nanos at)
+static struct tick *find_tick(const struct watch *watch, nanos at)
 {
-    struct beat *beat = list_first(&watch->beats, beat);
-    while (beat && beat->at != at)
-        beat = list_next(beat, beat);
-    return beat;
+    struct tick *tick = list_first(&watch->ticks, tick);
+    while (tick && tick->at != at)
+        tick = list_next(tick, tick);
+    return tick;
 }
 
 static void copy_greeting(char text[static GREETING_KEPT], const struct link *link)
@@ -79,23 +84,24 @@ static void close_connection(struct watch *watch, struct connection *connection,
 
 static void on_open(struct session *session)
 {
-    nanos beat_at = ((struct connection *)session)->beat_at;
-    session_send(session, beat_at, beat_at);
+    nanos tick_at = ((struct connection *)session)->tick_at;
+    session_send(session, tick_at, tick_at);
 }
 
 static void on_failure(struct session *session, const struct problem *problem)
 {
     struct watch *watch = session->reactor->context;
     struct connection *connection = (struct connection *)session;
-    const struct flight *oldest = flights_oldest(&session->flights);
-    struct beat *beat = find_beat(watch, oldest ? oldest->due : connection->beat_at);
+    const struct pending_message *oldest = pending_oldest(&session->pending);
+    struct tick *tick = find_tick(watch, oldest ? oldest->due : connection->tick_at);
     if (connection->is_kept && !oldest)
         note_symptom(&watch->loss, session, problem);
-    else if (beat)
-        note_symptom(&beat->symptom, session, problem);
+    else if (tick)
+        note_symptom(&tick->symptom, session, problem);
     problem_keep(&watch->first_failure, problem);
-    if (problem->kind == PROBLEM_WRONG_BYTE || problem->is_own)
-        problem_keep(&watch->run->problem, problem);
+    if (problem->kind == PROBLEM_WRONG_BYTE)
+        reactor_fail(watch->reactor, problem);
+    watch->run->evidence.outages.dropped += connection->is_kept;
     close_connection(watch, connection, true);
 }
 
@@ -116,40 +122,43 @@ static void on_result(struct session *session, const struct message_result *resu
 {
     struct watch *watch = session->reactor->context;
     struct connection *connection = (struct connection *)session;
-    struct beat *beat = find_beat(watch, result->due);
+    struct tick *tick = find_tick(watch, result->due);
     nanos limit = watch->run->options->max_outage;
     /* A stall that is shorter than --timeout may still be longer than --max-outage. */
     bool is_in_time = limit == UNSET || limit == 0 || result->now - result->due <= limit;
-    watch->repeated += result->outcome == OUTCOME_REPEATED;
-    if (result->outcome == OUTCOME_RETURNED && is_in_time && beat) {
-        beat->awaited[connection->is_kept ? LANE_OPEN : LANE_NEW]--;
-        beat->last_echo_at = result->now;
-        if (!connection->is_kept && (connection->may_be_kept || !*beat->greeting))
-            copy_greeting(beat->greeting, &session->link);
+    watch->repeated += result->outcome == MESSAGE_REPEATED;
+    if (result->outcome != MESSAGE_OVERDUE && session->link.greeting)
+        backends_note_echo(&watch->backends, session->link.greeting, watch->tick_count);
+    if (result->outcome == MESSAGE_RETURNED && is_in_time && tick) {
+        tick->awaited[connection->is_kept ? ON_OPEN : ON_NEW]--;
+        tick->last_echo_at = result->now;
+        if (!connection->is_kept && (connection->may_be_kept || !*tick->greeting))
+            copy_greeting(tick->greeting, &session->link);
     }
-    if (result->outcome == OUTCOME_RETURNED && !connection->is_kept)
+    if (result->outcome == MESSAGE_RETURNED && !connection->is_kept)
         keep_or_close(watch, connection);
     /* A path may forget a connection without a word, so a silent one is replaced. */
-    if (result->outcome == OUTCOME_OVERDUE &&
+    if (result->outcome == MESSAGE_OVERDUE &&
         (!connection->is_kept ||
-         session->last_heard_at < result->due + watch->run->options->interval))
+         session->last_heard_at < result->due + watch->run->options->interval)) {
+        watch->run->evidence.outages.dropped += connection->is_kept;
         close_connection(watch, connection, true);
+    }
 }
 
-static void attempt(struct watch *watch, struct beat *beat, bool may_be_kept)
+static void attempt(struct watch *watch, struct tick *tick, bool may_be_kept)
 {
     static const struct session_handlers handlers = { on_open, on_result, on_failure };
-    struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection) {
-        problem_set_own(&watch->run->problem);
+    struct connection *connection = reactor_allocate(watch->reactor, 1, sizeof *connection);
+    if (!connection)
         return;
-    }
-    connection->beat_at = beat->at;
+    connection->tick_at = tick->at;
     connection->may_be_kept = may_be_kept;
     list_prepend(&watch->connections, &connection->link);
     watch->attempts++;
-    beat->awaited[LANE_NEW]++;
-    session_open(&connection->session, watch->reactor, &handlers, watch->run->target->port);
+    tick->sent[ON_NEW]++;
+    tick->awaited[ON_NEW]++;
+    session_open(&connection->session, watch->reactor, &handlers, (struct link_request){ 0 });
 }
 
 static void free_closed_connections(struct watch *watch)
@@ -162,143 +171,156 @@ static void free_closed_connections(struct watch *watch)
     }
 }
 
-/* A missing connection is attempted anew at each beat, so that a slow attempt does not lengthen
+/* A missing connection is attempted anew at each tick, so that a slow attempt does not lengthen
  * the outage. */
-static void send_beat(struct watch *watch, nanos now)
+static void send_tick(struct watch *watch, nanos now)
 {
-    struct beat *beat = calloc(1, sizeof *beat);
-    if (!beat) {
-        problem_set_own(&watch->run->problem);
+    struct tick *tick = reactor_allocate(watch->reactor, 1, sizeof *tick);
+    if (!tick)
         return;
-    }
-    beat->at = now;
-    beat->real_at = now + watch->reactor->clock.paused - watch->started_at;
-    beat->symptom = watch->loss;
-    beat->follows_loss = watch->loss.kind != PROBLEM_NONE;
+    tick->at = now;
+    tick->real_at = now + watch->reactor->clock.paused - watch->run->began_at;
+    tick->symptom = watch->loss;
+    tick->follows_loss = watch->loss.kind != PROBLEM_NONE;
     watch->loss = (struct symptom){ 0 };
-    list_append(&watch->beats, &beat->link);
-    watch->beat_count++;
+    list_append(&watch->ticks, &tick->link);
+    watch->tick_count++;
+    backends_expire(&watch->backends, watch->tick_count);
+    target_refresh(watch->run->target);
 
     free_closed_connections(watch);
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see that freed items left the list.
     LIST_FOR_EACH (connection, connection, &watch->connections) {
         if (connection->is_kept) {
-            beat->awaited[LANE_OPEN]++;
+            tick->sent[ON_OPEN]++;
+            tick->awaited[ON_OPEN]++;
             session_send(&connection->session, now, now);
         }
     }
     long wanted = watch->run->options->connections;
-    attempt(watch, beat, false);
+    attempt(watch, tick, false);
     for (long i = wanted - watch->kept; i > 0 && watch->attempts < wanted + ATTEMPTS_MAX / 2; i--)
-        attempt(watch, beat, true);
+        attempt(watch, tick, true);
 }
 
-/* With `is_last`, a beat whose fate is still open is left out. */
-static void judge_beats(struct watch *watch, nanos now, bool is_last)
+/* With `is_last`, a tick that may still succeed is left out. */
+static void judge_ticks(struct watch *watch, nanos now, bool is_last)
 {
     struct run *run = watch->run;
-    for (struct beat *beat; (beat = list_first(&watch->beats, beat));) {
-        bool has_failed = beat->symptom.kind != PROBLEM_NONE && watch->attempts + watch->kept == 0;
-        bool is_decided = beat_has_all_echoes(beat) || has_failed ||
-                          now > beat->at + run->options->timeout + AWAKE_TICK;
+    for (struct tick *tick; (tick = list_first(&watch->ticks, tick));) {
+        bool has_symptom = tick->symptom.kind != PROBLEM_NONE;
+        bool is_decided = tick_has_all_echoes(tick) ||
+                          (has_symptom && watch->attempts + watch->kept == 0) ||
+                          now > tick->at + run->options->timeout + AWAKE_TICK;
+        if (has_symptom && run->evidence.has_echo)
+            outages_begin(&watch->outages, tick);
         if (!is_decided && !is_last)
             return;
-        if (is_decided && !run->target->has_echoed && run->problem.kind == PROBLEM_NONE) {
-            run->problem = watch->first_failure;
-            if (run->problem.kind == PROBLEM_NONE)
-                problem_set(&run->problem, PROBLEM_SILENCE,
+        if (is_decided && !run->evidence.has_echo) {
+            if (watch->first_failure.kind == PROBLEM_NONE)
+                problem_set(&watch->first_failure, PROBLEM_SILENCE,
                             "no echo came, so there is nothing to watch");
+            reactor_fail(watch->reactor, &watch->first_failure);
         }
-        if (run->target->has_echoed && (is_decided || beat->symptom.kind != PROBLEM_NONE))
-            outages_take_beat(&watch->outages, beat, now);
-        list_remove(&watch->beats, &beat->link);
-        free(beat);
+        if (run->evidence.has_echo && (is_decided || has_symptom))
+            outages_take_tick(&watch->outages, tick);
+        list_remove(&watch->ticks, &tick->link);
+        free(tick);
     }
 }
 
-static bool may_go_on(const struct watch *watch)
+/* Only a tick can report a connection that ended after the last one. And where --max-loss allows
+ * failures, the run must not be in doubt just because one of them came last. */
+static bool needs_closing_tick(const struct watch *watch)
 {
-    return watch->run->problem.kind == PROBLEM_NONE && !*watch->run->is_interrupted;
+    if (watch->loss.kind != PROBLEM_NONE && watch->closing_ticks == 0)
+        return true;
+    return watch->outages.is_under_way && watch->run->options->max_loss > 0 &&
+           watch->closing_ticks < CLOSING_TICKS_MAX;
 }
 
-/* Serves the connections until something happens, or at most until then. Returns the time. */
-static nanos take_turn(struct watch *watch, nanos until)
+static nanos advance(void *context)
 {
-    reactor_turn(watch->reactor, until, &watch->run->problem);
+    struct watch *watch = context;
+    struct run *run = watch->run;
+    const struct probe_options *options = run->options;
     nanos now = reactor_now(watch->reactor);
-    judge_beats(watch, now, false);
-    report_progress(watch->run, "%6.1f s  %ld connections open  %" PRIu64 " outages%s",
-                    clock_seconds(now - watch->started_at), watch->kept, watch->outages.count,
+    judge_ticks(watch, now, false);
+    report_progress(run->report, "%6.1f s  %ld connections open  %" PRIu64 " outages%s",
+                    clock_seconds(clock_now() - run->began_at), watch->kept,
+                    run->evidence.outages.count,
                     watch->outages.is_under_way ? ", and one now" : "");
-    return now;
-}
-
-static void send_beats(struct watch *watch)
-{
-    const struct probe_options *options = watch->run->options;
-    nanos now = watch->started_at = reactor_now(watch->reactor);
-    nanos ends_at = options->duration ? now + options->duration : NEVER;
-    uint64_t count = options->count ? (uint64_t)options->count : UINT64_MAX;
-    for (nanos next_beat = now; may_go_on(watch) && now < ends_at && watch->beat_count < count;) {
-        if (now >= next_beat) {
-            send_beat(watch, now);
-            next_beat = MAX(next_beat, now - options->interval / 2) + options->interval;
+    if (run->has_failed)
+        return DONE;
+    bool has_ticks_left = !options->count || watch->tick_count < (uint64_t)options->count;
+    if (!*run->is_interrupted && has_ticks_left && now < watch->ends_at) {
+        if (now >= watch->next_tick_at) {
+            send_tick(watch, now);
+            watch->next_tick_at =
+                MAX(watch->next_tick_at, now - options->interval / 2) + options->interval;
         }
-        now = take_turn(watch, MIN(next_beat, ends_at));
+        return MIN(watch->next_tick_at, watch->ends_at);
     }
+    if (!watch->ticks.first && needs_closing_tick(watch)) {
+        watch->closing_ticks++;
+        send_tick(watch, now);
+    }
+    return watch->ticks.first ? NEVER : DONE;
 }
 
-static void await_beats(struct watch *watch)
+static void report_figures(struct watch *watch)
 {
-    while (may_go_on(watch) && watch->beats.first)
-        take_turn(watch, NEVER);
-}
-
-static void keep_watch(struct watch *watch)
-{
-    send_beats(watch);
-    await_beats(watch);
-    /* Only a beat can report a connection that ended after the last one. */
-    if (may_go_on(watch) && watch->loss.kind != PROBLEM_NONE) {
-        send_beat(watch, reactor_now(watch->reactor));
-        await_beats(watch);
-    }
+    struct run *run = watch->run;
+    struct report *report = run->report;
+    report_number(report, "elapsed_seconds", clock_seconds(clock_now() - run->began_at));
+    outages_finish(&watch->outages);
+    report->has_summary = run->evidence.has_echo;
+    if (run->evidence.has_echo)
+        report_number(report, "slowest_ms", milliseconds((double)run->evidence.slowest_echo));
+    if (watch->repeated > 0)
+        report_note(report, "repeated",
+                    "the path repeated %" PRIu64 " datagrams, which is no outage", watch->repeated);
+    if (run->target->failed_lookups > 0)
+        report_note(report, "lookup",
+                    "%" PRIu64 " look-ups of the name failed, and the addresses from before stayed "
+                    "in use",
+                    run->target->failed_lookups);
 }
 
 static void run_watch(struct run *run)
 {
     const struct probe_options *options = run->options;
-    long beats_in_flight = (long)(options->timeout / options->interval) + 2;
+    long ticks_in_flight = (long)(options->timeout / options->interval) + 2;
     long attempts =
-        MIN((options->connections + 1) * beats_in_flight, options->connections + ATTEMPTS_MAX);
-    struct watch watch = { .run = run, .outages = { .run = run } };
-    if (!target_check_descriptors(1, options->connections + attempts, &run->problem) ||
-        !(watch.reactor = reactor_new(run->target, &watch, true, &run->problem)))
+        MIN((options->connections + 1) * ticks_in_flight, options->connections + ATTEMPTS_MAX);
+    if (!run_has_descriptors(run, 0, options->connections + attempts))
         return;
-    report_count(run, "connections", (uint64_t)options->connections);
-    report_number(run, "interval_seconds", clock_seconds(options->interval));
-    report_set(run, "outages", json_array());
-    keep_watch(&watch);
+    report_set(run->report, "start_time", report_time(0));
+    report_count(run->report, "connections", (uint64_t)options->connections);
+    report_number(run->report, "interval_seconds", clock_seconds(options->interval));
+    report_set(run->report, "outages", json_array());
+    if (options->greeting)
+        report_set(run->report, "backend_changes", json_array());
 
-    nanos now = reactor_now(watch.reactor);
-    judge_beats(&watch, now, true);
-    report_number(run, "elapsed_seconds",
-                  clock_seconds(now + watch.reactor->clock.paused - watch.started_at));
-    report_pause(run, watch.reactor->clock.paused);
-    if (watch.repeated > 0)
-        report_note(run, "repeated", "the path repeated %" PRIu64 " datagrams, which is no outage",
-                    watch.repeated);
-    outages_finish(&watch.outages);
-    run->has_summary = run->target->has_echoed;
-    if (!run->has_summary && run->problem.kind == PROBLEM_NONE)
-        problem_set(&run->problem, PROBLEM_SILENCE, "stopped before any echo came back");
+    nanos now = reactor_now(run->reactor);
+    struct watch watch = { .run = run,
+                           .reactor = run->reactor,
+                           .outages = { .run = run },
+                           .backends = { .run = run },
+                           .next_tick_at = now,
+                           .ends_at = options->duration ? now + options->duration : NEVER };
+    run->reactor->context = &watch;
+    reactor_run(run->reactor, advance, &watch);
+    judge_ticks(&watch, reactor_now(run->reactor), true);
+    report_figures(&watch);
     LIST_FOR_EACH (connection, connection, &watch.connections)
         session_close(&connection->session, false);
     free_closed_connections(&watch);
-    reactor_free(watch.reactor);
+    backends_clear(&watch.backends);
+    run->reactor->context = NULL;
 }
 
-static void print_outage(const char *name, const json_t *outage, const json_t *result)
+static void print_outage(const json_t *outage)
 {
     const char *affected = text_at(outage, "affected");
     printf("%s outage at %.3f s, for %s%.3f s, on %s connections: %s\n",
@@ -312,6 +334,36 @@ static void print_outage(const char *name, const json_t *outage, const json_t *r
         printf("  after:  %s\n", text_at(outage, "greeting_after"));
 }
 
+static bool answers(const json_t *change)
+{
+    return json_is_true(json_object_get(change, "answers"));
+}
+
+static void print_event(const char *name, const json_t *event, const json_t *result)
+{
+    if (strcmp(name, "outage") == 0)
+        print_outage(event);
+    else if (strcmp(name, "outage_start") == 0)
+        printf("%s an outage began at %.3f s: %s\n", text_at(event, "start_time"),
+               number_at(event, "start_seconds"), text_at(event, "detail"));
+    else
+        printf("%s backend %s %s at %.3f s\n", text_at(event, "start_time"),
+               text_at(event, "instance"), answers(event) ? "first answered" : "last answered",
+               number_at(event, "start_seconds"));
+}
+
+static void print_backends(const json_t *changes)
+{
+    size_t count = json_array_size(changes);
+    for (size_t i = 0; i < MIN(count, CHANGES_PRINTED_MAX); i++) {
+        const json_t *change = json_array_get(changes, i);
+        printf("%s%s %s %.3f s", i ? ", " : "backends: ", text_at(change, "instance"),
+               answers(change) ? "from" : "until", number_at(change, "start_seconds"));
+    }
+    if (count > 0)
+        puts(count > CHANGES_PRINTED_MAX ? ", and further changes" : "");
+}
+
 static void print_summary(const json_t *result)
 {
     double count = number_at(result, "outage_count");
@@ -323,6 +375,12 @@ static void print_summary(const json_t *result)
     else
         printf("%.0f outage%s, %.3f s in all, the longest %.3f s\n", count, count == 1 ? "" : "s",
                number_at(result, "outage_seconds"), number_at(result, "longest_outage_seconds"));
+    printf(
+        "%.0f of %.0f new connections failed, %.0f open ones were cut, and the slowest echo took "
+        "%.3f ms\n",
+        number_at(result, "new_connections_failed"), number_at(result, "new_connections"),
+        number_at(result, "connections_dropped"), number_at(result, "slowest_ms"));
+    print_backends(json_object_get(result, "backend_changes"));
 }
 
 const struct command watch_command = {
@@ -338,11 +396,13 @@ const struct command watch_command = {
             { "count", NULL, "stop after N intervals" },
             { "size", "64", "of a message" },
             { "max-outage", NULL, "pass with outages of up to this length" },
-            { "json-lines", NULL, "print an object for each outage, then the summary" },
+            { "max-loss", NULL, "of the messages, and of new connections" },
+            { "max-dropped", NULL, "pass with up to N open connections cut" },
+            { "json-lines", NULL, "print an object for each event, then the summary" },
             { 0 },
         },
     .settle = settle,
     .run = run_watch,
-    .print_event = print_outage,
+    .print_event = print_event,
     .print_summary = print_summary,
 };
