@@ -11,7 +11,7 @@ bool expectations_check_pattern(const char *pattern, struct error *error)
 {
     const char *remedy = *pattern ? NULL : "give a pattern such as 'eu-*'";
     for (const char *at = pattern; !remedy && *at; at++) {
-        if (*at == '[' && !strchr(at, ']'))
+        if (*at == '[' && !(at[1] && strchr(at + 2, ']')))
             remedy = "close the [, or write \\[ for the character";
         else if (*at == '\\' && !*++at)
             remedy = "a backslash needs a character after it";

@@ -16,8 +16,8 @@ static const struct {
     [TRIAL_ECHOED] = { "none", "cannot be sent with this protocol" },
     [TRIAL_VANISHED] = { "vanish",
                          "vanish with no ICMP error: an MTU black hole, or a limit of the server" },
-    [TRIAL_CUT] = { "cut",
-                    "come back cut short, so the server is the limit and the MTU may be higher" },
+    [TRIAL_CUT] = { "cut", "come back cut short, so the server or a proxy is the limit, and the "
+                           "MTU may be higher" },
     [TRIAL_FRAGMENTED] = { "fragmented", "come back in fragments" },
     [TRIAL_REFUSED] = { "refused", "are refused with an ICMP error, as they should be" },
     [TRIAL_TOO_LARGE_HERE] = { "local", "do not fit this machine's own link" },

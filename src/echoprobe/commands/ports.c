@@ -91,7 +91,8 @@ static void on_failure(struct session *session, const struct problem *problem)
         reactor_fail(scan->reactor, problem);
     else if (problem->cause == ETIMEDOUT)
         conclude(session, SILENT, NULL);
-    else if (problem->kind == PROBLEM_CONNECT)
+    else if (problem->kind == PROBLEM_CONNECT && problem->cause != ECONNRESET &&
+             problem->cause != EPIPE)
         conclude(session, REFUSED, problem->cause == ECONNREFUSED ? NULL : problem->text);
     else
         conclude(session, INTERCEPTED, shown.text);

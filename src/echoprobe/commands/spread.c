@@ -16,6 +16,23 @@ struct tally {
     uint64_t connections;
 };
 
+/* Only the start of the pattern, up to any wildcard, can be compared with a name. */
+static bool check_expectations_agree(const struct probe_options *options, struct error *error)
+{
+    const char *pattern = options->expect_greeting;
+    size_t length = pattern ? strcspn(pattern, "*?[\\ ") : 0;
+    for (size_t i = 0; length > 0 && i < options->expect_share.count; i++) {
+        const struct expected_share *share = &options->expect_share.items[i];
+        bool is_whole_word = !pattern[length] || pattern[length] == ' ';
+        if (share->percent > 0 && (strncmp(share->instance, pattern, length) != 0 ||
+                                   (is_whole_word && share->instance[length])))
+            return fail(error,
+                        "--expect-share has %.80s, which --expect-greeting \"%.80s\" rules out",
+                        share->instance, pattern);
+    }
+    return true;
+}
+
 static bool settle(struct probe_options *options, struct error *error)
 {
     options->greeting = true;
@@ -26,7 +43,7 @@ static bool settle(struct probe_options *options, struct error *error)
         return fail(error, "--tolerance needs --expect-share");
     if (options->tolerance < 0)
         options->tolerance = DEFAULT_TOLERANCE;
-    return true;
+    return check_expectations_agree(options, error);
 }
 
 static void count(struct tally *tally, const struct link *link, const char *key)

@@ -111,6 +111,13 @@ static uint64_t count_moved(const struct one_way *flow, const struct stream *str
     return session->sent - (queued == QUEUE_UNKNOWN ? 0 : MIN((uint64_t)queued, session->sent));
 }
 
+/* A proxy with no backend acknowledges as much as its buffers hold, and hangs up only later. So a
+ * short upload must also stay open for a --timeout. */
+static bool needs_holding(const struct one_way *flow)
+{
+    return flow->options->direction == DIRECTION_UP && flow->bytes_wanted < MEBIBYTE;
+}
+
 /* When the time is up, a stream must still move once more, or it may have stalled just before. */
 static void count_progress(struct one_way *flow, struct stream *stream, nanos now)
 {
@@ -119,10 +126,15 @@ static void count_progress(struct one_way *flow, struct stream *stream, nanos no
     if (moved > stream->moved) {
         evidence->has_echo = true;
         evidence->connections.served += stream->moved == 0;
-        evidence->messages.bytes_one_way += flow->is_time_up ? 0 : moved - stream->moved;
+        if (!flow->is_time_up) {
+            evidence->messages.bytes_one_way += moved - stream->moved;
+            evidence->messages.elapsed = now - flow->started_at;
+        }
         stream->moved = moved;
         stream->moved_at = now;
-        stream->is_done = flow->is_time_up || moved >= flow->bytes_wanted;
+        stream->is_done = flow->is_time_up || (moved >= flow->bytes_wanted && !needs_holding(flow));
+    } else if (moved >= flow->bytes_wanted) {
+        stream->is_done = now - stream->moved_at > flow->options->timeout;
     } else if (now - stream->moved_at > flow->options->timeout) {
         struct problem problem;
         problem_set(&problem, PROBLEM_SILENCE, "the stream stalled at offset %" PRIu64 " for %g s",
@@ -182,7 +194,7 @@ static nanos advance(void *context)
         is_under_way |= !each->is_done;
     }
     flow->progress->bytes = flow->evidence->messages.bytes_one_way;
-    if (!flow->is_time_up)
+    if (!flow->is_time_up && flow->bytes_wanted == UINT64_MAX)
         flow->evidence->messages.elapsed = now - flow->started_at;
     flow->is_time_up = flow->options->duration && now >= flow->started_at + flow->options->duration;
     flow->counts_at = now + COUNTING_INTERVAL;

@@ -331,14 +331,15 @@ static nanos issue_due_messages(struct driver *driver)
 }
 
 /* A connection needs a proof if it has had no message. So does one that --max-loss might excuse
- * though it is dead: it has never echoed, or its time-outs have kept it from sending more. */
+ * though it is dead: it has never echoed, or has left its last messages unanswered. */
 static void send_proofs(struct driver *driver)
 {
     bool excuses_loss = driver->options->max_loss > 0;
     int count = excuses_loss && uses_datagrams(driver->options) ? LOSSY_PROOFS : 1;
     for (struct slot *slot = driver->slots; slot < driver->slots + driver->slot_count; slot++) {
         struct session *session = &slot->session;
-        bool is_suspect = excuses_loss && slot->is_silent && (!slot->has_echoed || !driver->rate);
+        uint64_t unanswered = session->pending.count - session->after_highest_returned;
+        bool is_suspect = excuses_loss && unanswered > (slot->has_echoed && driver->rate > 0);
         if (session->state != SESSION_OPEN || (session->pending.count > 0 && !is_suspect))
             continue;
         nanos now = reactor_now(driver->reactor);

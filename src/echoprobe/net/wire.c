@@ -137,7 +137,7 @@ static size_t keep_plausible_records(const struct wire *wire, char *bytes, size_
 {
     size_t kept = 0;
     for (size_t at = 0, size; (size = dtls_record_size(bytes + at, total - at)); at += size) {
-        if (dtls_is_plausible(wire->tls, bytes + at, size)) {
+        if (dtls_is_plausible(wire->tls, DTLS_HANDSHAKE_MTU, bytes + at, size)) {
             memmove(bytes + kept, bytes + at, size);
             kept += size;
         }

@@ -236,3 +236,20 @@ def test_server_first_finds_a_greeting_that_is_held_back(echod, tmp_path, second
         figures = probe.figures("check --greeting --only server-first --timeout 3", port,
                                 status=status)
     assert results(figures) == {"server-first": result}
+
+
+@pytest.mark.parametrize("backends", [3, 10])
+def test_dead_backend_is_not_taken_for_the_fault_that_a_test_looks_for(backends):
+    with stream_server(lambda client, number: number % backends == 2 * (backends // 3)
+                       or echo(client)) as port:
+        tests = probe.figures("check --skip duplex,back-pressure", port,
+                              status=EXIT_BAD_ECHO)["tests"]
+    [detail] = [test["detail"] for test in tests if test["result"] == "FAIL"]
+    assert "dead backend" in detail
+
+
+def test_skipping_a_test_does_not_excuse_a_fault_in_the_measuring():
+    with stream_server(lambda client, number: echo(client) if number else
+                       client.sendall(client.recv(16))) as port:
+        result = probe.figures("check --skip duplex,back-pressure", port, status=EXIT_BAD_ECHO)
+    assert result["error"]["kind"] in ("fin", "reset")

@@ -182,6 +182,8 @@ def test_a_handshake_that_times_out_is_named():
     ("spread --expect-share a=x", "percentage"), ("spread --expect-share a,,b", "first word"),
     ("spread --expect-share a=70;b=30", "commas"), ("spread --expect-share a=1e2", "percentage"),
     ("ports --blocked 1-65535", "must echo, but --blocked has it too"),
+    ("--expect-greeting []", "close the ["),
+    ("spread --expect-share a,b --expect-greeting a*", "has b, which --expect-greeting"),
     ("ports --blocked 9-7", '--blocked is "9-7"'), ("mtu --min-mtu 1.5k", '"1.5k"')])
 def test_bad_usage_is_explained(flags, words):
     with socket.socket() as holder:

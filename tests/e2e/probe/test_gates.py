@@ -39,17 +39,19 @@ def test_firewall(echod, routed, recipe, rules, cause):
                           status=int(bool(cause))), cause)
 
 
-@pytest.mark.parametrize("waits_for, eu_route, cause", [
-    ("req.ssl_hello_type 1", "eu", None),
-    ("req.ssl_hello_type 1", "us", 'do not match --expect-greeting "eu-*", such as "us-1"'),
-    ("req.len gt 0", "eu", "routes by the first segment of a ClientHello"),
-], ids=["healthy", "wrong backend", "first segment"])
-def test_routes_by_sni(echod, tls, tmp_path, waits_for, eu_route, cause):
+@pytest.mark.parametrize("waits_for, eu_route, eu_weight, cause", [
+    ("req.ssl_hello_type 1", "eu", 0, None),
+    ("req.ssl_hello_type 1", "us", 0, 'do not match --expect-greeting "eu-*", such as "us-1"'),
+    ("req.len gt 0", "eu", 0, "routes by the first segment of a ClientHello"),
+    ("req.len gt 0", "eu", 1, "routes by the first segment of a ClientHello"),
+], ids=["healthy", "wrong backend", "first segment", "first segment, and a pool by default"])
+def test_routes_by_sni(echod, tls, tmp_path, waits_for, eu_route, eu_weight, cause):
     eu, us = (echod.start(**tls, greeting=name).port for name in ("eu-1", "us-1"))
     with peers.haproxy(tmp_path, "tcp-request inspect-delay 5s",
                        f"tcp-request content accept if {{ {waits_for} }}",
                        f"use-server {eu_route} if {{ req.ssl_sni -i eu.example }}",
-                       f"server eu 127.0.0.1:{eu} weight 0", f"server us 127.0.0.1:{us}") as port:
+                       f"server eu 127.0.0.1:{eu} weight {eu_weight}", "balance roundrobin",
+                       f"server us 127.0.0.1:{us}") as port:
         said = "".join(probe.text(probe.recipe("check --insecure --sni")[0], port,
                                   status=int(bool(cause))))
     assert (cause or "0 failed") in said

@@ -365,3 +365,20 @@ def test_wait_for_the_greeting_shows():
 def test_idle_gives_two_different_figures_for_a_limit_on_a_step(echod):
     result = probe.figures("idle --max 1 --resolution 0.5", echod.start(idle_timeout=0.5).port)
     assert round(result["longest_silence_seconds"], 3) < round(result["ended_after_seconds"], 3)
+
+
+def test_short_upload_to_a_proxy_without_a_backend_fails(echod, tmp_path):
+    flags = "load --direction up -C 2 -c 2 --timeout"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with peers.haproxy(tmp_path, "retries 1",
+                           f"server a 127.0.0.1:{closed.getsockname()[1]}") as port:
+            probe.figures(f"{flags} 20", port, status=EXIT_BAD_ECHO)
+    assert probe.figures(f"{flags} 1", echod.start(service="discard").port)["elapsed_seconds"] < 1
+
+
+def test_max_loss_does_not_excuse_a_path_that_dies_near_the_end():
+    with datagram_server(lambda data, number: [data] * (number < 46)) as port:
+        assert "silent at the end" in probe.text(
+            "load --udp -C 2 --rate 500 -c 50 --timeout 1 --max-loss 20", port,
+            status=EXIT_BAD_ECHO)[1]

@@ -137,7 +137,8 @@ def test_help_of_a_command_has_an_example_that_parses(network, command):
 @pytest.mark.parametrize("line, expected", [
     ("echoprobe che", ["check"]), ("echoprobe load --r", ["--ramp", "--rate"]),
     ("echoprobe --ma", ["--max-loss", "--max-p99"]), ("echoprobe check --skip ha", ["half-close"]),
-    ("echoprobe load --mode s", ["stream"]), ("echod --c", ["--config", "--check", "--clients"])])
+    ("echoprobe load --mode s", ["stream"]),
+    ("echod --c", ["--config", "--check", "--csr", "--clients"])])
 def test_bash_completes(line, expected):
     name, *rest = line.split()
     words = [str(binary().with_name(name)), *rest]

@@ -121,7 +121,7 @@ def test_repeated_datagrams_get_a_note():
 
 def test_cut_connections_and_a_short_freeze_are_in_the_summary(echod):
     daemon = echod.start(close_after=64 * 4, delay_ms=100)
-    flags = "watch -C 10 -c 8 -i 0.15 --timeout 5 --max-outage 25"
+    flags = "watch -C 10 -c 7 -i 0.15 --timeout 5 --max-outage 25"
     result = probe.figures(flags, daemon.port)
     assert result["connections_dropped"] >= 10 and result["slowest_ms"] >= 100
     assert result["new_connections"] > 18 and result["new_connections_failed"] == 0

@@ -114,7 +114,7 @@ static const char *find_cause(const struct checker *checker, const struct test *
     for (size_t i = 0; i < COUNT_OF(tests); i++)
         if (failed & 1U << i && tests[i].proves & test->needs)
             return tests[i].name;
-    return NULL;
+    return checker->lost_connection;
 }
 
 /* False if the run cannot go on, for a cause that says nothing of the path. */
@@ -130,6 +130,8 @@ static bool run_test(struct run *run, struct checker *checker, const struct test
                  cause);
     else
         test->run(checker);
+    if (checker->result == CHECK_FAIL && blame_new_connections(checker))
+        checker->lost_connection = test->name;
     if (checker->problem.is_own || checker->problem.kind == PROBLEM_UNCLEAR) {
         reactor_fail(run->reactor, &checker->problem);
         return false;
@@ -155,16 +157,18 @@ static void run_check(struct run *run)
     const struct problem early = checker.problem;
     unsigned chosen = is_measured ? choose_tests(options, &(struct error){ 0 }) : 0;
     unsigned failed = 0;
+    unsigned proven = 0;
     for (size_t i = 0; i < COUNT_OF(tests); i++) {
         if (!(chosen & 1U << i))
             continue;
         if (!run_test(run, &checker, &tests[i], find_cause(&checker, &tests[i], failed)))
             break;
         failed |= (unsigned)(checker.result == CHECK_FAIL) << i;
+        proven |= tests[i].proves;
     }
     run->report->has_summary = is_measured;
     /* A fault in the measuring that no test has explained stands, unless its test was left out. */
-    bool has_left_out = options->only || options->skip;
+    bool has_left_out = options->only || proven != (ANY_BYTE | ANY_SIZE);
     if (!failed && (!is_measured || !has_left_out || checker.holds_greeting))
         problem_keep(&run->evidence.failure, &early);
 }

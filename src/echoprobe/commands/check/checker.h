@@ -11,7 +11,8 @@ struct checker {
     /* Measured before the first test, so that each can size its work to the path. */
     nanos round_trip;
     double bytes_per_second;
-    bool holds_greeting; /* until the client has sent something */
+    const char *lost_connection; /* the test that found that new connections fail, or NULL */
+    bool holds_greeting;         /* until the client has sent something */
 
     /* Of the current test. */
     struct problem problem;

@@ -14,6 +14,8 @@ enum { USUAL_SIZE_MAX = 8192 };
 /* On Ethernet. If a larger datagram has come back, the path carries fragments. */
 enum { UNFRAGMENTED_SIZE_MAX = 1472 };
 
+#define WAIT_FOR_REPEATS SECOND
+
 bool measure_datagrams(struct checker *checker)
 {
     struct size_trial trial;
@@ -148,7 +150,9 @@ static bool send_series(struct checker *checker, struct series *series, nanos ga
     if (is_good && series->returned < SERIES_LENGTH)
         is_good =
             take_echoes(checker, series, reactor_now(checker->reactor) + checker->options->timeout);
-    is_good = is_good && take_echoes(checker, series, reactor_now(checker->reactor) + AWAKE_TICK);
+    is_good = is_good &&
+              take_echoes(checker, series,
+                          reactor_now(checker->reactor) + (gap ? AWAKE_TICK : WAIT_FOR_REPEATS));
     int lost = SERIES_LENGTH - series->returned;
     int own = is_good ? (int)wire_count_drops(&series->trial.session.link.wire).overflowed : 0;
     session_close(&series->trial.session, false);

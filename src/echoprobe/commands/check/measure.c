@@ -6,11 +6,11 @@
 #include "echoprobe/net/surprise.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 enum { LINE_SIZE = 16, ROUND_TRIPS = 3, FIRST_BLOCK = 1024, STREAM_SIZE = 2 * MEBIBYTE };
 
+#define LINE "012345678901234\n"
 #define LONG_ENOUGH (250 * MILLISECOND)
 /* For a path that cannot be measured. */
 #define ASSUMED_BYTES_PER_SECOND 1e6
@@ -53,7 +53,6 @@ static bool is_fatal(const struct checker *checker)
 /* Whether another line than the echo comes, once the client has sent one. */
 static bool greets_when_asked(struct checker *checker)
 {
-    static const char line[] = "0123456789\n";
     struct reactor *reactor = checker->reactor;
     struct session session;
     struct problem problem;
@@ -62,10 +61,10 @@ static bool greets_when_asked(struct checker *checker)
                       &problem) &&
         blocking_read(&session, reactor_now(reactor) + checker->options->timeout / 4, &problem) ==
             LINK_AGAIN &&
-        link_write(&session.link, line, strlen(line), &problem) > 0)
+        link_write(&session.link, LINE, LINE_SIZE, &problem) > 0)
         size = blocking_read(&session, reactor_now(reactor) + checker->options->timeout, &problem);
     session_close(&session, true);
-    return size > 0 && *reactor->buffer != *line &&
+    return size > 0 && *reactor->buffer != *LINE &&
            !surprise_is_known(reactor->buffer, (size_t)size);
 }
 
@@ -75,7 +74,7 @@ bool measure_stream(struct checker *checker)
     if (!lines)
         return problem_set_own(&checker->problem);
     for (size_t i = 0; i < STREAM_SIZE; i++)
-        lines[i] = "012345678901234\n"[i % LINE_SIZE];
+        lines[i] = LINE[i % LINE_SIZE];
     checker->bytes_per_second = ASSUMED_BYTES_PER_SECOND;
     struct transfer transfer = { .bytes = lines };
     if (transfer_open(checker, &transfer))
@@ -85,4 +84,36 @@ bool measure_stream(struct checker *checker)
     checker->holds_greeting =
         checker->problem.kind == PROBLEM_GREETING && greets_when_asked(checker);
     return checker->holds_greeting || !is_fatal(checker);
+}
+
+static bool echoes_plain_line(struct checker *checker)
+{
+    if (uses_datagrams(checker->options))
+        return measure_datagrams(checker);
+    struct transfer transfer = { .bytes = LINE };
+    bool has_echoed =
+        transfer_open(checker, &transfer) && transfer_echo(checker, &transfer, LINE_SIZE);
+    transfer_close(&transfer);
+    return has_echoed;
+}
+
+bool blame_new_connections(struct checker *checker)
+{
+    enum { CONTROLS = 32 };
+    const struct problem first = checker->problem;
+    if (first.kind == PROBLEM_NONE || first.kind > PROBLEM_BROKEN || first.offset > 0 ||
+        first.is_own)
+        return false;
+    int good = 0;
+    while (good < CONTROLS && echoes_plain_line(checker))
+        good++;
+    if (good == CONTROLS || checker->problem.kind == PROBLEM_WRONG_BYTE) {
+        checker->problem = first;
+        return false;
+    }
+    checker->is_opening_tested = true;
+    check_fail(checker, "%s, as with a dead backend",
+               good > 0 ? "some new connections fail whatever they carry"
+                        : "new connections fail too");
+    return true;
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* A balancer may give each connection another backend, with a certificate of its own. */
-enum { WHOLE_HELLOS_MAX = 32, MESSAGE_SIZE = 16 };
+enum { WHOLE_HELLOS_MAX = 32, SPLIT_HELLOS = 6, MESSAGE_SIZE = 16 };
 
 /* Where a ClientHello has led. */
 struct destination {
@@ -64,29 +64,34 @@ static bool compare_routes(struct checker *checker, const struct destination *sp
 #define ROUTES_BY_SEGMENT                                                                          \
     "the path routes by the first segment of a ClientHello: one in two segments"
 
-void test_split_hello(struct checker *checker)
+static void try_split_hello(struct checker *checker, const struct destination *whole)
 {
-    struct destination whole;
     struct destination split;
     struct comparison_of_routes seen = { .has_names = checker->options->expect_greeting };
-    if (!visit(checker, false, &whole)) {
-        check_fail(checker, "the echo failed before any ClientHello was split");
-        return;
-    }
     if (!visit(checker, true, &split)) {
         checker->is_opening_tested = true;
         check_fail(checker, ROUTES_BY_SEGMENT " got no echo");
-    } else if (!compare_routes(checker, &split, &whole, &seen)) {
+    } else if (!compare_routes(checker, &split, whole, &seen)) {
         check_fail(checker, "the echo failed after a ClientHello was split");
     } else if (!seen.has_certificate) {
         check_fail(checker, ROUTES_BY_SEGMENT " got another certificate, for \"%.200s\"",
                    split.subject);
     } else if (!seen.has_instance && seen.has_names) {
         check_fail(checker, ROUTES_BY_SEGMENT " reached %.100s, and not %.100s", split.instance,
-                   whole.instance);
+                   whole->instance);
     } else {
         check_pass(checker, "a ClientHello in two segments took the same route");
     }
+}
+
+/* The route for no name may be a pool that has the right backend too, so one try is not enough. */
+void test_split_hello(struct checker *checker)
+{
+    struct destination whole;
+    if (!visit(checker, false, &whole))
+        check_fail(checker, "the echo failed before any ClientHello was split");
+    for (int i = 0; i < SPLIT_HELLOS && checker->result == CHECK_OK; i++)
+        try_split_hello(checker, &whole);
 }
 
 void test_server_first(struct checker *checker)

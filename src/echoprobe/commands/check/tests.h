@@ -7,6 +7,10 @@
 bool measure_stream(struct checker *);
 bool measure_datagrams(struct checker *);
 
+/* After a test has failed: whether its connection gave no byte, and plain ones now and then give
+ * none either. It then replaces the test's explanation. */
+bool blame_new_connections(struct checker *);
+
 /* content.c */
 void test_bytes(struct checker *);
 void test_sizes(struct checker *);
