@@ -50,6 +50,7 @@ libcommon_a_SOURCES = \
 	src/lib/tls/issuing/identity.c src/lib/tls/issuing/identity.h \
 	src/lib/tls/issuing/keyring.c src/lib/tls/issuing/keyring.h \
 	src/lib/tls/issuing/names.c src/lib/tls/issuing/names.h \
+	src/lib/tls/issuing/server_files.c src/lib/tls/issuing/server_files.h \
 	src/lib/tls/key_log.c src/lib/tls/key_log.h \
 	src/lib/tls/options.h \
 	src/lib/tls/psk.c src/lib/tls/psk.h \
@@ -61,6 +62,8 @@ libcommon_a_SOURCES = \
 libechod_a_SOURCES = \
 	src/echod/admin/admin.c src/echod/admin/admin.h \
 	src/echod/admin/control.c src/echod/admin/control.h \
+	src/echod/admin/fault_request.c src/echod/admin/fault_request.h \
+	src/echod/admin/injection.c src/echod/admin/injection.h \
 	src/echod/admin/metrics.c src/echod/admin/metrics.h \
 	src/echod/admin/status.c src/echod/admin/status.h \
 	src/echod/cli/check.c src/echod/cli/check.h \
@@ -109,6 +112,7 @@ libechod_a_SOURCES = \
 	src/echod/service/service.h \
 	src/echod/service/services.c src/echod/service/services.h \
 	src/echod/settings/document.c src/echod/settings/document.h \
+	src/echod/settings/fault_patch.c src/echod/settings/fault_patch.h \
 	src/echod/settings/key.h \
 	src/echod/settings/keys.c src/echod/settings/keys.h \
 	src/echod/settings/kinds.h \
@@ -123,9 +127,9 @@ libechod_a_SOURCES = \
 	src/echod/stream/connection.c src/echod/stream/connection.h \
 	src/echod/stream/context.h \
 	src/echod/stream/events.c src/echod/stream/events.h \
-	src/echod/stream/faults/fault_close.c src/echod/stream/faults/fault_close.h \
-	src/echod/stream/faults/fault_queue.c src/echod/stream/faults/fault_queue.h \
+	src/echod/stream/faults/filter.c src/echod/stream/faults/filter.h \
 	src/echod/stream/faults/prefix.c src/echod/stream/faults/prefix.h \
+	src/echod/stream/faults/queue.c src/echod/stream/faults/queue.h \
 	src/echod/stream/input.c src/echod/stream/input.h \
 	src/echod/stream/opening.c src/echod/stream/opening.h \
 	src/echod/stream/output.c src/echod/stream/output.h \

@@ -26,6 +26,8 @@ static bool print_range(const struct key *key)
         print_services();
     else if (key->kind == &kind_integer)
         printf("%ld to %ld", key->min, key->max);
+    else if (key->kind == &kind_record_size)
+        printf("%ld to %ld, or \"match\"", key->min, key->max);
     else if (key->kind == &kind_optional_integer)
         printf("%ld to %ld, or \"none\"", key->min, key->max);
     else if (key->kind == &kind_milliseconds)

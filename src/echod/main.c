@@ -24,13 +24,19 @@ static int act(const struct options *options, struct error *error)
     case ACTION_PRINT_CONFIG:
         return print_settings(&options->source, error);
     case ACTION_ISSUE:
-        return issue_client_certificate(&options->source, options->client_name, error);
+        return issue_certificate(&options->source, &options->issue, error);
     case ACTION_RELOAD:
         return control_ask(&options->source, "reload");
     case ACTION_STATUS:
         return control_ask(&options->source, options->as_json ? "status json" : "status");
     case ACTION_CLIENTS:
         return control_ask(&options->source, options->as_json ? "clients json" : "clients");
+    case ACTION_INJECT:
+        return control_ask_about_faults(options, "inject", error);
+    case ACTION_HEAL:
+        return control_ask_about_faults(options, "heal", error);
+    case ACTION_DROP:
+        return control_ask_about_faults(options, "drop", error);
     default:
         return daemon_run(&options->source);
     }

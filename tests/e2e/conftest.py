@@ -32,6 +32,12 @@ def socket_directory():
         yield Path(directory)
 
 
+@pytest.fixture
+def control(socket_directory):
+    """A path for control_socket."""
+    return socket_directory / "control"
+
+
 @pytest.fixture(scope="session")
 def shared_directory(tmp_path_factory):
     """One for all the processes of a run."""

@@ -200,6 +200,37 @@ def test_no_time_out_fires_for_the_servers_own_delay(bench, cell):
     assert not daemon.log.find("closed", client=talker.name)
 
 
+@promise(needs_a_lasting_client)
+def test_injecting_and_healing_changes_no_byte_and_fires_no_time_out(bench, cell, echod, control):
+    daemon = bench.start({"idle_timeout": 1 if cell.transport != "udp" else None},
+                         control_socket=control)
+    faults = [f"{key} fault_layer={layer}" for layer in ("wire", "payload") for key in (
+        "delay_ms=600000", "close_after=1000 close_with=stall", "read_rate_limit=1",
+        "fragment_size=7 rate_limit=1")] if cell.is_stream else ["udp_delay_ms=5"]
+    request = os.urandom(300_001 if cell.is_stream else 1100)
+    size, is_right = RIGHT_ANSWERS[cell.service](request)
+    client = bench.join()
+    if cell.is_stream:
+        echod.tell(daemon, "--inject", "tested", "close_after=0", "close_with=stall")
+        client.offer(request)
+        time.sleep(1.5)
+    for words in faults:
+        echod.tell(daemon, "--inject", "tested", *words.split())
+    if not cell.is_stream:
+        client.send(request)
+    assert daemon.log.find("closed") == []
+    echod.tell(daemon, "--heal", "all")
+    if cell.is_stream:
+        client.half_close()
+        answer = client.receive(size) if "writable" in cell.handlers else client.receive_to_end()
+    else:
+        answer = client.receive() if cell.answers else b""
+    verdict = is_right(answer)
+    assert verdict
+    if "writable" not in cell.handlers:
+        bench.metrics.wait_for(len(request), "received_bytes_total")
+
+
 def flood_with_datagrams(bench, crowd, count):
     for _ in range(count // 100):
         goal = bench.count("received_bytes_total") + 100 * 1000

@@ -117,19 +117,23 @@ def random_listener_settings(rng):
         {"ssl": True, "protocol": "tcp+udp", "dtls": rng.random() < 0.5,
          "ssl_groups": random_text(rng), "ssl_signature_algorithms": random_text(rng),
          "ssl_psk_file": "/" + random_text(rng), "ssl_key_log": "/" + random_text(rng)},
+        {"ssl": True, "protocol": "tcp+udp", "dtls": True, "dtls_mtu": rng.randint(256, 16384)},
         {"allow": random_blocks(rng)}, {"deny": random_blocks(rng)},
         {"proxy_protocol": True, "proxy_trusted": random_blocks(rng)},
         {"greeting": random_text(rng) + "{client}" + rng.choice(["", "\n", "\r\n"])},
         {"delay_ms": random_seconds(rng, 3600_000), "jitter_ms": rng.randint(0, 3600_000)},
         {"rate_limit": rng.getrandbits(31), "fragment_size": rng.getrandbits(31)},
         {"close_after": rng.randint(0, 10**15), "close_on": random_text(rng, "a\r\n\"\\"),
-         "close_with": rng.choice(["fin", "reset", "silence"])}]
+         "close_with": rng.choice(["fin", "reset", "silence", "stall"])},
+        {"fault_layer": rng.choice(["payload", "wire"]), "read_rate_limit": rng.getrandbits(31)},
+        {"ssl": True, "ssl_record_size": rng.choice(["match", rng.randint(512, 16384)])}]
 
 
 def random_authority(rng):
     """In place of ssl_certificate, which rules these out."""
     return {"ssl": True, "ssl_certificate": None, "ssl_key": None,
             "ssl_authority": "/" + random_text(rng), "ssl_names": [random_text(rng, "az-_9")],
+            "ssl_authority_key": rng.choice(["ec", "rsa"]),
             "ssl_fault": rng.choice(["none", "expired", "wrong-name"])}
 
 
@@ -166,6 +170,9 @@ def test_printed_settings_hold_what_was_given_and_load_back_the_same(echod, seed
         if "ssl" in entry and "dtls" in shared:
             entry.setdefault("dtls", True)
     given = [top, *(shared | entry for entry in entries)] if entries else [top | shared]
+    for settings in given:
+        if not settings.get("dtls"):
+            settings.pop("dtls_mtu", None)
     for text, settings in zip([head, *bodies], given, strict=True):
         assert {key: values(text, key) for key in settings} == {
             key: [value] for key, value in settings.items()}

@@ -158,7 +158,7 @@ END_TEST
 START_TEST(escapes_that_libconfig_versions_disagree_on_stay_two_characters)
 {
     const char *text = "close_on = \"\\a\\b\\v \\\\a\\t\";";
-    ck_assert_str_eq(loaded(text, NULL)->listeners->close_on, "\\a\\b\\v \\a\t");
+    ck_assert_str_eq(loaded(text, NULL)->listeners->faults.close_on, "\\a\\b\\v \\a\t");
     char *guarded = syntax_make_portable(&(struct document){ .text = text });
     ck_assert_str_eq(guarded, "close_on = \"\\\\a\\\\b\\\\v \\\\a\\t\";");
     free(guarded);

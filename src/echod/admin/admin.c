@@ -1,5 +1,6 @@
 #include "echod/admin/admin.h"
 
+#include "echod/admin/injection.h"
 #include "echod/admin/metrics.h"
 #include "echod/admin/status.h"
 #include "echod/listener/binder.h"
@@ -21,17 +22,24 @@ static void answer_status(struct admin *admin, struct caller *caller, const char
 
 static void answer_clients(struct admin *admin, struct caller *caller, const char *argument)
 {
-    status_list_clients(admin->server, &admin->listings_waiting, caller, argument);
+    status_list_clients(admin->server, &admin->waiting_for_workers, caller, argument);
+}
+
+static void answer_fault(struct admin *admin, struct caller *caller, const char *argument)
+{
+    injection_request(admin->server, &admin->waiting_for_workers, caller, caller->request);
 }
 
 /* A request is a command, which may be followed by a space and an argument. */
 static const struct {
-    const char *pattern; /* One that ends in a slash takes any text after that. */
+    const char *pattern; /* One that ends in a slash or a space takes any text after that. */
     void (*answer)(struct admin *, struct caller *, const char *argument);
 } commands[] = {
     { "reload", answer_reload },   { "check /", answer_reload },
     { "status", answer_status },   { "status json", answer_status },
     { "clients", answer_clients }, { "clients json", answer_clients },
+    { "inject ", answer_fault },   { "heal ", answer_fault },
+    { "drop ", answer_fault },
 };
 
 static void handle_request(void *admin, struct caller *caller, const char *request)
@@ -40,12 +48,13 @@ static void handle_request(void *admin, struct caller *caller, const char *reque
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         const char *pattern = commands[i].pattern;
         size_t length = strlen(pattern);
-        if (strncmp(request, pattern, length + (pattern[length - 1] != '/')) == 0) {
+        if (strncmp(request, pattern, length + !strchr("/ ", pattern[length - 1])) == 0) {
             commands[i].answer(admin, caller, space ? space + 1 : NULL);
             return;
         }
     }
-    control_refuse(caller, CONTROL_UNKNOWN "; use reload, check, status or clients");
+    control_refuse(caller,
+                   CONTROL_UNKNOWN "; use reload, check, status, clients, inject, heal or drop");
 }
 
 static const char *write_metrics(void *context, struct evbuffer *body)

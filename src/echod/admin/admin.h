@@ -14,7 +14,7 @@ struct admin {
     void *context;
 
     struct control control;
-    unsigned listings_waiting;
+    unsigned waiting_for_workers;
     struct http_server http;
     struct listener_set *http_set; /* the sockets of the HTTP port */
 };

@@ -1,4 +1,4 @@
-/* The Unix socket behind --reload, --check, --status and --clients. A request is one line. The
+/* The Unix socket behind --reload, --status, --inject and the like. A request is one line. The
  * answer is "ok" or "refused" on a line, then the text to print, then the end of the stream. */
 #pragma once
 
@@ -9,6 +9,7 @@
 #define CONTROL_OK "ok"
 #define CONTROL_REFUSED "refused"
 #define CONTROL_UNKNOWN "unknown request"
+#define CONTROL_WORKER_IS_LATE "a worker has not answered the earlier requests; try again later"
 
 /* How --check ends a line that says why the daemon gave no verdict. */
 #define CONTROL_NOT_TRIED "so the files were read only with your permissions"

@@ -94,7 +94,7 @@ struct socket_row {
     const struct listener_entry *first;
     size_t count;
     char ports[PORTS_TEXT_SIZE];
-    struct field fields[10];
+    struct field fields[11];
 };
 
 static bool continues_row(const struct listener_entry *entry)
@@ -128,6 +128,7 @@ static struct fields describe(struct socket_row *row)
                                      socket->address.port,
                                      row->first[row->count - 1].socket->address.port },
                                  1 };
+    const struct injected_faults *injected = listener->injected;
     size_t on_each_port = row->count / ports_size(&ports);
     const struct field fields[COUNT_OF(row->fields)] = {
         field_text("name", listener->name),
@@ -142,6 +143,7 @@ static struct fields describe(struct socket_row *row)
         field_if(listener->dtls && socket->protocol == PROTOCOL_UDP, field_flag("dtls", true)),
         field_if(socket->protocol == PROTOCOL_UDP && listener_answers_only_local(listener),
                  field_text("clients", "local")),
+        field_text("injected", injected && *injected->description ? injected->description : NULL),
     };
     return (struct fields){ memcpy(row->fields, fields, sizeof fields), COUNT_OF(fields) };
 }
@@ -169,7 +171,9 @@ void status_answer(const struct server *server, const struct listener_set *http,
                field_text("state", server->is_stopping ? "stopping" : "running"),
                field_decimal("uptime", clock_seconds(clock_now() - server->started_at), 1),
                field_number("connections", server->admission.open),
-               field_if(metrics_port, field_number("metrics_port", metrics_port)));
+               field_if(metrics_port, field_number("metrics_port", metrics_port)),
+               field_if(server->injected_connections > 0,
+                        field_number("injected_connections", server->injected_connections)));
     json_t *top = as_json ? json_of_fields(process) : NULL;
     if (!as_json)
         add_line(&report, "echod", process);
@@ -205,7 +209,8 @@ static void add_client(struct report *report, const struct client_facts *facts, 
                field_number("received", facts->client.received),
                field_number("sent", facts->client.sent), field_number("buffered", facts->buffered),
                field_if(facts->is_tcp, field_decimal("rtt_ms", facts->rtt_ms, 3)),
-               field_text("tls_version", facts->tls_version));
+               field_text("tls_version", facts->tls_version),
+               field_if(facts->is_injected, field_flag("injected", true)));
     if (report->as_json) {
         add_bytes(",", !is_first, report);
         add_json(report, json_of_fields(fields));
@@ -231,8 +236,8 @@ static void finish_listing(void *context, const struct client_facts *const *clie
 void status_list_clients(const struct server *server, unsigned *waiting, struct caller *caller,
                          bool as_json)
 {
-    if (*waiting == CONTROL_WAITING_MAX) {
-        control_refuse(caller, "a worker has not answered the earlier requests; try again later");
+    if (*waiting >= CONTROL_WAITING_MAX) {
+        control_refuse(caller, CONTROL_WORKER_IS_LATE);
         return;
     }
     struct listing *listing = malloc(sizeof *listing);

@@ -6,11 +6,13 @@
 #include "lib/base/socket.h"
 
 #include <errno.h>
+#include <event2/http.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #define SERVICE_SOCKET "/run/echod/control"
@@ -122,6 +124,28 @@ int control_ask(const struct settings_source *source, const char *request)
     log_problems(is_daemon_unknown ? &problems : &error);
     settings_release(settings);
     return is_granted ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int control_ask_about_faults(const struct options *options, const char *command,
+                             struct error *error)
+{
+    char request[ADMIN_REQUEST_MAX - 1];
+    size_t length = (size_t)snprintf(request, sizeof request, "%s %s", command,
+                                     options->as_json ? "json" : "text");
+    for (size_t i = 0; i < options->words.count && length < sizeof request; i++) {
+        char *word = evhttp_uriencode(options->words.items[i], -1, 0);
+        if (!word) {
+            fail_memory(error);
+            return EXIT_FAILURE;
+        }
+        length += (size_t)snprintf(request + length, sizeof request - length, " %s", word);
+        free(word);
+    }
+    if (length < sizeof request)
+        return control_ask(&options->source, request);
+    fail(error, "echod: the words of --%s are too long; the limit is %d bytes, once encoded",
+         command, ADMIN_REQUEST_MAX);
+    return EX_USAGE;
 }
 
 static const char *excuse_for(enum verdict verdict)

@@ -1,7 +1,7 @@
 /* The other end of the control socket: echod --reload, --check, --status and --clients. */
 #pragma once
 
-#include "echod/settings/load.h"
+#include "echod/cli/options.h"
 
 #include <event2/buffer.h>
 
@@ -14,3 +14,6 @@ bool control_ask_to_try(const struct settings_source *, const struct settings *,
                         struct evbuffer *notes, struct error *);
 
 void control_print(struct evbuffer *);
+
+/* As control_ask, with the options' words. admin/fault_request.h has the form. */
+int control_ask_about_faults(const struct options *, const char *command, struct error *);

@@ -1,9 +1,14 @@
 #include "echod/cli/issue.h"
 
+#include "echod/settings/keys.h"
 #include "lib/tls/files/bundle.h"
+#include "lib/tls/files/file.h"
 #include "lib/tls/issuing/authority.h"
+#include "lib/tls/issuing/names.h"
 
 #include <errno.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
@@ -12,11 +17,23 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define AUTHORITY_FILE "ca.pem"
 
-bool issue_check_name(const char *name, struct error *error)
+/* With its longest ending, it must fit a file's name. */
+enum { SERVER_NAME_MAX = NAME_MAX - (sizeof ".key.der" - 1) };
+
+bool issue_check(const struct issue_request *request, struct error *error)
 {
+    const char *name = request->name;
     size_t length = strlen(name);
-    if (length == 0 || length > COMMON_NAME_MAX || strspn(name, NAME_CHARACTERS) < length ||
-        strncmp(name, "--", 2) == 0)
+    if (request->is_for_server &&
+        (length > SERVER_NAME_MAX || !names_is_valid(name) || *name == '-'))
+        return fail(
+            error,
+            "echod: --issue has the name \"%.80s\"; with --server, use a host name in ASCII "
+            "or an IP address",
+            name);
+    if (!request->is_for_server &&
+        (length == 0 || length > COMMON_NAME_MAX || strspn(name, NAME_CHARACTERS) < length ||
+         strncmp(name, "--", 2) == 0))
         return fail(error,
                     "echod: --issue has the name \"%.80s\"; use 1 to %d letters, digits and ._-",
                     name, COMMON_NAME_MAX);
@@ -49,12 +66,15 @@ static bool read_authority(struct identity *authority, const struct settings_sou
 {
     struct settings *settings = settings_read(source, error);
     const char *directory = settings ? find_directory(settings, error) : NULL;
-    bool is_read = directory && authority_read(authority, directory, error) &&
-                   (authority->key ||
-                    fail(error,
-                         "echod: ssl_authority %s has no authority yet; start echod with it first, "
-                         "since only the daemon makes one",
-                         directory));
+    bool is_read =
+        directory && authority_read(authority, directory, error) &&
+        (authority->key ||
+         fail(error,
+              "echod: ssl_authority %s has no authority yet; start echod with it first, "
+              "since only the daemon makes one",
+              directory)) &&
+        (!key_is_set(key_find("ssl_authority_key"), &settings->top) ||
+         authority_check_kind(authority, settings->top.tls.ssl_authority_key, directory, error));
     settings_release(settings);
     return is_read;
 }
@@ -79,53 +99,113 @@ static bool give_to_caller(const char *path)
            lchown(path, (uid_t)strtoul(user, NULL, 10), (gid_t)strtoul(group, NULL, 10)) == 0;
 }
 
-static bool write_files(const struct identity *client, const struct identity *authority,
-                        const char *name, struct error *error)
+static X509_REQ *decode_request(const struct tls_file *file)
 {
-    struct {
-        const struct identity *identity;
+    BIO *text = BIO_new_mem_buf(file->bytes, (int)file->size);
+    X509_REQ *request = text ? PEM_read_bio_X509_REQ(text, NULL, NULL, (char[]){ "" }) : NULL;
+    BIO_free(text);
+    const unsigned char *der = (const unsigned char *)file->bytes;
+    return request ? request : d2i_X509_REQ(NULL, &der, (long)file->size);
+}
+
+/* Only the key is taken. A request may ask for any name or power, even to be an authority. */
+static EVP_PKEY *read_requested_key(const char *path, struct error *error)
+{
+    struct tls_file file = { .setting = "--csr", .path = path };
+    struct error cause = { 0 };
+    X509_REQ *request = tls_file_read(&file, &cause) ? decode_request(&file) : NULL;
+    EVP_PKEY *key = request ? X509_REQ_get_pubkey(request) : NULL;
+    if (cause.count > 0)
+        fail_at(error, "echod", &cause);
+    else if (!key)
+        fail(error, "echod: --csr %s holds no certificate request, in PEM or DER", path);
+    else if (X509_REQ_verify(request, key) != 1)
+        fail(error,
+             "echod: --csr %s has a wrong signature, so it is damaged, or its maker does "
+             "not hold the key",
+             path);
+    X509_REQ_free(request);
+    tls_file_clear(&file);
+    ERR_clear_error();
+    if (error->count == 0)
+        return key;
+    EVP_PKEY_free(key);
+    return NULL;
+}
+
+static bool write_files(const struct identity *made, const struct identity *authority,
+                        const struct issue_request *request, struct error *error)
+{
+    static const struct {
         enum identity_part part;
-        char path[COMMON_NAME_MAX + sizeof ".pem"];
-    } files[] = { { client, PART_PEM, "" },
-                  { client, PART_KEY, "" },
-                  { authority, PART_PEM, AUTHORITY_FILE } };
-    snprintf(files[0].path, sizeof files[0].path, "%s.pem", name);
-    snprintf(files[1].path, sizeof files[1].path, "%s.key", name);
-    size_t count = COUNT_OF(files) - has_copy(authority);
-    for (size_t i = 0; i < count; i++) {
-        if (identity_write(files[i].identity, files[i].part, files[i].path)) {
-            give_to_caller(files[i].path);
+        const char *ending; /* NULL for the authority's file */
+    } files[] = { { PART_PEM, ".pem" },
+                  { PART_KEY, ".key" },
+                  { PART_DER, ".der" },
+                  { PART_KEY_DER, ".key.der" },
+                  { PART_PEM, NULL } };
+    char paths[COUNT_OF(files)][NAME_MAX + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        const char *ending = files[i].ending;
+        if (ending ? request->request_path && identity_part_is_key(files[i].part)
+                   : has_copy(authority))
             continue;
+        char *path = paths[count];
+        snprintf(path, sizeof *paths, "%s%s", ending ? request->name : AUTHORITY_FILE,
+                 ending ? ending : "");
+        if (!identity_write(ending ? made : authority, files[i].part, path)) {
+            fail_with_remedy(error,
+                             errno == EEXIST ? "--issue overwrites nothing, so move it away first"
+                                             : "run it in a directory that you may write",
+                             "echod: cannot write %s", path);
+            while (count > 0)
+                unlink(paths[--count]);
+            return false;
         }
-        fail_with_remedy(error,
-                         errno == EEXIST ? "--issue overwrites nothing, so move it away first"
-                                         : "run it in a directory that you may write",
-                         "echod: cannot write %s", files[i].path);
-        while (i > 0)
-            unlink(files[--i].path);
-        return false;
+        give_to_caller(paths[count++]);
     }
-    printf("%s and %s are for the client, which is to trust " AUTHORITY_FILE "\n", files[0].path,
-           files[1].path);
+    printf(request->request_path ? "%s is" : "%s and %s are", paths[0], paths[1]);
+    puts(request->is_for_server ? " for the server, whose clients are to trust " AUTHORITY_FILE
+                                : " for the client, which is to trust " AUTHORITY_FILE);
     return true;
 }
 
-int issue_client_certificate(const struct settings_source *source, const char *name,
-                             struct error *error)
+static bool make(struct identity *made, const struct identity *authority, EVP_PKEY *key,
+                 const struct issue_request *request, struct error *error)
+{
+    const char *name = request->name;
+    const struct text_list names = { &name, 1 };
+    const struct certificate_plan plan = {
+        .key = key,
+        .key_kind = key_kind_of(authority->key),
+        .common_name = names_common_name(&names),
+        .purpose = request->is_for_server ? "serverAuth" : "clientAuth",
+        .names = request->is_for_server ? names_encode(&names) : NULL,
+        .validity = LONG_VALIDITY,
+        .issuer = authority,
+    };
+    bool is_made = request->is_for_server && !plan.names ? fail_memory(error)
+                                                         : identity_make(made, &plan, error);
+    GENERAL_NAMES_free(plan.names);
+    return is_made;
+}
+
+int issue_certificate(const struct settings_source *source, const struct issue_request *request,
+                      struct error *error)
 {
     struct identity authority = { 0 };
-    struct identity client = { 0 };
-    const struct certificate_plan plan = { .common_name = name,
-                                           .purpose = "clientAuth",
-                                           .validity = LONG_VALIDITY,
-                                           .issuer = &authority };
+    struct identity made = { 0 };
+    EVP_PKEY *key = NULL;
     int status = EX_CONFIG;
-    if (read_authority(&authority, source, error))
-        status =
-            identity_make(&client, &plan, error) && write_files(&client, &authority, name, error)
-                ? EXIT_SUCCESS
-                : EXIT_FAILURE;
-    identity_clear(&client);
+    if (read_authority(&authority, source, error) &&
+        (!request->request_path || (key = read_requested_key(request->request_path, error))))
+        status = make(&made, &authority, key, request, error) &&
+                         write_files(&made, &authority, request, error)
+                     ? EXIT_SUCCESS
+                     : EXIT_FAILURE;
+    EVP_PKEY_free(key);
+    identity_clear(&made);
     identity_clear(&authority);
     return status;
 }

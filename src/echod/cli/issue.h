@@ -1,9 +1,16 @@
-/* echod --issue: a client's certificate from the test authority. */
+/* echod --issue: a certificate from the test authority, in the working directory. */
 #pragma once
 
 #include "echod/settings/load.h"
 
-bool issue_check_name(const char *name, struct error *);
+struct issue_request {
+    const char *name;
+    const char *request_path; /* of --csr; NULL: it makes a key */
+    bool is_for_server;
+};
 
-/* Writes NAME.pem, NAME.key and ca.pem into the working directory. Returns the exit status. */
-int issue_client_certificate(const struct settings_source *, const char *name, struct error *);
+/* For the command line. */
+bool issue_check(const struct issue_request *, struct error *);
+
+/* Returns the exit status. */
+int issue_certificate(const struct settings_source *, const struct issue_request *, struct error *);

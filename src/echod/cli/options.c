@@ -14,9 +14,14 @@ enum {
     FLAG_UDP,
     FLAG_PRINT_CONFIG,
     FLAG_ISSUE,
+    FLAG_CSR,
+    FLAG_SERVER,
     FLAG_RELOAD,
     FLAG_STATUS,
     FLAG_CLIENTS,
+    FLAG_INJECT,
+    FLAG_HEAL,
+    FLAG_DROP,
     FLAG_JSON
 };
 
@@ -31,9 +36,14 @@ static const struct option flags[] = {
     { "check", no_argument, NULL, 't' },
     { "print-config", no_argument, NULL, FLAG_PRINT_CONFIG },
     { "issue", required_argument, NULL, FLAG_ISSUE },
+    { "csr", required_argument, NULL, FLAG_CSR },
+    { "server", no_argument, NULL, FLAG_SERVER },
     { "reload", no_argument, NULL, FLAG_RELOAD },
     { "status", no_argument, NULL, FLAG_STATUS },
     { "clients", no_argument, NULL, FLAG_CLIENTS },
+    { "inject", required_argument, NULL, FLAG_INJECT },
+    { "heal", required_argument, NULL, FLAG_HEAL },
+    { "drop", required_argument, NULL, FLAG_DROP },
     { "json", no_argument, NULL, FLAG_JSON },
     { "help", no_argument, NULL, 'h' },
     { "version", no_argument, NULL, 'V' },
@@ -55,10 +65,17 @@ void options_print_help(FILE *file)
           "  -t, --check            check the settings and certificates, and exit\n"
           "      --print-config     print the settings in effect, and exit\n"
           "      --issue NAME       write a client certificate from ssl_authority, and exit\n"
+          "      --csr FILE         with --issue: sign this request, and write no key\n"
+          "      --server           with --issue: for a server with the host name NAME\n"
           "      --reload           have the running daemon load its settings again\n"
           "      --status           show the running daemon's listeners and connections\n"
           "      --clients          list the running daemon's open connections\n"
-          "      --json             print --status or --clients as JSON\n"
+          "      --inject TARGET KEY=VALUE...\n"
+          "                         set faults on all, on a client's id, or on a listener\n"
+          "      --heal TARGET      take them away again\n"
+          "      --drop TARGET [fin|reset|silence|stall]\n"
+          "                         end its open connections now\n"
+          "      --json             print the answer of the last five as JSON\n"
           "  -h, --help             print this help, and exit\n"
           "  -V, --version          print the version, and exit\n"
           "\n"
@@ -95,6 +112,22 @@ static bool set_action(struct parser *parser, enum action action, const char *wo
     return true;
 }
 
+static bool set_target(struct parser *parser, enum action action, const char *word)
+{
+    struct text_list *words = &parser->options->words;
+    if (words->count > 0)
+        return fail(parser->error, "echod: %s cannot go with another action; give only one", word);
+    words->items[words->count++] = optarg;
+    return set_action(parser, action, word);
+}
+
+/* Whether a word that is no flag belongs to --inject or --drop. */
+static bool takes_word(const struct options *options)
+{
+    return options->action == ACTION_INJECT ||
+           (options->action == ACTION_DROP && options->words.count == 1);
+}
+
 static bool take_flag(struct parser *parser, int flag, const char *word)
 {
     switch (flag) {
@@ -123,10 +156,24 @@ static bool take_flag(struct parser *parser, int flag, const char *word)
     case FLAG_PRINT_CONFIG:
         return set_action(parser, ACTION_PRINT_CONFIG, word);
     case FLAG_ISSUE:
-        if (parser->options->client_name)
+        if (parser->options->issue.name)
             return fail(parser->error, "echod: --issue takes one name; run it once for each");
-        parser->options->client_name = optarg;
-        return issue_check_name(optarg, parser->error) && set_action(parser, ACTION_ISSUE, word);
+        parser->options->issue.name = optarg;
+        return set_action(parser, ACTION_ISSUE, word);
+    case FLAG_CSR:
+        if (parser->options->issue.request_path)
+            return fail(parser->error, "echod: --csr takes one file; run it once for each");
+        parser->options->issue.request_path = optarg;
+        return true;
+    case FLAG_SERVER:
+        parser->options->issue.is_for_server = true;
+        return true;
+    case FLAG_INJECT:
+        return set_target(parser, ACTION_INJECT, word);
+    case FLAG_HEAL:
+        return set_target(parser, ACTION_HEAL, word);
+    case FLAG_DROP:
+        return set_target(parser, ACTION_DROP, word);
     case FLAG_RELOAD:
         return set_action(parser, ACTION_RELOAD, word);
     case FLAG_STATUS:
@@ -164,11 +211,23 @@ const char *options_find_override(const struct settings_source *source)
     return NULL;
 }
 
-/* The daemon reloads from its own command line. This one only says where to find it. */
-static bool check_reload(const struct settings_source *source, struct error *error)
+static bool check_action(const struct options *options, struct error *error)
 {
-    const char *override = options_find_override(source);
-    return !override ||
+    const char *override = options_find_override(&options->source);
+    if (options->action >= ACTION_HELP)
+        return true;
+    if (options->action == ACTION_ISSUE)
+        return issue_check(&options->issue, error);
+    if (options->issue.request_path || options->issue.is_for_server)
+        return fail(error, "echod: --csr and --server go with --issue NAME");
+    if (options->action == ACTION_INJECT && options->words.count == 1)
+        return fail(error,
+                    "echod: --inject needs a target and a fault, as in --inject all delay_ms=200");
+    if (options->action >= ACTION_INJECT && override)
+        return fail(error, "echod: -o cannot pass on %s here; write faults after the target",
+                    override);
+    /* The daemon reloads from its own command line. This one only says where to find it. */
+    return options->action != ACTION_RELOAD || !override ||
            fail(error,
                 "echod: --reload cannot pass on %s; it takes only control_socket, so put other "
                 "keys in the settings file",
@@ -183,7 +242,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
                              .overrides =
                                  arena_alloc(&options->arena, (size_t)argc * sizeof(char *)),
                              .error = error };
-    if (!parser.overrides)
+    options->words.items = arena_alloc(&options->arena, (size_t)argc * sizeof(char *));
+    if (!parser.overrides || !options->words.items)
         return fail_memory(error);
     options->source.overrides = parser.overrides;
 
@@ -192,18 +252,21 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         if (!flags_check_dashes(word, flags, "echod: ", error))
             return false;
         int flag = getopt_long(argc, argv, "+:c:p:a:o:thV", flags, NULL);
-        if (flag == -1)
+        if (flag == -1 && (optind == argc || !takes_word(options)))
             break;
-        if (!take_flag(&parser, flag, word))
+        if (flag == -1)
+            options->words.items[options->words.count++] = argv[optind++];
+        else if (!take_flag(&parser, flag, word))
             return false;
     }
     if (optind < argc)
         return fail(error, "echod: unexpected argument %s; give a port with -p, a file with -c",
                     argv[optind]);
     if (options->as_json && options->action < ACTION_STATUS)
-        return fail(error, "echod: --json goes with --status or --clients; for a JSON log, use -o "
-                           "log_format=json");
-    return options->action != ACTION_RELOAD || check_reload(&options->source, error);
+        return fail(
+            error, "echod: --json goes with --status, --clients, --inject, --heal or --drop; for a "
+                   "JSON log, use -o log_format=json");
+    return check_action(options, error);
 }
 
 void options_clear(struct options *options)

@@ -1,6 +1,7 @@
 /* The command line. */
 #pragma once
 
+#include "echod/cli/issue.h"
 #include "echod/settings/load.h"
 #include "echod/settings/settings.h"
 #include "lib/base/allocation.h"
@@ -14,6 +15,9 @@ enum action {
     ACTION_RELOAD,
     ACTION_STATUS,
     ACTION_CLIENTS,
+    ACTION_INJECT,
+    ACTION_HEAL,
+    ACTION_DROP,
     ACTION_HELP,
     ACTION_VERSION
 };
@@ -21,7 +25,8 @@ enum action {
 struct options {
     enum action action;
     bool as_json;
-    const char *client_name; /* for --issue */
+    struct issue_request issue;
+    struct text_list words; /* for --inject, --heal and --drop: the target, and what follows it */
     struct settings_source source;
     struct arena arena;
 };

@@ -121,3 +121,17 @@ bool client_list_next(struct client_list *list, struct client_facts *facts)
     }
     return client;
 }
+
+bool client_list_order_next(struct client_list *list, struct fault_order *order)
+{
+    struct client *client = list->next_to_list;
+    if (!client)
+        return false;
+    list->next_to_list = list_next(client, client);
+    if (client->id >= order->first_id && client->id <= order->last_id &&
+        (!order->listener || text_equal(order->listener, client->listener->name))) {
+        order->found++;
+        order->touched += order->verb != ORDER_FIND && list->kind->obey(client, order);
+    }
+    return true;
+}

@@ -12,9 +12,23 @@ struct client_facts {
     /* The client's kind knows these. */
     size_t buffered;
     bool is_tcp;
+    bool is_injected;
     double rtt_ms;
     unsigned retransmits;
     const char *tls_version; /* NULL for a plain connection, and during a handshake */
+};
+
+/* What --inject, --heal or --drop asks of each client that it names. */
+struct fault_order {
+    enum { ORDER_FIND, ORDER_INJECT, ORDER_HEAL, ORDER_DROP } verb;
+    const struct settings *patch; /* for ORDER_INJECT; see fault_patch.h */
+    enum close_with manner;       /* for ORDER_DROP */
+
+    uint64_t first_id;    /* 0 unless it names one client */
+    uint64_t last_id;     /* Clients that came after the order are not meant. */
+    const char *listener; /* NULL: any */
+    atomic_ulong found;
+    atomic_ulong touched;
 };
 
 /* What differs between TCP connections and DTLS sessions. */
@@ -24,6 +38,8 @@ struct client_kind {
     bool (*is_heavy)(const struct client *);
     /* Closes it at once, from outside any work on a client. */
     void (*drop)(struct client *, enum close_reason);
+    /* Likewise. It may close the client. False: the order changes nothing for it. */
+    bool (*obey)(struct client *, const struct fault_order *);
 };
 
 /* The worker sets the first two members, and zeroes the rest. */
@@ -51,3 +67,6 @@ void client_list_relieve_memory(struct client_list *);
  * client_list_next is false after the last client. */
 void client_list_rewind(struct client_list *);
 bool client_list_next(struct client_list *, struct client_facts *);
+
+/* As client_list_next, but gives the client the order if that names it. */
+bool client_list_order_next(struct client_list *, struct fault_order *);

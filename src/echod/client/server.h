@@ -24,6 +24,7 @@ struct server {
     struct admission admission;
     struct chooser chooser;
     _Atomic uint64_t last_client_id;
+    atomic_long injected_connections;
     struct memory_account memory;
 
     _Alignas(CACHE_LINE) struct group *workers;
@@ -49,6 +50,7 @@ struct server {
     nanos started_at;
     uint64_t reloads_succeeded;
     uint64_t reloads_failed;
+    bool has_injections; /* since the last reload */
     bool is_stopping;
 };
 

@@ -80,7 +80,7 @@ static bool exchange_batch(struct datagram_context *context, struct watch *watch
         const struct reply reply = { .flow = &datagram->flow, .bytes = room, .size = (size_t)size };
         if (size < 0) {
             counter_add(&socket_counters(entry)->datagrams, 1);
-        } else if (faults_are_wanted(entry->listener->settings)) {
+        } else if (faults_are_wanted(entry->listener)) {
             faults_apply(context, watch, reply);
         } else {
             replies[reply_count++] = reply;
@@ -189,6 +189,20 @@ static void leave_set(struct datagram_context *context)
     event_del(&context->retry);
 }
 
+void engine_seed_faults(struct datagram_context *context, const char *listener_name)
+{
+    const struct listener_set *set = context->set;
+    uint32_t place = 0; /* among its listener's sockets */
+    for (size_t i = 0; set && i < set->entry_count; i++) {
+        const struct listener_entry *entry = &set->entries[i];
+        place = i > 0 && entry[-1].listener == entry->listener ? place + 1 : 0;
+        if (is_ours(context, entry) &&
+            (!listener_name || text_equal(listener_name, entry->listener->name)))
+            entry->watches->random =
+                random_start(listener_faults(entry->listener)->fault_seed, place);
+    }
+}
+
 static void switch_to(struct datagram_context *context, const struct listener_set *set)
 {
     sessions_follow(context, set);
@@ -200,15 +214,11 @@ static void switch_to(struct datagram_context *context, const struct listener_se
     if (!set)
         return;
     struct event_base *base = loop_base(context->loop);
-    uint32_t place = 0; /* among its listener's sockets */
-    for (size_t i = 0; i < set->entry_count; i++) {
-        const struct listener_entry *entry = &set->entries[i];
-        place = i > 0 && entry[-1].listener == entry->listener ? place + 1 : 0;
-        if (is_ours(context, entry)) {
+    for (const struct listener_entry *entry = set->entries; entry < set->entries + set->entry_count;
+         entry++)
+        if (is_ours(context, entry))
             watch_assign(entry->watches, entry, base, on_datagrams, context);
-            entry->watches->random = random_start(entry->listener->settings->fault_seed, place);
-        }
-    }
+    engine_seed_faults(context, NULL);
     evtimer_assign(&context->retry, base, watch_sockets, context);
     watch_sockets(-1, 0, context);
 }

@@ -19,3 +19,6 @@ bool engine_has_work(const struct datagram_context *);
 /* Serves the ready sockets in turn, a batch each, and then the DTLS handshakes. Each of the two
  * gets `budget`. */
 void engine_serve(struct datagram_context *, nanos budget);
+
+/* Starts the random numbers of a listener's sockets again, or with NULL those of all. */
+void engine_seed_faults(struct datagram_context *, const char *listener_name);

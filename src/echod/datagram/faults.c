@@ -107,7 +107,7 @@ static bool happens(struct random *random, double percent)
 
 void faults_apply(struct datagram_context *context, struct watch *watch, struct reply reply)
 {
-    const struct listener_settings *settings = watch->entry->listener->settings;
+    const struct fault_settings *settings = listener_faults(watch->entry->listener);
     if (happens(&watch->random, settings->udp_loss_percent)) {
         count_drop(context, watch->entry, &reply, DROPPED_UDP_LOSS);
         return;

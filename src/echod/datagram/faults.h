@@ -3,8 +3,9 @@
 
 #include "echod/datagram/context.h"
 
-static inline bool faults_are_wanted(const struct listener_settings *settings)
+static inline bool faults_are_wanted(const struct listener *listener)
 {
+    const struct fault_settings *settings = listener_faults(listener);
     return settings->udp_loss_percent > 0 || settings->udp_duplicate_percent > 0 ||
            settings->udp_delay_ms || settings->udp_jitter_ms;
 }

@@ -57,7 +57,7 @@ enum drop_reason guard_judge(struct datagram_context *context, const struct list
     if (datagram->is_for_many)
         return DROPPED_BROADCAST;
     enum access access = listener_access(listener, client);
-    bool amplifies = service_amplifies(listener->service, settings);
+    bool amplifies = service_amplifies(listener->service, listener_faults(listener));
     if (access == ACCESS_DENIED)
         return DROPPED_DENY;
     if (access == ACCESS_NOT_ALLOWED || (amplifies && access != ACCESS_NAMED))

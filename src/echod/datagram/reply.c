@@ -38,7 +38,7 @@ static const char *remedy_for(const struct listener_entry *entry, enum drop_reas
         return "if the client is no server that would answer, raise udp_rate";
     case DROPPED_LOW_SOURCE_PORT:
     case DROPPED_OWN_SOURCE_PORT:
-        return service_amplifies(listener->service, listener->settings)
+        return service_amplifies(listener->service, listener_faults(listener))
                    ? "send from another port, since this listener amplifies"
                    : "if the client is no server that would answer, list it in udp_any_source_port";
     case DROPPED_SOCKET_FULL:

@@ -61,7 +61,7 @@ static bool claim(struct listener_set *set, struct listen_socket *socket, struct
     if (listener && listener->dtls && !rules_check_dtls(wanted, error))
         return false;
     if (listener && socket->protocol == PROTOCOL_UDP &&
-        service_amplifies(listener->service, wanted) && wanted->allow.networks.count == 0)
+        service_amplifies(listener->service, &wanted->faults) && wanted->allow.networks.count == 0)
         return fail(error,
                     "%s: echod.socket passes UDP on %s, where %s needs allow to list its clients",
                     PLACE_OF(wanted, "service"), address, listener->service->name);
@@ -346,7 +346,7 @@ static void commit_socket(const struct listener_set *set, const struct listener_
 {
     struct listen_socket *socket = entry->socket;
     const struct listener_settings *settings = entry->listener->settings;
-    listen_socket_size_buffers(socket, settings->socket_buffer);
+    listener_entry_size_buffers(entry);
     bool was_grouped = socket->is_grouped;
     socket->is_grouped = socket->protocol == PROTOCOL_UDP && settings->udp_sockets > 1;
     bool is_beside_held = share_held(set, held, socket->protocol, &socket->address, true);

@@ -22,6 +22,7 @@ const char *const close_reason_names[CLOSE_REASON_COUNT] = {
     [CLOSED_COMPLETED] = "completed",
     [CLOSED_MEMORY] = "memory",
     [CLOSED_EVICTED] = "evicted",
+    [CLOSED_DROPPED] = "dropped",
 };
 
 const char *const refusal_names[REFUSAL_COUNT] = {

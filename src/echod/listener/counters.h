@@ -26,6 +26,7 @@ enum close_reason {
     CLOSED_COMPLETED,
     CLOSED_MEMORY,
     CLOSED_EVICTED,
+    CLOSED_DROPPED,
     CLOSE_REASON_COUNT
 };
 

@@ -14,8 +14,6 @@
 #define SO_BUF_LOCK 72
 #endif
 
-enum { SEND_BUFFER_LOCKED = 1 };
-
 /* All clients of a UDP socket share its buffers, and a loss in them would be blamed on the network.
  * A reply stays in the send buffer while it waits for a slow link or for ARP, so that one must hold
  * more than a device's queue does. The sizes are limits, and take no memory until they are used. */
@@ -58,8 +56,7 @@ static void socket_buffer_set(int fd, enum protocol protocol, long size)
                        (int)(size ? size : buffers[i].udp_default));
         return;
     }
-    int locks = socket_get(fd, SOL_SOCKET, SO_BUF_LOCK);
-    if (locks > 0 && locks & SEND_BUFFER_LOCKED)
+    if (socket_get(fd, SOL_SOCKET, SO_BUF_LOCK) > 0)
         restore_tuning(fd);
 }
 
@@ -215,6 +212,13 @@ void listen_socket_size_buffers(struct listen_socket *socket, long size)
     else if (socket->protocol == PROTOCOL_UDP)
         socket_buffer_set_unsized(socket->fd);
     socket->has_sized_buffers = size;
+}
+
+void listen_socket_narrow(struct listen_socket *socket)
+{
+    enum { NARROW_BUFFER_SIZE = 16 * 1024 };
+    socket_set(socket->fd, SOL_SOCKET, SO_RCVBUF, NARROW_BUFFER_SIZE);
+    socket->has_sized_buffers = true;
 }
 
 void listen_socket_share_port(const struct listen_socket *socket, bool shares)

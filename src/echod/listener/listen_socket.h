@@ -50,6 +50,10 @@ struct listen_socket *listen_socket_adopt(int fd);
 /* Applies socket_buffer, which accepted sockets inherit. */
 void listen_socket_size_buffers(struct listen_socket *, long size);
 
+/* Gives new connections a small receive buffer, until the buffers are sized again. It cannot wait
+ * for accept, since the kernel has offered the client a window by then. */
+void listen_socket_narrow(struct listen_socket *);
+
 /* Warns, the first time, if the socket waits for an address that the machine does not have. */
 void listen_socket_warn_of_address(struct listen_socket *);
 

@@ -70,6 +70,13 @@ struct listener *listener_new(const struct listener_settings *settings, enum pro
     return NULL;
 }
 
+void injected_faults_free(struct injected_faults *injected)
+{
+    if (injected)
+        free(injected->description);
+    free(injected);
+}
+
 struct listener *listener_retain(struct listener *listener)
 {
     atomic_fetch_add(&listener->references, 1);
@@ -82,6 +89,7 @@ void listener_release(struct listener *listener)
         return;
     if (listener->counters)
         atomic_fetch_sub(&listener->counters->users, 1);
+    injected_faults_free(listener->injected);
     SSL_CTX_free(listener->tls);
     SSL_CTX_free(listener->dtls);
     settings_release(listener->settings->owner);

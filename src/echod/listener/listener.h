@@ -1,5 +1,6 @@
-/* A listener: its name, settings, service, TLS context and counters. It never changes once it is
- * in use. A reload makes new listeners, and each connection keeps the one that it began with. */
+/* A listener: its name, settings, service, TLS context and counters. Once it is in use, only
+ * --inject changes it. A reload makes new listeners, and each connection keeps the one that it
+ * began with. */
 #pragma once
 
 #include "echod/listener/counters.h"
@@ -11,12 +12,24 @@
 #include <openssl/types.h>
 #include <stdatomic.h>
 
+/* What --inject has laid over a listener's settings. */
+struct injected_faults {
+    struct fault_settings faults;
+    char *description; /* for --status */
+    char close_on[];
+};
+
+void injected_faults_free(struct injected_faults *);
+
 struct listener {
     const struct listener_settings *settings;
     const struct service *service;
     SSL_CTX *tls;  /* for TCP; NULL: plain */
     SSL_CTX *dtls; /* for UDP; NULL: plain */
     struct counters *counters;
+    /* NULL unless --inject is in effect. The main thread replaces it, and frees the old one after a
+     * call to every worker. So a worker may use it for the rest of a turn. */
+    struct injected_faults *_Atomic injected;
     enum protocol protocol;
     uint16_t sole_port;  /* the one that the kernel chose or systemd passed; 0: see the settings */
     bool is_passed_port; /* It serves a socket from systemd whose port the settings do not name. */
@@ -28,6 +41,12 @@ struct listener {
  * of `others` where it can, since making one takes milliseconds. */
 struct listener *listener_new(const struct listener_settings *, enum protocol, struct keyring *,
                               struct listener *const *others, size_t other_count, struct error *);
+
+static inline const struct fault_settings *listener_faults(const struct listener *listener)
+{
+    const struct injected_faults *injected = listener->injected;
+    return injected ? &injected->faults : &listener->settings->faults;
+}
 
 /* Any thread. Releasing NULL is safe. */
 struct listener *listener_retain(struct listener *);

@@ -362,3 +362,14 @@ size_t listener_set_count_wanted(const struct listener_set *set, const struct li
     }
     return total;
 }
+
+void listener_entry_size_buffers(const struct listener_entry *entry)
+{
+    const struct fault_settings *faults = listener_faults(entry->listener);
+    bool reads_slowly = faults->read_rate_limit ||
+                        (faults_have_ending(faults) && faults->close_with == CLOSE_WITH_STALL);
+    long size = entry->listener->settings->socket_buffer;
+    listen_socket_size_buffers(entry->socket, size);
+    if (reads_slowly && !size && entry->socket->protocol == PROTOCOL_TCP)
+        listen_socket_narrow(entry->socket);
+}

@@ -38,6 +38,9 @@ struct listener_entry {
     char given_name[LISTENER_NAME_MAX + 1];
 };
 
+/* Gives the socket the buffers that its listener's socket_buffer and faults ask for. */
+void listener_entry_size_buffers(const struct listener_entry *);
+
 enum { PORT_BUCKETS = 2048 };
 
 struct listener_set {

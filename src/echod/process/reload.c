@@ -1,5 +1,6 @@
 #include "echod/process/reload.h"
 
+#include "echod/admin/injection.h"
 #include "echod/process/configure.h"
 #include "echod/process/systemd.h"
 #include "echod/settings/keys.h"
@@ -170,7 +171,8 @@ static void apply(struct reload *reload)
                     configure_claim(daemon, &reload->next, &reload->error) &&
                     configure_has_descriptors(daemon, &reload->next, &reload->error);
     log_mute_thread(false);
-    if (is_valid && !is_trial(reload) && configure_bind(daemon, &reload->next, &reload->error)) {
+    if (is_valid && !is_trial(reload) && configure_bind(daemon, &reload->next, &reload->error) &&
+        injection_heal_all(&daemon->server, &daemon->changeovers, &reload->error)) {
         configure_commit(daemon, &reload->next);
         reload->committed_at = clock_now();
     }

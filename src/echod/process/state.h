@@ -26,7 +26,7 @@ struct daemon {
     struct inheritance inheritance;
     struct admin admin;
     struct reload_queue reloads;
-    unsigned changeovers;       /* to listener sets that some loop does not follow yet */
+    unsigned changeovers; /* that some loop has yet to make: to a listener set, or to health */
     uint64_t work_at_last_trim; /* connections and reloads */
 
     struct event_base *base;

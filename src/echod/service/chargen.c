@@ -33,8 +33,13 @@ static void send_piece(struct service_io *io, size_t size)
 
 static void fill(struct service_io *io, size_t room)
 {
-    for (size_t sent = 0; sent < room; sent += PIECE_SIZE)
-        send_piece(io, MIN(room - sent, PIECE_SIZE));
+    /* Whole multiples, so that ssl_record_size leaves no short record between two pieces. */
+    long record_size = io->settings->ssl_record_size;
+    size_t unit = record_size > 0 && (size_t)record_size <= room ? (size_t)record_size : 1;
+    size_t piece_size = PIECE_SIZE - PIECE_SIZE % unit;
+    room -= room % unit;
+    for (size_t sent = 0; sent < room; sent += piece_size)
+        send_piece(io, MIN(room - sent, piece_size));
 }
 
 static void answer_datagram(struct service_io *io, const char *bytes, size_t size)

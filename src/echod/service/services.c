@@ -16,16 +16,16 @@ const struct service *service_named(const char *name)
     return NULL;
 }
 
-bool service_amplifies(const struct service *service, const struct listener_settings *settings)
+bool service_amplifies(const struct service *service, const struct fault_settings *faults)
 {
-    return service->amplifies || (service->on_datagram && settings->udp_duplicate_percent > 0);
+    return service->amplifies || (service->on_datagram && faults->udp_duplicate_percent > 0);
 }
 
-static bool check_amplification(const struct service *service,
-                                const struct listener_settings *settings, struct error *error)
+bool service_check_amplification(const struct service *service,
+                                 const struct listener_settings *settings, struct error *error)
 {
     if (!protocols_meet(settings->protocol, PROTOCOL_UDP) ||
-        !service_amplifies(service, settings) || settings->allow.networks.count > 0)
+        !service_amplifies(service, &settings->faults) || settings->allow.networks.count > 0)
         return true;
     return fail(error,
                 "%s: %s over UDP sends more than it receives, so a forged sender could flood "
@@ -39,7 +39,7 @@ const struct service *service_for(const struct listener_settings *settings, stru
     const char *name = settings->service ? settings->service : "";
     const struct service *service = service_named(name);
     if (service)
-        return check_amplification(service, settings, error) ? service : NULL;
+        return service_check_amplification(service, settings, error) ? service : NULL;
     const char *names[COUNT_OF(services)] = { 0 };
     for (size_t i = 0; services[i]; i++)
         names[i] = services[i]->name;

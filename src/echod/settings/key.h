@@ -31,5 +31,6 @@ struct key {
     /* Whether the default would mean something else if it were written. NULL: it never does. */
     bool (*differs_if_written)(const struct listener_settings *);
     bool needs_restart;
+    bool is_fault;
     bool shapes_tls_context; /* Listeners that agree on all of these share one SSL_CTX. */
 };

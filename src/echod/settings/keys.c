@@ -4,6 +4,7 @@
 #include "lib/base/log.h"
 #include "lib/proto/greeting.h"
 #include "lib/tls/issuing/faults.h"
+#include "lib/tls/issuing/identity.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -22,7 +23,8 @@ const char *const protocol_names[] = { "tcp", "udp", "tcp+udp", NULL };
 static const char *const choosers[] = { "round-robin", "least-connections", NULL };
 static const char *const client_auths[] = { "none", "optional", "require", "any", NULL };
 static const char *const tls_versions[] = { "1.0", "1.1", "1.2", "1.3", NULL };
-static const char *const endings[] = { "fin", "reset", "silence", NULL };
+const char *const close_with_names[] = { "fin", "reset", "silence", "stall", NULL };
+static const char *const layers[] = { "payload", "wire", NULL };
 
 static bool has_metrics(const struct listener_settings *listener)
 {
@@ -62,6 +64,11 @@ static bool has_use_for_authority(const struct listener_settings *listener)
            (has_client_auth(listener) && !listener->tls.ssl_client_ca);
 }
 
+static bool has_authority(const struct listener_settings *listener)
+{
+    return listener->tls.ssl_authority;
+}
+
 static bool has_proxy(const struct listener_settings *listener)
 {
     return listener->proxy_protocol;
@@ -69,7 +76,7 @@ static bool has_proxy(const struct listener_settings *listener)
 
 static bool has_ending(const struct listener_settings *listener)
 {
-    return listener->close_after != NO_NUMBER || listener->close_on;
+    return faults_have_ending(&listener->faults);
 }
 
 static const struct condition with_metrics = { "metrics_port", "metrics_port", has_metrics, NULL };
@@ -86,6 +93,9 @@ static const struct condition with_generated = { "ssl_certificate", "an empty ss
 static const struct condition with_use_for_authority = { "ssl_certificate",
                                                          "an empty ssl_certificate",
                                                          has_use_for_authority, &with_ssl };
+static const struct condition with_authority = { "ssl_authority", "ssl_authority", has_authority,
+                                                 &with_use_for_authority };
+static const struct condition with_dtls = { "dtls", "dtls = true", settings_serve_dtls, NULL };
 static const struct condition with_proxy = { "proxy_protocol", "proxy_protocol = true", has_proxy,
                                              NULL };
 static const struct condition with_ending = { "close_after", "close_after or close_on", has_ending,
@@ -93,7 +103,7 @@ static const struct condition with_ending = { "close_after", "close_after or clo
 
 /* A row starts with its scope. PROCESS is for a field of struct settings. LISTENER is for a field
  * of struct listener_settings; TCP and UDP narrow that to one protocol, SESSION is for TCP and
- * DTLS, and TLS is for its `tls`.
+ * DTLS. TLS is for its `tls`, and FAULT for its `faults`.
  * _Generic makes a row whose kind does not fit its field's type fail to compile. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and members.
 #define FIELD(owner, member, type)                                                                 \
@@ -110,6 +120,8 @@ static const struct condition with_ending = { "close_after", "close_after or clo
 #define TLS(field, type)                                                                           \
     .name = #field, LISTENER_FOR(PROTOCOL_TCP, tls.field, type), .fits_dtls = true,                \
     .shapes_tls_context = true
+#define FAULT(used_by, field, type)                                                                \
+    .name = #field, LISTENER_FOR(used_by, faults.field, type), .is_fault = true
 // NOLINTEND(bugprone-macro-parentheses)
 
 const struct key keys[] = {
@@ -159,10 +171,16 @@ const struct key keys[] = {
     { TLS(ssl_signature_algorithms, label), .max = TEXT_MAX, .needs = &with_ssl },
     { TLS(ssl_psk_file, path), .max = PATH_MAX - 1, .needs = &with_ssl },
     { TLS(ssl_authority, path), .max = PATH_MAX - 1, .needs = &with_use_for_authority },
+    { TLS(ssl_authority_key, choice), .initial = "ec", .choices = key_kind_names,
+      .needs = &with_authority, .differs_if_written = has_authority },
     { TLS(ssl_names, host_names), .max = HOST_NAME_LENGTH_MAX, .needs = &with_generated },
     { TLS(ssl_fault, choice), .initial = "none", .choices = certificate_fault_names,
       .needs = &with_ssl },
     { TLS(ssl_key_log, path), .max = PATH_MAX - 1, .needs = &with_ssl },
+
+    { TCP(ssl_record_size, record_size), .initial = "match", .min = 512, .max = 16384,
+      .needs = &with_tcp_tls },
+    { UDP(dtls_mtu, integer), .initial = "1200", .min = 256, .max = 16384, .needs = &with_dtls },
 
     { LISTENER(allow, networks) },
     { LISTENER(deny, networks), .adds_to_top_level = true },
@@ -173,19 +191,23 @@ const struct key keys[] = {
     { UDP(udp_rate, integer), .initial = "10000", .max = INT_MAX, .differs_if_written = has_udp },
     { UDP(udp_sockets, integer), .initial = "1", .min = 1, .max = WORKERS_MAX },
     { UDP(udp_greeting, greeting), .max = GREETING_TEMPLATE_MAX },
-    { UDP(udp_loss_percent, percent), .initial = "0", .max = 100 },
-    { UDP(udp_duplicate_percent, percent), .initial = "0", .max = 100 },
-    { UDP(udp_delay_ms, milliseconds), .initial = "0", .max = HOUR_MS },
-    { UDP(udp_jitter_ms, milliseconds), .initial = "0", .max = HOUR_MS },
-    { LISTENER(fault_seed, optional_integer), .initial = "none", .max = INT_MAX },
+    { FAULT(PROTOCOL_UDP, udp_loss_percent, percent), .initial = "0", .max = 100 },
+    { FAULT(PROTOCOL_UDP, udp_duplicate_percent, percent), .initial = "0", .max = 100 },
+    { FAULT(PROTOCOL_UDP, udp_delay_ms, milliseconds), .initial = "0", .max = HOUR_MS },
+    { FAULT(PROTOCOL_UDP, udp_jitter_ms, milliseconds), .initial = "0", .max = HOUR_MS },
+    { FAULT(PROTOCOL_BOTH, fault_seed, optional_integer), .initial = "none", .max = INT_MAX },
 
-    { TCP(delay_ms, milliseconds), .initial = "0", .max = HOUR_MS },
-    { TCP(jitter_ms, milliseconds), .initial = "0", .max = HOUR_MS },
-    { TCP(rate_limit, integer), .initial = "0", .max = INT_MAX },
-    { TCP(fragment_size, integer), .initial = "0", .max = INT_MAX },
-    { TCP(close_after, optional_integer), .initial = "none", .max = BYTE_COUNT_MAX },
-    { TCP(close_on, text), .max = TEXT_MAX },
-    { TCP(close_with, choice), .initial = "fin", .choices = endings, .needs = &with_ending },
+    { FAULT(PROTOCOL_TCP, fault_layer, choice), .initial = "payload", .choices = layers },
+    { FAULT(PROTOCOL_TCP, delay_ms, milliseconds), .initial = "0", .max = HOUR_MS },
+    { FAULT(PROTOCOL_TCP, jitter_ms, milliseconds), .initial = "0", .max = HOUR_MS },
+    { FAULT(PROTOCOL_TCP, rate_limit, integer), .initial = "0", .max = INT_MAX },
+    { FAULT(PROTOCOL_TCP, read_rate_limit, integer), .initial = "0", .max = INT_MAX },
+    { FAULT(PROTOCOL_TCP, fragment_size, integer), .initial = "0", .max = INT_MAX },
+    { FAULT(PROTOCOL_TCP, close_after, optional_integer), .initial = "none",
+      .max = BYTE_COUNT_MAX },
+    { FAULT(PROTOCOL_TCP, close_on, text), .max = TEXT_MAX },
+    { FAULT(PROTOCOL_TCP, close_with, choice), .initial = "fin", .choices = close_with_names,
+      .needs = &with_ending },
 };
 
 const size_t key_count = COUNT_OF(keys);

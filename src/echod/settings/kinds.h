@@ -38,6 +38,8 @@ extern const struct kind kind_integer;
 typedef long integer_value;
 extern const struct kind kind_optional_integer; /* NO_NUMBER stands for "none" */
 typedef long optional_integer_value;
+extern const struct kind kind_record_size; /* NO_NUMBER stands for "match" */
+typedef long record_size_value;
 extern const struct kind kind_seconds; /* to the microsecond */
 typedef nanos seconds_value;
 extern const struct kind kind_milliseconds;

@@ -74,6 +74,27 @@ const struct kind kind_optional_integer = { .read = read_optional_integer,
                                             .write = write_integer,
                                             .is_none = is_no_number };
 
+static bool read_record_size(const struct reading *reading, const char *text, void *value)
+{
+    *(long *)value = NO_NUMBER;
+    if (strcasecmp(text, "match") == 0)
+        return true;
+    return isdigit((unsigned char)*text)
+               ? read_integer(reading, text, value)
+               : kind_refuse(reading, text, "use \"match\", or a whole number from %ld to %ld",
+                             reading->key->min, reading->key->max);
+}
+
+static void write_record_size(const struct key *key, const void *value, FILE *file)
+{
+    if (is_no_number(value))
+        fputs("\"match\"", file);
+    else
+        write_integer(key, value, file);
+}
+
+const struct kind kind_record_size = { .read = read_record_size, .write = write_record_size };
+
 static bool parse_decimal(const char *text, long most, double *number)
 {
     char *end;

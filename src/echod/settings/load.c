@@ -347,10 +347,10 @@ static void read_layers(struct layer *layers, struct settings *settings,
         config_init(&layer->tree);
         if (!getcwd(layer->folder, sizeof layer->folder))
             layer->folder[0] = '.';
-        if (i == 0)
-            read_file(layer, source);
-        else
+        if (i > 0)
             read_override(layer, source->overrides[i - 1]);
+        else if (source->path)
+            read_file(layer, source);
     }
     add_up_lists(settings, parts, error);
     struct layer *flags = layers + 1;

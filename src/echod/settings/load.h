@@ -4,7 +4,7 @@
 #include "echod/settings/settings.h"
 
 struct settings_source {
-    const char *path;
+    const char *path; /* NULL: only the overrides */
     bool may_be_missing;
     const char *const *overrides; /* KEY=VALUE */
     size_t override_count;

@@ -26,6 +26,17 @@ static void refuse_for_condition(const char *place, const struct key *key,
          unmet->remedy, key->name);
 }
 
+bool rules_check_applies(const struct key *key, const struct listener_settings *listener,
+                         struct error *error)
+{
+    const struct condition *unmet = key_unmet_condition(key, listener);
+    if (!key_fits_protocol(key, listener))
+        refuse_for_protocol("command line", key, listener, error);
+    else if (unmet)
+        refuse_for_condition("command line", key, unmet, error);
+    return key_applies(key, listener);
+}
+
 /* Resets each key of the other protocol to its default, so that it is not inherited. Writing such
  * a key is an error, except at the top level with its default value. */
 static void apply_protocol(struct listener_settings *listener,
@@ -73,6 +84,7 @@ static void apply_implied_values(struct listener_settings *listener)
     if ((listener->tls.ssl_client_ca || listener->tls.ssl_psk_file) &&
         !key_is_set(key_find("ssl_client_auth"), listener))
         listener->tls.ssl_client_auth = CLIENT_AUTH_REQUIRE;
+    listener->tls.is_authority_key_set = key_is_set(key_find("ssl_authority_key"), listener);
     listener->udp_rate_is_set = key_is_set(key_find("udp_rate"), listener);
 
     /* A pointer and not a copy, since thousands of listeners may share a long list. */
@@ -135,10 +147,8 @@ static void check_override_has_effect(const struct settings *settings, const str
              "command line: %s has no effect, since every listener sets its own; change it in "
              "listeners",
              key->name);
-    else if (!key_fits_protocol(key, inheritor))
-        refuse_for_protocol("command line", key, inheritor, error);
     else
-        refuse_for_condition("command line", key, key_unmet_condition(key, inheritor), error);
+        rules_check_applies(key, inheritor, error);
 }
 
 static void refuse_key(const struct listener_settings *listener, const char *key_name,

@@ -1,9 +1,12 @@
 /* What must hold between keys and between listeners, and the defaults that follow from that. */
 #pragma once
 
-#include "echod/settings/settings.h"
+#include "echod/settings/keys.h"
 
 void rules_apply(struct settings *, struct error *);
+
+/* For a key from the command line. Fails if it has no effect on this listener. */
+bool rules_check_applies(const struct key *, const struct listener_settings *, struct error *);
 
 /* Fails if the listener's versions leave none for DTLS. */
 bool rules_check_dtls(const struct listener_settings *, struct error *);

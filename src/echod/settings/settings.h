@@ -29,9 +29,11 @@ enum { NO_NUMBER = -1 };
 
 enum protocol { PROTOCOL_TCP, PROTOCOL_UDP, PROTOCOL_BOTH };
 enum chooser_kind { CHOOSE_ROUND_ROBIN, CHOOSE_LEAST_CONNECTIONS };
-enum close_with { CLOSE_WITH_FIN, CLOSE_WITH_RESET, CLOSE_WITH_SILENCE };
+enum close_with { CLOSE_WITH_FIN, CLOSE_WITH_RESET, CLOSE_WITH_SILENCE, CLOSE_WITH_STALL };
+enum fault_layer { LAYER_PAYLOAD, LAYER_WIRE, LAYER_COUNT };
 
 extern const char *const protocol_names[];
+extern const char *const close_with_names[];
 
 static inline bool protocols_meet(enum protocol a, enum protocol b)
 {
@@ -64,6 +66,30 @@ struct hosts {
 /* Whether a socket on the address would take only traffic that these hosts take too. */
 bool hosts_cover(const struct hosts *, const struct address *);
 
+/* The keys that --inject can set too. Each field is named after its key, whatever its unit. */
+struct fault_settings {
+    double udp_loss_percent;
+    double udp_duplicate_percent;
+    nanos udp_delay_ms;
+    nanos udp_jitter_ms;
+    long fault_seed;
+
+    int fault_layer;
+    nanos delay_ms;
+    nanos jitter_ms;
+    long rate_limit;
+    long read_rate_limit;
+    long fragment_size;
+    long close_after;
+    const char *close_on;
+    int close_with;
+};
+
+static inline bool faults_have_ending(const struct fault_settings *faults)
+{
+    return faults->close_after != NO_NUMBER || faults->close_on;
+}
+
 /* The keys that each listener has for itself. */
 struct listener_settings {
     struct ports port;
@@ -95,19 +121,9 @@ struct listener_settings {
     bool udp_rate_is_set;
     long udp_sockets;
     struct greeting udp_greeting;
-    double udp_loss_percent;
-    double udp_duplicate_percent;
-    nanos udp_delay_ms;
-    nanos udp_jitter_ms;
-    long fault_seed;
-
-    nanos delay_ms; /* each field is named after its key, whatever its unit */
-    nanos jitter_ms;
-    long rate_limit;
-    long fragment_size;
-    long close_after;
-    const char *close_on;
-    int close_with;
+    long dtls_mtu;
+    long ssl_record_size; /* NO_NUMBER: "match" */
+    struct fault_settings faults;
 
     struct settings *owner;
     struct origin entry;    /* where this listener's group begins */

@@ -1,6 +1,6 @@
 #include "echod/stream/closing.h"
 
-#include "echod/stream/faults/fault_close.h"
+#include "echod/stream/faults/filter.h"
 #include "echod/stream/input.h"
 #include "echod/stream/output.h"
 #include "echod/stream/serving.h"
@@ -29,13 +29,13 @@ static bool have_both_sides_ended(const struct connection *connection)
     return connection->peer_has_ended && socket_unsent(connection->fd) == 0;
 }
 
-/* False: the connection has closed, or close_notify waits for the socket. */
+/* False: the connection has closed, or close_notify waits for the socket or a fault. */
 static bool send_fin(struct connection *connection)
 {
     if (connection->transport->send_close)
         connection->transport->send_close(connection);
     output_flush(connection);
-    if (connection->unsent || connection->state == STATE_CLOSED)
+    if (connection->client.held > 0 || connection->state == STATE_CLOSED)
         return false;
     if (have_both_sides_ended(connection) || shutdown(connection->fd, SHUT_WR) < 0)
         connection_finish_closing(connection);
@@ -45,7 +45,7 @@ static bool send_fin(struct connection *connection)
 static bool begin_lingering(struct connection *connection)
 {
     if (connection->client.held > 0 ||
-        (!fault_close_wants_reset(connection) && !send_fin(connection)) ||
+        (!filter_facts(connection).wants_reset && !send_fin(connection)) ||
         !connection_need_timing(connection))
         return false;
     connection_start_lingering(connection);
@@ -73,7 +73,7 @@ static bool is_done_lingering(struct connection *connection, nanos now)
     bool has_delivered =
         unacknowledged == QUEUE_UNKNOWN ? lingered >= BLIND_LINGER : unacknowledged == 0;
     /* A reset destroys what the client has not yet received, so it comes after the last byte. */
-    if (fault_close_wants_reset(connection))
+    if (filter_facts(connection).wants_reset)
         return has_delivered;
     return have_both_sides_ended(connection) || (has_delivered && lingered >= ANSWER_TIMEOUT);
 }
@@ -85,7 +85,7 @@ void closing_advance(struct connection *connection)
     nanos now = clock_now();
     if (is_done_lingering(connection, now)) {
         connection_finish_closing(connection);
-        if (fault_close_wants_reset(connection))
+        if (filter_facts(connection).wants_reset)
             socket_reset_on_close(connection->fd);
         return;
     }
@@ -97,10 +97,13 @@ void closing_advance(struct connection *connection)
 
 static nanos handshake_end(const struct connection *connection)
 {
-    if (connection->state != STATE_OPENING)
+    nanos delay =
+        connection->state == STATE_OPENING ? filter_facts(connection).handshake_delay : NEVER;
+    if (delay == NEVER)
         return NEVER;
     return client_handshake_deadline(
-        &connection->client, connection->timing ? connection->timing->waited_for_server : 0);
+        &connection->client,
+        delay + (connection->timing ? connection->timing->waited_for_server : 0));
 }
 
 static nanos quiet_end(const struct connection *connection)
@@ -147,6 +150,7 @@ static bool is_waiting_for_server(const struct connection *connection, int unack
     if (connection->unsent)
         return unacknowledged == 0;
     return connection->client.held > 0 ||
+           (connection->filter && filter_read_room(connection, 1) == 0) ||
            (serving_wants_to_produce(connection) && unacknowledged == 0) ||
            (input_is_wanted(connection) && socket_unread(connection->fd) > 0);
 }
@@ -157,7 +161,7 @@ static void end_if_idle(struct connection *connection, nanos now)
         connection->client.last_activity = now;
     if (now < client_idle_deadline(&connection->client, 0))
         return;
-    if (connection->state == STATE_LINGERING && fault_close_wants_reset(connection))
+    if (connection->state == STATE_LINGERING && filter_facts(connection).wants_reset)
         socket_reset_on_close(connection->fd);
     connection_end(connection, CLOSED_IDLE_TIMEOUT);
 }

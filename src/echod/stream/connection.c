@@ -24,7 +24,7 @@ static const enum ending endings[CLOSE_REASON_COUNT] = {
     [CLOSED_CLOSE_AFTER] = END_AFTER_SENDING, [CLOSED_CLOSE_ON] = END_AFTER_SENDING,
     [CLOSED_SHUTDOWN] = END_AFTER_SENDING,    [CLOSED_SHUTDOWN_TIMEOUT] = END_AT_ONCE,
     [CLOSED_HANDED_OVER] = END_SILENTLY,      [CLOSED_COMPLETED] = END_AFTER_SENDING,
-    [CLOSED_MEMORY] = END_WITH_RESET,
+    [CLOSED_MEMORY] = END_WITH_RESET,         [CLOSED_DROPPED] = END_AFTER_SENDING,
 };
 
 void accepted_socket_dismiss(struct server *server, struct accepted_socket *accepted)
@@ -118,7 +118,7 @@ size_t connection_room(const struct connection *connection, size_t most)
 {
     if (most <= LEAST_ROOM || connection_may_hold(connection, most))
         return most;
-    if (connection->fault_queue)
+    if (connection->filter)
         return LEAST_ROOM;
     /* Output that the kernel takes at once is never held, so a client that reads is not slowed.
      * Half of the send buffer is for the kernel's bookkeeping. */

@@ -34,7 +34,7 @@ struct transport {
 };
 
 struct connection {
-    struct client client; /* first; its `held` is the memory of `unsent` and `fault_queue` */
+    struct client client; /* first; its `held` is the memory of `unsent` and `filter` */
     struct event event;
     struct stream_context *context;
     const struct transport *transport;
@@ -43,8 +43,7 @@ struct connection {
 
     /* Each of these is NULL while the connection has no need of it. */
     struct unsent *unsent;
-    struct fault_queue *fault_queue;
-    struct fault_close *fault_close;
+    struct fault_filter *filter;
     struct timing *timing;
     void *transport_state;
     void *step_state;

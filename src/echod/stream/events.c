@@ -2,7 +2,7 @@
 
 #include "echod/client/client.h"
 #include "echod/stream/closing.h"
-#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/faults/filter.h"
 #include "echod/stream/input.h"
 #include "echod/stream/opening.h"
 #include "echod/stream/output.h"
@@ -63,8 +63,10 @@ static void begin(struct connection *connection, struct kept_state *kept)
     }
     if (settings->tcp_keepalive)
         socket_keep_alive(connection->fd, settings->tcp_keepalive);
+    filter_open(connection);
     /* Steps that need no input run now, so a plain connection is serving at once. */
-    opening_push(connection, "", 0);
+    if (connection->state == STATE_OPENING)
+        opening_push(connection, "", 0);
 }
 
 /* NULL without memory. */
@@ -110,11 +112,10 @@ static void connection_destroy(struct connection *connection)
     if (connection->transport->release)
         connection->transport->release(connection);
     output_free_unsent(connection);
-    fault_queue_free(connection);
+    filter_free(connection);
     /* Before the close, so that a client which sees that finds its place free. */
     client_close(&connection->context->connections, &connection->client, connection->reason);
     close(connection->fd);
-    free(connection->fault_close);
     free(connection->timing);
     free(connection);
 }
@@ -195,7 +196,7 @@ static void on_timer(void *context)
 static void set_timer(struct connection *connection)
 {
     struct timers *timers = connection->context->timers;
-    nanos fault_due = fault_queue_next_due(connection);
+    nanos fault_due = connection->filter ? filter_next_due(connection) : NEVER;
     nanos timeout_due = timeouts_next(connection);
     nanos due = MIN(fault_due, timeout_due);
     if (due == NEVER && connection->timing) {
@@ -217,8 +218,8 @@ static void set_timer(struct connection *connection)
 
 static void send_due_faults(struct connection *connection)
 {
-    fault_queue_send_small_piece(connection);
-    if (fault_queue_next_due(connection) <= clock_now())
+    filter_run(connection, true);
+    if (connection->filter && filter_next_due(connection) <= clock_now())
         work_queue_add(connection, WORK_FAULT);
 }
 
@@ -243,7 +244,7 @@ void events_settle(struct connection *connection)
 {
     /* Output comes first, since what is left of it decides all the rest. */
     output_flush(connection);
-    if (connection->fault_queue && connection->queued_for == NOT_QUEUED)
+    if (connection->filter && connection->queued_for == NOT_QUEUED)
         send_due_faults(connection);
 
     /* Then whatever follows from a change of state. */

@@ -1,6 +1,6 @@
 #include "echod/stream/input.h"
 
-#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/faults/filter.h"
 #include "echod/stream/opening.h"
 #include "echod/stream/serving.h"
 #include "lib/base/socket.h"
@@ -14,11 +14,18 @@ bool input_is_wanted(const struct connection *connection)
 {
     if (connection->peer_has_ended || connection->state == STATE_CLOSED)
         return false;
+    if (connection->filter && filter_read_room(connection, 1) == 0)
+        return false;
     /* A closing connection discards its input, so reading cannot add to what it holds. */
     if (connection->client.held == 0 || connection_is_closing(connection))
         return true;
-    return !connection->unsent && !fault_queue_is_full(connection) &&
-           connection_may_hold(connection, LEAST_ROOM);
+    return !connection->unsent && connection_may_hold(connection, LEAST_ROOM);
+}
+
+size_t input_room(const struct connection *connection, size_t most)
+{
+    return connection_room(connection,
+                           connection->filter ? filter_read_room(connection, most) : most);
 }
 
 void input_note_read(struct connection *connection, size_t size)
@@ -55,6 +62,8 @@ static void push_bytes(struct connection *connection, const char *wire, size_t s
 {
     input_note_read(connection, size);
     size_t used = connection->state == STATE_OPENING ? opening_push(connection, wire, size) : 0;
+    if (connection->filter)
+        filter_note_read(connection, size, used);
     /* The kernel, too, resets a connection that is closed with unread input. */
     if (used < size && connection->state == STATE_CLOSED)
         socket_reset_on_close(connection->fd);

@@ -7,6 +7,9 @@
 /* The back-pressure: false while the connection holds output that it should send first. */
 bool input_is_wanted(const struct connection *);
 
+/* How many bytes, of `most`, a connection whose input is wanted may read. */
+size_t input_room(const struct connection *, size_t most);
+
 /* One read of up to `size` bytes, followed by input_push. False: the read would have blocked. */
 bool input_read(struct connection *, size_t size);
 

@@ -11,8 +11,8 @@ static bool can_be_kept(const struct connection *connection)
     /* A half-close needs no record: the socket reports it to the next process again. */
     bool is_half_closed = connection_is_closing(connection) && connection->reason == CLOSED_EOF;
     return (connection->state == STATE_SERVING || is_half_closed) &&
-           connection->transport == &plain_transport && !connection->fault_queue &&
-           !connection->fault_close && connection->service->survives_restart;
+           connection->transport == &plain_transport && !connection->filter &&
+           connection->service->survives_restart;
 }
 
 void restart_update(struct connection *connection)

@@ -2,7 +2,7 @@
 
 #include "echod/stream/closing.h"
 #include "echod/stream/events.h"
-#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/faults/filter.h"
 #include "echod/stream/input.h"
 #include "echod/stream/output.h"
 #include "echod/stream/serving.h"
@@ -25,7 +25,7 @@ void scheduler_open_ring(struct stream_context *context)
 static void exchange_one_by_one(struct connection *const *members, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        input_read(members[i], connection_room(members[i], SMALL_READ_SIZE));
+        input_read(members[i], input_room(members[i], SMALL_READ_SIZE));
         output_flush(members[i]);
     }
 }
@@ -37,7 +37,7 @@ static void exchange_together(struct stream_context *context, struct connection 
     for (size_t i = 0; i < count; i++)
         reads[i] = (struct transfer){ .fd = members[i]->fd,
                                       .bytes = context->buffers->received + i * SMALL_READ_SIZE,
-                                      .size = connection_room(members[i], SMALL_READ_SIZE) };
+                                      .size = input_room(members[i], SMALL_READ_SIZE) };
     if (!ring_receive(context->ring, reads, count))
         give_up_ring(context);
 
@@ -109,7 +109,7 @@ void scheduler_poll_last_heard(struct stream_context *context)
     if (!connection || !awaits_small_message(connection))
         return;
     /* A read that finds nothing is no work, or the polling would never end. */
-    if (!input_read(connection, connection_room(connection, SMALL_READ_SIZE)))
+    if (!input_read(connection, input_room(connection, SMALL_READ_SIZE)))
         return;
     turn_note_work(context->turn);
     events_settle(connection);
@@ -120,11 +120,11 @@ static void serve_costly(struct connection *connection)
     bool has_room = connection->is_writable && !connection->unsent;
     connection->is_writable = false;
     if (prepare_to_read(connection) && !splice_try_echo(connection))
-        input_read(connection, connection_room(connection, BULK_READ_SIZE));
+        input_read(connection, input_room(connection, BULK_READ_SIZE));
     if (has_room && serving_wants_to_produce(connection))
         serving_produce(connection);
-    if (connection->fault_queue)
-        fault_queue_send_due(connection);
+    if (connection->filter)
+        filter_run(connection, false);
     events_settle(connection);
 }
 

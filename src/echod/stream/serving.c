@@ -1,14 +1,14 @@
 #include "echod/stream/serving.h"
 
-#include "echod/stream/faults/fault_close.h"
-#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/faults/filter.h"
 #include "lib/base/socket.h"
 
 #include <sys/param.h>
 
 static uint64_t count_produced(const struct connection *connection)
 {
-    return connection->client.sent + fault_queue_size(connection);
+    return connection->client.sent +
+           (connection->filter ? filter_facts(connection).held[LAYER_PAYLOAD] : 0);
 }
 
 static void send_output(void *target, const char *bytes, size_t size)
@@ -16,16 +16,12 @@ static void send_output(void *target, const char *bytes, size_t size)
     struct connection *connection = target;
     if (connection->state != STATE_SERVING)
         return;
-    if (connection->fault_close)
-        size = fault_close_limit_output(connection, count_produced(connection), size);
+    if (connection->filter)
+        size = filter_output(connection, LAYER_PAYLOAD, bytes, size);
     if (size == 0)
         return;
-    if (connection->fault_queue) {
-        fault_queue_add(connection, bytes, size);
-    } else {
-        connection_count(connection, 0, size);
-        connection->transport->send(connection, bytes, size);
-    }
+    connection_count(connection, 0, size);
+    connection->transport->send(connection, bytes, size);
 }
 
 static struct service_io begin_call(struct connection *connection)
@@ -38,15 +34,15 @@ static struct service_io begin_call(struct connection *connection)
 
 static void end_call(struct connection *connection, const struct service_io *io)
 {
-    if (io->is_finished && !fault_close_is_silent(connection))
+    if (io->is_finished && !filter_facts(connection).is_silent)
         connection_end(connection, CLOSED_COMPLETED);
 }
 
 void serving_begin(struct connection *connection)
 {
     connection_start_serving(connection);
-    fault_queue_open(connection);
-    fault_close_open(connection);
+    if (connection->filter)
+        filter_begin_serving(connection);
     const struct service *service = connection->service;
     if (!service->on_open)
         return;
@@ -68,7 +64,7 @@ static void give_to_service(struct connection *connection, const char *payload, 
 bool serving_release_held_input(struct connection *connection)
 {
     const char *held;
-    size_t size = connection->fault_close ? fault_close_take_held(connection, &held) : 0;
+    size_t size = connection->filter ? filter_take_held_input(connection, &held) : 0;
     if (size > 0)
         give_to_service(connection, held, size);
     return size > 0;
@@ -76,7 +72,7 @@ bool serving_release_held_input(struct connection *connection)
 
 void serving_push(struct connection *connection, const char *payload, size_t size)
 {
-    if (connection->fault_close && !fault_close_passes_input(connection, payload, size))
+    if (connection->filter && !filter_passes_input(connection, payload, size))
         return;
     serving_release_held_input(connection);
     give_to_service(connection, payload, size);
@@ -85,17 +81,18 @@ void serving_push(struct connection *connection, const char *payload, size_t siz
 void serving_end_input(struct connection *connection)
 {
     serving_release_held_input(connection);
+    if (connection->filter && filter_end_input(connection))
+        return;
     /* A service that needs no input goes on for a client that has only half-closed. */
-    if (fault_close_is_silent(connection))
-        fault_close_end_silence(connection);
-    else if (!connection->service->on_writable)
+    if (!connection->service->on_writable)
         connection_end(connection, CLOSED_EOF);
 }
 
 bool serving_wants_to_produce(const struct connection *connection)
 {
     return connection->service->on_writable && connection->state == STATE_SERVING &&
-           connection->client.held == 0 && !fault_close_is_silent(connection) &&
+           connection->client.held == 0 &&
+           (!connection->filter || filter_write_room(connection, 1)) &&
            !connection->context->drain_began_at;
 }
 
@@ -107,8 +104,9 @@ void serving_produce(struct connection *connection)
     size_t room = send_buffer > 0 ? MIN((size_t)send_buffer / 4, BULK_READ_SIZE) : SMALL_READ_SIZE;
     struct service_io io = begin_call(connection);
     uint64_t before = io.position;
-    connection->service->on_writable(
-        &io, connection_room(connection, fault_queue_limit_room(connection, room)));
+    if (connection->filter)
+        room = filter_write_room(connection, room);
+    connection->service->on_writable(&io, connection_room(connection, room));
     io.is_finished |= io.position == before;
     end_call(connection, &io);
 }

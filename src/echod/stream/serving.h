@@ -1,6 +1,4 @@
-/* The serving state: payload goes to the service, and its output through any faults.
- *
- *     payload -> [close_on] -> service -> [close_after] -> [fault queue] -> transport */
+/* The serving state: payload goes to the service, and its output to the transport. */
 #pragma once
 
 #include "echod/stream/connection.h"

@@ -60,9 +60,8 @@ static bool can_splice(const struct connection *connection)
 {
     return connection->is_bulk && connection->state == STATE_SERVING &&
            connection->transport == &plain_transport && connection->service->can_splice &&
-           !connection->fault_queue && !connection->fault_close &&
-           connection->context->pipe.is_usable && !log_enabled(LEVEL_TRACE) &&
-           connection_room(connection, PIPE_SIZE) == PIPE_SIZE;
+           !connection->filter && connection->context->pipe.is_usable &&
+           !log_enabled(LEVEL_TRACE) && connection_room(connection, PIPE_SIZE) == PIPE_SIZE;
 }
 
 /* Whatever became of the connection, its bytes must not stay in the pipe for the next one. */

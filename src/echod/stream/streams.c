@@ -1,9 +1,10 @@
 #include "echod/stream/streams.h"
 
 #include "echod/stream/events.h"
-#include "echod/stream/faults/fault_queue.h"
+#include "echod/stream/faults/filter.h"
 #include "echod/stream/output.h"
 #include "echod/stream/scheduler.h"
+#include "echod/stream/serving.h"
 #include "echod/stream/splice.h"
 #include "echod/stream/transport.h"
 #include "lib/base/socket.h"
@@ -19,8 +20,11 @@ static void describe(const struct client *client, struct client_facts *facts)
     facts->rtt_ms = tcp.rtt_ms;
     facts->retransmits = tcp.retransmits;
     facts->tls_version = tls_version_if_established(transport_tls_session(connection));
+    const struct filter_facts filter = filter_facts(connection);
+    facts->is_injected = filter.is_injected;
     if (connection->state != STATE_CLOSED)
-        facts->buffered = output_unsent_size(connection) + fault_queue_size(connection);
+        facts->buffered =
+            output_unsent_size(connection) + filter.held[LAYER_PAYLOAD] + filter.held[LAYER_WIRE];
 }
 
 static bool is_heavy(const struct client *client)
@@ -36,9 +40,21 @@ static void drop(struct client *client, enum close_reason reason)
     events_settle((struct connection *)client);
 }
 
+static bool obey(struct client *client, const struct fault_order *order)
+{
+    struct connection *connection = (struct connection *)client;
+    if (order->verb == ORDER_HEAL && !filter_facts(connection).is_injected)
+        return false;
+    /* These bytes lie in the text of close_on, which may now change. */
+    serving_release_held_input(connection);
+    bool is_touched = connection->state != STATE_CLOSED && filter_obey(connection, order);
+    events_settle(connection);
+    return is_touched;
+}
+
 bool streams_open(struct stream_context *context)
 {
-    static const struct client_kind kind = { describe, is_heavy, drop };
+    static const struct client_kind kind = { describe, is_heavy, drop, obey };
     context->connections = (struct client_list){ .server = context->server, .kind = &kind };
     if (!splice_pipe_open(&context->pipe))
         return false;
@@ -51,12 +67,10 @@ bool streams_open(struct stream_context *context)
     return true;
 }
 
-/* `act` may be NULL. */
 static void settle_each(struct stream_context *context, void (*act)(struct connection *))
 {
     LIST_FOR_EACH (each, client, &context->connections.all) {
-        if (act)
-            act((struct connection *)each);
+        act((struct connection *)each);
         events_settle((struct connection *)each);
     }
 }
@@ -80,12 +94,19 @@ void streams_close(struct stream_context *context)
     free(context->buffers);
 }
 
+static void begin_drain(struct connection *connection)
+{
+    if (filter_facts(connection).is_injected)
+        serving_release_held_input(connection);
+    filter_begin_drain(connection);
+}
+
 void streams_drain(struct stream_context *context)
 {
     if (context->drain_began_at)
         return;
     context->drain_began_at = clock_now();
-    settle_each(context, NULL);
+    settle_each(context, begin_drain);
 }
 
 bool streams_have_drained(const struct stream_context *context)

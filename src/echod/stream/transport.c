@@ -2,6 +2,7 @@
 
 #include "echod/client/client.h"
 #include "echod/client/handshake_log.h"
+#include "echod/stream/faults/filter.h"
 #include "echod/stream/output.h"
 #include "lib/tls/error.h"
 
@@ -15,7 +16,14 @@ static struct payload plain_decode(struct connection *connection, const char *wi
     return (struct payload){ .bytes = wire, .size = size };
 }
 
-const struct transport plain_transport = { .decode = plain_decode, .send = output_write };
+static void write_to_wire(struct connection *connection, const char *bytes, size_t size)
+{
+    if (connection->filter)
+        size = filter_output(connection, LAYER_WIRE, bytes, size);
+    output_write(connection, bytes, size);
+}
+
+const struct transport plain_transport = { .decode = plain_decode, .send = write_to_wire };
 
 static_assert(PAYLOAD_SIZE > BULK_READ_SIZE + TLS_RECORD_SIZE, "tls_session_read needs the room");
 
@@ -29,7 +37,7 @@ struct tls_state {
 
 static void transmit(void *connection, const void *records, size_t size)
 {
-    output_write(connection, records, size);
+    write_to_wire(connection, records, size);
 }
 
 static struct tls_wire wire_of(struct connection *connection, const char *received, size_t size)
@@ -63,7 +71,7 @@ static struct payload tls_decode(struct connection *connection, const char *rece
         handshake_log_renegotiation(connection->context->server, &connection->client);
     /* The session cannot write after an error, so output that waits for a fault is lost. */
     if (result == TLS_FAILED) {
-        bool loses_output = connection->client.held > 0 && connection->fault_queue;
+        bool loses_output = filter_facts(connection).held[LAYER_PAYLOAD] > 0;
         end_on_error(connection, CLOSED_TLS_ERROR);
         if (loses_output)
             connection_end(connection, CLOSED_ERROR);
@@ -78,8 +86,10 @@ static void tls_send(struct connection *connection, const char *payload, size_t 
     const struct tls_state *state = connection->transport_state;
     /* A service that streams unasked echoes nothing, and small records would only slow it. */
     bool is_streaming = connection->service->on_writable && connection->state != STATE_OPENING;
+    long chosen = connection_settings(connection)->ssl_record_size;
+    size_t matched = is_streaming ? TLS_RECORD_SIZE : state->record_size;
     if (!tls_session_write(state->session, &wire, payload, size,
-                           is_streaming ? TLS_RECORD_SIZE : state->record_size))
+                           chosen == NO_NUMBER ? matched : (size_t)chosen))
         end_on_error(connection, CLOSED_ERROR);
 }
 

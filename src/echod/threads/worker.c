@@ -2,6 +2,7 @@
 
 #include "echod/datagram/dtls/sessions.h"
 #include "echod/datagram/engine.h"
+#include "echod/settings/fault_patch.h"
 #include "echod/stream/events.h"
 #include "echod/stream/scheduler.h"
 #include "lib/loop/polling.h"
@@ -246,6 +247,28 @@ void workers_list_clients(const struct server *server, listing_handler *done, vo
     listing->context = context;
     listing->worker_count = server->worker_count;
     group_call(server->workers, &listing->call);
+}
+
+bool worker_pass_on_order(void *state, struct fault_order *order, bool is_first_call)
+{
+    struct worker *worker = state;
+    struct client_list *lists[] = { &worker->streams.connections, &worker->datagrams.sessions };
+    if (is_first_call && order->verb == ORDER_INJECT && order->first_id == 0 &&
+        fault_patch_sets(order->patch, "fault_seed"))
+        engine_seed_faults(&worker->datagrams, order->listener);
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        if (is_first_call)
+            client_list_rewind(lists[i]);
+        while (count < LISTING_SLICE && client_list_order_next(lists[i], order))
+            count++;
+    }
+    return count < LISTING_SLICE;
+}
+
+unsigned worker_index(const void *state)
+{
+    return loop_index(((const struct worker *)state)->loop);
 }
 
 void worker_visit_kept(struct loop *worker, kept_visitor *visit, void *context)

@@ -22,3 +22,8 @@ void workers_list_clients(const struct server *, listing_handler *done, void *co
 
 /* Only once the worker has ended. */
 void worker_visit_kept(struct loop *worker, kept_visitor *, void *context);
+
+/* On a worker's thread, with its state: gives the order to a few of its clients, so that no echo
+ * is held up. False: call it again. */
+bool worker_pass_on_order(void *state, struct fault_order *, bool is_first_call);
+unsigned worker_index(const void *state);

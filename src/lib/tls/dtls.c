@@ -172,7 +172,7 @@ bool dtls_take_hello(SSL *session, struct tls_wire *wire)
     return is_taken;
 }
 
-bool dtls_is_plausible(const SSL *session, const char *record, size_t size)
+bool dtls_is_plausible(const SSL *session, size_t mtu, const char *record, size_t size)
 {
     size_t epoch = read_uint16(record + AT_EPOCH);
     if (record[AT_TYPE] < SSL3_RT_CHANGE_CIPHER_SPEC || record[AT_TYPE] > SSL3_RT_APPLICATION_DATA)
@@ -180,7 +180,7 @@ bool dtls_is_plausible(const SSL *session, const char *record, size_t size)
     if (!SSL_is_init_finished(session))
         return epoch == 1 || (epoch == 0 && !dtls_is_payload(record));
     /* The record must have room for its header, nonce and tag. */
-    return epoch == 1 && size >= DTLS_HANDSHAKE_MTU - DTLS_get_data_mtu(session);
+    return epoch == 1 && size >= mtu - DTLS_get_data_mtu(session);
 }
 
 bool dtls_is_payload(const char *record)

@@ -34,8 +34,9 @@ enum tls_result dtls_check_cookie(const struct tls_wire *, const struct dtls_cha
 bool dtls_take_hello(SSL *, struct tls_wire *);
 
 /* Whether the session may be given this record. Anyone can forge one, and OpenSSL ends a session
- * over some that it should ignore. */
-bool dtls_is_plausible(const SSL *, const char *record, size_t size);
+ * over some that it should ignore. `mtu` is the session's, from which the size of a record's parts
+ * follows. */
+bool dtls_is_plausible(const SSL *, size_t mtu, const char *record, size_t size);
 
 /* Whether the record claims to hold payload. */
 bool dtls_is_payload(const char *record);

@@ -5,6 +5,8 @@
 
 enum tls_version { TLS_1_0, TLS_1_1, TLS_1_2, TLS_1_3 };
 enum client_auth { CLIENT_AUTH_NONE, CLIENT_AUTH_OPTIONAL, CLIENT_AUTH_REQUIRE, CLIENT_AUTH_ANY };
+enum key_kind { KEY_EC, KEY_RSA, KEY_KINDS };
+
 enum certificate_fault {
     CERTIFICATE_GOOD,
     CERTIFICATE_EXPIRED,
@@ -33,6 +35,8 @@ struct tls_options {
     const char *ssl_signature_algorithms;
     const char *ssl_psk_file;
     const char *ssl_authority;
+    int ssl_authority_key; /* enum key_kind */
+    bool is_authority_key_set;
     struct text_list ssl_names;
     int ssl_fault; /* enum certificate_fault */
     const char *ssl_key_log;

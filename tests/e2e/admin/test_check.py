@@ -16,11 +16,6 @@ NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
 
 
-@pytest.fixture
-def control(socket_directory):
-    return socket_directory / "control"
-
-
 def notes_of(echod, config, *flags, wrapper=()):
     result = echod.run("--check", "-c", config, *flags, wrapper=wrapper)
     assert (result.returncode, result.stderr) == (0, "")

@@ -22,11 +22,6 @@ from harness.waiting import PATIENCE, wait_until
 NOBODY = 65534
 
 
-@pytest.fixture
-def control(socket_directory):
-    return socket_directory / "control"
-
-
 def call(path):
     caller = socket.socket(socket.AF_UNIX)
     caller.settimeout(PATIENCE)
@@ -296,8 +291,8 @@ def test_a_stuck_worker_holds_up_the_list_of_clients_but_not_the_status(echod, c
 
 @pytest.mark.parametrize("flags", [[], ["--check"], ["--reload"]])
 def test_json_needs_status_or_clients(echod, flags):
-    assert "--status or --clients" in echod.refusal("-c", echod.config(), "--json", *flags,
-                                                    status=EXIT_USAGE)
+    assert "--status, --clients" in echod.refusal("-c", echod.config(), "--json", *flags,
+                                                  status=EXIT_USAGE)
 
 
 def test_status_finds_a_socket_beside_the_program(echod, socket_directory):

@@ -6,6 +6,8 @@ import random
 
 import pytest
 
+from harness import probe
+from harness.faulty_servers import relay
 from harness.dtls import ALERT, HANDSHAKE, HEADER_SIZE, HELLO_VERIFY_REQUEST, PAYLOAD, record
 from harness.libraries import LIBRARIES, client_on
 from harness.metrics_port import MetricsPort
@@ -256,3 +258,19 @@ def test_reload_that_moves_the_flows_sends_close_notify(echod, dtls, dtls_client
     for client in clients:
         with pytest.raises(EOFError):
             client.receive()
+
+
+@pytest.mark.parametrize("settings", [{"dtls_mtu": 500}, pytest.param({}, marks=pytest.mark.slow)],
+                         ids=["set", "by default"])
+def test_handshake_finishes_on_a_path_that_drops_large_datagrams(echod, dtls, authority, settings):
+    lost = []
+
+    def narrow(data):
+        lost.extend([data] * (len(data) > 512))
+        return [data] * (len(data) <= 512)
+
+    daemon = echod.start(**dtls | authority.issue("large", "slow").settings | {"ssl": None},
+                         **settings)
+    with relay(daemon.port, True, change_reply=narrow) as port:
+        probe.figures("--dtls --insecure -c 1 --timeout 25", port)
+    assert bool(lost) == (not settings)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -103,6 +104,12 @@ class Launcher(contextlib.ExitStack):
                                 timeout=PATIENCE)
         assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr
         return result
+
+    def tell(self, daemon, *words):
+        """Runs a command on the daemon's control_socket, and returns its JSON answer."""
+        result = self.run("-c", daemon.config_path, *words, "--json")
+        assert (result.returncode, result.stderr) == (0, "")
+        return json.loads(result.stdout)
 
     def refusal(self, *arguments, status=EXIT_SETTINGS, wrapper=()):
         """Insists that echod refuses to start. Returns what it said."""

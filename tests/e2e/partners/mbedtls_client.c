@@ -1,5 +1,6 @@
 /* mbedtls_client PORT [OPTION...]: sends one line of its input, and prints what comes back.
- * The options are dtls, ca=FILE, host=NAME, and identity=TEXT with key=TEXT. */
+ * The options are dtls, ca=FILE, host=NAME, identity=TEXT with key=TEXT, cert=FILE with
+ * certkey=FILE, and rsa, which offers nothing that needs an elliptic curve. */
 #include <mbedtls/ctr_drbg.h>
 #include <mbedtls/entropy.h>
 #include <mbedtls/error.h>
@@ -51,6 +52,25 @@ static void configure_trust(mbedtls_ssl_config *config)
               "setting the key");
 }
 
+static void configure_certificate(mbedtls_ssl_config *config)
+{
+    static mbedtls_x509_crt certificate;
+    static mbedtls_pk_context key;
+    check(mbedtls_x509_crt_parse_file(&certificate, option("cert=")), "reading the certificate");
+    check(mbedtls_pk_parse_keyfile(&key, option("certkey="), NULL), "reading the key");
+    check(mbedtls_ssl_conf_own_cert(config, &certificate, &key), "using the certificate");
+}
+
+static void offer_only_rsa(mbedtls_ssl_config *config)
+{
+    static const int suites[] = { MBEDTLS_TLS_RSA_WITH_AES_128_GCM_SHA256, 0 };
+    static mbedtls_x509_crt_profile profile;
+    profile = mbedtls_x509_crt_profile_default;
+    profile.allowed_pks = MBEDTLS_X509_ID_FLAG(MBEDTLS_PK_RSA);
+    mbedtls_ssl_conf_ciphersuites(config, suites);
+    mbedtls_ssl_conf_cert_profile(config, &profile);
+}
+
 static void configure(mbedtls_ssl_config *config)
 {
     static mbedtls_entropy_context entropy;
@@ -67,6 +87,10 @@ static void configure(mbedtls_ssl_config *config)
     mbedtls_ssl_conf_handshake_timeout(config, RESEND_MS, HANDSHAKE_MS);
     mbedtls_ssl_conf_read_timeout(config, option("dtls") ? RESEND_MS : 0);
     configure_trust(config);
+    if (option("cert="))
+        configure_certificate(config);
+    if (option("rsa"))
+        offer_only_rsa(config);
 }
 
 static void shake_hands(mbedtls_ssl_context *session)

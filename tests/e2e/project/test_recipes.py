@@ -1,15 +1,18 @@
 """The files in conf/examples/ do what docs/recipes.md says."""
 
 import itertools
+import os
 import re
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 
 from harness.chargen import is_pattern, pattern
 from harness.clients import Client, TlsClient, open_socket, tls_context
+from harness.faulty_servers import reset
 from harness.launcher import SOURCE_ROOT, binary
 from harness.libraries import LIBRARIES, client_on
 from harness.machine import require_program
@@ -106,7 +109,7 @@ def test_three_commands_lead_to_mutual_tls(echod, network, tmp_path, monkeypatch
     shutil.copy(EXAMPLES / "device.conf", tmp_path)
     assert "    echod -c device.conf\n" in PAGE
     daemon = echod.spawn("-c", "device.conf", wrapper=network.wrapper).wait_until_ready()
-    assert echod.run(*command_on_the_page("--issue")[1:]).returncode == 0
+    assert echod.run(*command_on_the_page("--issue device")[1:]).returncode == 0
     client = [*network.wrapper, *command_on_the_page("localhost:8445"), "-no_ign_eof"]
     has_echo, output = talk(client)
     assert has_echo and "cert=CN=device,O=echod" in output
@@ -311,3 +314,31 @@ def test_fleet_member_still_echoes_once_it_is_not_ready(echod):
     client = daemon.connect()
     assert read_line(client) == f"{socket.gethostname()} sees {client.name}\n"
     assert client.echoes()
+
+
+def test_handshakes_are_slow_split_and_cut(echod, tls):
+    daemon = start(echod, example("faults"), "--ssl", "-o",
+                   f"ssl_certificate={tls['ssl_certificate']}", "-o", f"ssl_key={tls['ssl_key']}")
+    for name, least in ("slow-handshake", 1), ("split-handshake", 0.3):
+        stopwatch = Stopwatch()
+        client = daemon.connect(name)
+        assert stopwatch.seconds > least and client.echoes()
+    with pytest.raises((EOFError, OSError)):
+        daemon.connect("cut-handshake")
+
+
+@pytest.mark.parametrize("name", ["stalls", "reads-slowly"])
+def test_send_times_out(echod, name):
+    port = start(echod, example("faults")).listener(name).port
+    with socket.create_connection(("127.0.0.1", port), timeout=0.5) as client:
+        with pytest.raises(TimeoutError):
+            client.sendall(bytes(50_000_000))
+        reset(client)
+
+
+def test_pytest_fixture_breaks_and_heals_a_connection(tmp_path):
+    (path := tmp_path / "test_page.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.S)[1])
+    result = subprocess.run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider", path],
+                            env=os.environ | {"PATH": f"{binary().parent}:{os.environ['PATH']}"},
+                            cwd=tmp_path, capture_output=True, text=True, timeout=2 * PATIENCE)
+    assert "1 passed" in result.stdout, result.stdout

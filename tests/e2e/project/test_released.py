@@ -80,7 +80,7 @@ def test_authority_and_keys_of_0_2_0_serve_its_clients_and_stay_unchanged(
 
     def stored_files():
         return {path.name: (path.read_bytes(), path.stat().st_mode, path.stat().st_mtime_ns)
-                for path in (tmp_path / "authority").iterdir()}
+                for path in (tmp_path / "authority").glob("ca.*")}
 
     echod.program = release("0.2.0") / "echod"
     old = echod.start(**settings)
@@ -93,4 +93,7 @@ def test_authority_and_keys_of_0_2_0_serve_its_clients_and_stay_unchanged(
     context = tls_context(ca=tmp_path / "ca.pem")
     context.load_cert_chain(tmp_path / "device.pem", tmp_path / "device.key")
     assert daemon.connect(context=context).echoes() and converse(openssl(daemon.port, psk=psk))
+    first = daemon.connect(context=context).tls.getpeercert(True)
+    daemon.stop()
+    assert echod.start(**settings).connect(context=context).tls.getpeercert(True) == first
     assert stored_files() == before and len(before) == 3

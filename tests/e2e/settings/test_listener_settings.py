@@ -17,6 +17,7 @@ TCP_ONLY = {
     "proxy_protocol": True, "proxy_trusted": ["192.0.2.1"], "greeting": '{"host": "{host}"}\r\n',
     "delay_ms": 0.25, "jitter_ms": 50, "rate_limit": 9600, "fragment_size": 1,
     "close_after": 0, "close_on": "BYE\\\n", "close_with": "reset",
+    "fault_layer": "wire", "read_rate_limit": 300, "ssl_record_size": 1024,
 }
 UDP_ONLY = {"udp_any_source_port": ["192.0.2.7"],
             "udp_rate": 5, "udp_sockets": 3, "udp_greeting": "{host}", "udp_loss_percent": 0.1,
@@ -35,7 +36,8 @@ FOR_LISTENER = FOR_BOTH | TCP_ONLY | UDP_ONLY
 # These rule out a certificate from a file.
 GENERATED = {key: value for key, value in FOR_LISTENER.items()
              if key not in ("ssl_certificate", "ssl_key")} | {
-    "ssl_authority": "/authority", "ssl_names": ["echo.example", "::1"], "ssl_fault": "expired"}
+    "ssl_authority": "/authority", "ssl_names": ["echo.example", "::1"], "ssl_fault": "expired",
+    "ssl_authority_key": "rsa", "dtls": True, "dtls_mtu": 600}
 
 
 def refusal(echod, content, *arguments):
@@ -76,9 +78,10 @@ def test_entry_inherits_only_the_keys_of_its_protocol(echod, protocol, inherited
 def test_udp_entry_with_dtls_also_inherits_the_keys_of_a_session(echod):
     printed = echod.effective(
         render(GENERATED | {"dtls": True, "listeners": [{"protocol": "udp"}]}))
-    for_tls = {key for key in GENERATED if key.startswith("ssl_")} - {"ssl_ciphersuites"}
+    for_tls = {key for key in GENERATED if key.startswith("ssl_")} - {
+        "ssl_ciphersuites", "ssl_record_size"}
     assert keys_in(printed.partition("listeners")[2]) == {
-        *FOR_BOTH, *UDP_ONLY, *for_tls, "greeting", "idle_timeout", "handshake_timeout"}
+        *FOR_BOTH, *UDP_ONLY, *for_tls, "greeting", "idle_timeout", "handshake_timeout", "dtls_mtu"}
     assert echod.effective(printed) == printed
 
 

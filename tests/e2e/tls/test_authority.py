@@ -16,6 +16,7 @@ from harness.libraries import mbedtls
 from harness.partners import converse
 
 FILES = ["ca.der", "ca.key", "ca.pem"]
+SERVER_FILES = ["server-ec.key", "server-ec.pem", "server-rsa.key", "server-rsa.pem"]
 
 
 @pytest.fixture
@@ -54,8 +55,8 @@ def test_first_start_makes_an_authority_that_later_ones_keep(echod, issuing, dir
     first = echod.start(**issuing, wrapper=["sh", "-c", 'umask 077; exec "$0" "$@"'])
     assert first.log.wait_for("test authority made")["file"] == str(directory / "ca.pem")
     before = contents(directory)
-    assert {name: mode(directory / name) for name in before} == dict(
-        zip(FILES, [0o644, 0o600, 0o644]))
+    assert {name: mode(directory / name) for name in before} == {
+        name: 0o600 if name.endswith(".key") else 0o644 for name in FILES + SERVER_FILES}
     assert ssl.PEM_cert_to_DER_cert(before["ca.pem"].decode()) == before["ca.der"]
     first.reload()
     for daemon in first, echod.start(**issuing):
@@ -131,7 +132,8 @@ def test_start_after_a_kill_ends_with_a_whole_authority(echod, issuing, made, re
     assert echod.run("--check", "-c", echod.config(**issuing)).returncode == 0
     assert contents(made) == left
     assert echod.start(**issuing).connect(context=tls_context(ca=made / "ca.pem")).echoes()
-    assert sorted(contents(made)) == FILES and (contents(made) == before) == bool(renamed)
+    assert sorted(contents(made)) == FILES + SERVER_FILES
+    assert (contents(made).items() >= before.items()) == bool(renamed)
 
 
 @pytest.mark.parametrize("harm", ["missing", "empty", "cut", "another"])
@@ -177,7 +179,7 @@ def test_issued_client_gets_in_and_a_stranger_does_not(echod, issuing, desk, ide
         assert mode(desk / f"{name}.key") == 0o600
         openssl("verify", "-x509_strict", "-purpose", "sslclient", "-CAfile", "ca.pem",
                 f"{name}.pem")
-    assert len(contents(desk)) == 5
+    assert len(contents(desk)) == 9
     context = tls_context()
     context.load_cert_chain(identity.certificate, identity.key)
     with pytest.raises(OSError):
@@ -214,4 +216,4 @@ def test_root_makes_the_files_for_the_owner_of_the_directory(echod, tmp_path):
     (directory := tmp_path / "service").mkdir()
     os.chown(directory, 65534, 65534)
     echod.start(ssl=True, ssl_authority=directory)
-    assert [each.stat().st_uid for each in directory.iterdir()] == [65534] * 3
+    assert [each.stat().st_uid for each in directory.iterdir()] == [65534] * 7

@@ -68,6 +68,21 @@ def test_large_record_comes_back_whole_and_raises_only_its_own_clients_bound(ech
     assert max(map(len, read_records(small, 2400))) == 600
 
 
+@pytest.mark.parametrize("faults", [{}, {"delay_ms": 5}], ids=str)
+def test_ssl_record_size_fills_records_and_bounds_them(echod, tls, connect, faults):
+    client = connect(echod.start(**tls, **faults, ssl_record_size=2048))
+    send_as_one(client, [bytes(100)] * 30)
+    assert max(map(len, read_records(client, 3000))) > 512
+    client.sendall(bytes(16384))
+    assert max(map(len, read_records(client, 16384))) == 2048
+
+
+@pytest.mark.parametrize("size, largest", [("match", 16384), (4096, 4096), (512, 512)])
+def test_ssl_record_size_bounds_chargen(echod, tls, connect, size, largest):
+    client = connect(echod.start(**tls, service="chargen", ssl_record_size=size))
+    assert max(map(len, read_records(client, 200_000))) == largest
+
+
 def test_long_greeting_comes_in_small_records(echod, tls, connect):
     records = read_records(connect(echod.start(**tls, greeting="x" * 1000)), 1001)
     assert list(map(len, records)) == [512, 489]

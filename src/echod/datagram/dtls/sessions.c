@@ -3,11 +3,13 @@
 #include "echod/client/handshake_log.h"
 #include "echod/datagram/faults.h"
 #include "echod/datagram/reply.h"
+#include "echod/settings/fault_patch.h"
 #include "lib/base/socket.h"
 #include "lib/tls/diagnosis.h"
 #include "lib/tls/facts.h"
 
 #include <errno.h>
+#include <openssl/ssl.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +19,8 @@ enum {
     /* What OpenSSL holds for one session, most of it record buffers. */
     SESSION_COST = 80 * 1024,
     WAITING_BYTES_MAX = 2 * DATAGRAM_SIZE_MAX,
+    LOSSES_BEFORE_SHRINKING = 2,
+    DTLS_SMALL_MTU = 512,
     NEWCOMERS_MAX = 256,
     NEWCOMERS_PER_PEER_MAX = 2,
 };
@@ -36,7 +40,7 @@ static void transmit(void *argument, const void *records, size_t size)
                            .bytes = records,
                            .size = size,
                            .overhead = size - MIN(sender->payload_size, size) };
-    if (faults_are_wanted(entry->listener->settings) && !sender->skips_faults)
+    if (faults_are_wanted(entry->listener) && !sender->skips_faults)
         faults_apply(sender->context, entry->watches, reply);
     else
         reply_send(sender->context, entry, &reply, 1);
@@ -115,6 +119,14 @@ static bool may_have_unread_datagram(const struct dtls_session *session)
     return socket->emptied_at < deadline_of(session) && socket_receive_buffer(socket->fd).used > 0;
 }
 
+void session_note_lost_flight(struct dtls_session *session)
+{
+    if (++session->lost_flights < LOSSES_BEFORE_SHRINKING || session->mtu <= DTLS_SMALL_MTU)
+        return;
+    session->mtu = DTLS_SMALL_MTU;
+    SSL_set_mtu(session->ssl, session->mtu);
+}
+
 /* Traffic moves the deadline but not the timer, so the timer may fire early. */
 static void on_timer(void *owner)
 {
@@ -123,6 +135,8 @@ static void on_timer(void *owner)
     nanos now = clock_now();
     credit_overflow(session);
     if (now < deadline_of(session)) {
+        if (dtls_time_to_retransmit(session->ssl) == 0)
+            session_note_lost_flight(session);
         if (dtls_retransmit(session->ssl, &wire)) {
             session_schedule(session);
             return;
@@ -418,8 +432,18 @@ static bool is_heavy(const struct client *client)
     return !((const struct dtls_session *)client)->is_established;
 }
 
+/* A session has no faults of its own. It has its listener's, as any datagram does. */
+static bool obey(struct client *client, const struct fault_order *order)
+{
+    if (order->verb == ORDER_DROP)
+        drop(client, CLOSED_DROPPED);
+    return order->verb == ORDER_DROP ||
+           (order->verb == ORDER_INJECT &&
+            fault_patch_apply(order->patch, PROTOCOL_UDP, &(struct fault_settings){ 0 }));
+}
+
 void sessions_init(struct datagram_context *context)
 {
-    static const struct client_kind kind = { describe, is_heavy, drop };
+    static const struct client_kind kind = { describe, is_heavy, drop, obey };
     context->sessions = (struct client_list){ .server = context->server, .kind = &kind };
 }

@@ -56,6 +56,8 @@ struct dtls_session {
     struct list_link queue_link;
     nanos queued_at;
     nanos waited_for_server;
+    unsigned mtu;
+    unsigned lost_flights;
     const char *failure;
     struct tls_evidence evidence;
 };
@@ -79,6 +81,10 @@ void session_drop_waiting(struct dtls_session *);
 
 /* After a successful handshake. A newcomer evicts another session. False: it is refused. */
 bool session_establish(struct dtls_session *);
+
+/* Before a flight is sent again. A path may drop large datagrams with no word, so after two losses
+ * the flights go in small ones. */
+void session_note_lost_flight(struct dtls_session *);
 
 /* Sets the timer for the next retransmission or time-out. */
 void session_schedule(struct dtls_session *);

@@ -55,17 +55,17 @@ static enum state inspect(const char *directory)
     return exists(FINAL(directory, DER_FILE)) ? PRESENT : ABSENT;
 }
 
-bool authority_make(struct identity *made, const char *role, const struct identity *issuer,
-                    struct error *error)
+bool authority_make(struct identity *made, const char *role, enum key_kind kind,
+                    const struct identity *issuer, struct error *error)
 {
     uint32_t mark;
     if (getentropy(&mark, sizeof mark) < 0)
         return fail_errno(error, "cannot get random bytes");
     char name[COMMON_NAME_MAX + 1];
     snprintf(name, sizeof name, "echod %s %08x", role, mark);
-    const struct certificate_plan plan = { .common_name = name,
-                                           .validity = LONG_VALIDITY,
-                                           .issuer = issuer };
+    const struct certificate_plan plan = {
+        .key_kind = kind, .common_name = name, .validity = LONG_VALIDITY, .issuer = issuer
+    };
     return identity_make(made, &plan, error);
 }
 
@@ -133,10 +133,10 @@ static bool give_to_owner_of(const char *directory, const char *path)
            lchown(path, status.st_uid, status.st_gid) == 0;
 }
 
-static bool write_drafts(const char *directory, struct error *error)
+static bool write_drafts(const char *directory, enum key_kind kind, struct error *error)
 {
     struct identity made = { 0 };
-    bool is_written = authority_make(&made, "test authority", NULL, error);
+    bool is_written = authority_make(&made, "test authority", kind, NULL, error);
     for (size_t i = 0; is_written && i < COUNT_OF(files); i++) {
         const char *draft = DRAFT(directory, i);
         unlink(draft);
@@ -207,16 +207,46 @@ bool authority_could_create(const char *directory, struct error *error)
     return access(nearest, W_OK | X_OK) == 0 || fail_to_write(directory, error);
 }
 
-bool authority_read_or_create(struct identity *authority, const char *directory,
+bool authority_read_or_create(struct identity *authority, const char *directory, enum key_kind kind,
                               struct error *error)
 {
     int fd = exists(directory) || make_directories(directory) ? lock(directory, LOCK_EX) : -1;
     if (fd < 0)
         return fail_to_write(directory, error);
     enum state state = inspect(directory);
-    bool is_good = (state != ABSENT || write_drafts(directory, error)) &&
+    bool is_good = (state != ABSENT || write_drafts(directory, kind, error)) &&
                    (state == PRESENT || rename_drafts(directory, fd, error)) &&
                    read_files(authority, directory, error);
     close(fd);
     return is_good;
+}
+
+bool authority_check_kind(const struct identity *authority, enum key_kind kind,
+                          const char *directory, struct error *error)
+{
+    enum key_kind found = key_kind_of(authority->key);
+    return found == kind ||
+           fail(error,
+                "ssl_authority_key is \"%s\", but the authority in %s has an \"%s\" key; name "
+                "another directory in " SETTING ", or remove ssl_authority_key",
+                key_kind_names[kind], directory, key_kind_names[found]);
+}
+
+int authority_lock(const char *directory)
+{
+    return lock(directory, LOCK_EX);
+}
+
+bool authority_store(const char *directory, int fd, const char *name,
+                     const struct identity *identity, enum identity_part part)
+{
+    char final[PATH_MAX + NAME_MAX];
+    char draft[sizeof final + sizeof ".new"];
+    snprintf(final, sizeof final, "%s/%s", directory, name);
+    snprintf(draft, sizeof draft, "%s.new", final);
+    unlink(draft);
+    if (!identity_write(identity, part, draft))
+        return false;
+    give_to_owner_of(directory, draft);
+    return rename(draft, final) == 0 && fsync(fd) == 0;
 }

@@ -18,8 +18,9 @@ const char *const certificate_fault_names[] = {
 static bool issue_by_other_authority(struct order *order, const char *role,
                                      const struct identity *its_issuer, struct error *error)
 {
+    enum key_kind kind = key_kind_of(order->plan.issuer->key);
     order->plan.issuer = &order->other_authority;
-    return authority_make(&order->other_authority, role, its_issuer, error);
+    return authority_make(&order->other_authority, role, kind, its_issuer, error);
 }
 
 bool certificate_fault_apply(enum certificate_fault fault, struct order *order, struct error *error)
@@ -31,7 +32,7 @@ bool certificate_fault_apply(enum certificate_fault fault, struct order *order, 
     case CERTIFICATE_GOOD:
         break;
     case CERTIFICATE_EXPIRED:
-        plan->validity.until = "20010101000000Z";
+        plan->validity.until = EPOCH;
         break;
     case CERTIFICATE_NOT_YET_VALID:
         plan->validity.from = "20490101000000Z";
@@ -51,7 +52,8 @@ bool certificate_fault_apply(enum certificate_fault fault, struct order *order, 
         is_ready = issue_by_other_authority(order, "missing intermediate", plan->issuer, error);
         break;
     case CERTIFICATE_BAD_SIGNATURE:
-        is_ready = authority_make(&order->other_authority, "forger", NULL, error);
+        is_ready = authority_make(&order->other_authority, "forger", key_kind_of(plan->issuer->key),
+                                  NULL, error);
         plan->forger = order->other_authority.key;
         break;
     case CERTIFICATE_WRONG_PURPOSE:

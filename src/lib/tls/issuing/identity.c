@@ -8,11 +8,24 @@
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/rsa.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* Backdated for devices whose clock lags. Apple's clients refuse more than 825 days in all. */
-enum { DAYS_BEFORE = 2, DAYS_AFTER = 820, SERIAL_BITS = 127 };
+enum { DAYS_BEFORE = 2, DAYS_AFTER = 820, SERIAL_BITS = 127, RSA_BITS = 2048 };
+
+const char *const key_kind_names[] = { [KEY_EC] = "ec", [KEY_RSA] = "rsa", NULL };
+
+EVP_PKEY *key_generate(enum key_kind kind)
+{
+    return kind == KEY_RSA ? EVP_RSA_gen(RSA_BITS) : EVP_EC_gen("P-256");
+}
+
+enum key_kind key_kind_of(const EVP_PKEY *key)
+{
+    return EVP_PKEY_is_a(key, "RSA") ? KEY_RSA : KEY_EC;
+}
 
 static bool set_random_serial(X509 *certificate)
 {
@@ -90,8 +103,8 @@ static bool certify(const struct identity *made, const struct certificate_plan *
 
 bool identity_make(struct identity *made, const struct certificate_plan *plan, struct error *error)
 {
-    *made =
-        (struct identity){ plan->key ? EVP_PKEY_dup(plan->key) : EVP_EC_gen("P-256"), X509_new() };
+    *made = (struct identity){ plan->key ? EVP_PKEY_dup(plan->key) : key_generate(plan->key_kind),
+                               X509_new() };
     if (made->key && made->certificate && certify(made, plan))
         return true;
     error->out_of_resources = true;
@@ -111,6 +124,8 @@ static bool encode(const struct identity *identity, enum identity_part part, int
     bool is_written = false;
     if (file && part == PART_KEY)
         is_written = PEM_write_bio_PrivateKey(file, identity->key, NULL, NULL, 0, NULL, NULL);
+    else if (file && part == PART_KEY_DER)
+        is_written = i2d_PKCS8PrivateKey_bio(file, identity->key, NULL, NULL, 0, NULL, NULL);
     else if (file && part == PART_PEM)
         is_written = PEM_write_bio_X509(file, identity->certificate);
     else if (file)
@@ -122,7 +137,7 @@ static bool encode(const struct identity *identity, enum identity_part part, int
 
 bool identity_write(const struct identity *identity, enum identity_part part, const char *path)
 {
-    mode_t mode = part == PART_KEY ? 0600 : 0644;
+    mode_t mode = identity_part_is_key(part) ? 0600 : 0644;
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return false;

@@ -5,14 +5,14 @@
 #include "lib/tls/issuing/authority.h"
 #include "lib/tls/issuing/faults.h"
 #include "lib/tls/issuing/names.h"
+#include "lib/tls/issuing/server_files.h"
 
+#include <errno.h>
 #include <openssl/ec.h>
 #include <openssl/rsa.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { RSA_BITS = 2048 };
 
 struct self_signed {
     struct list_link link;
@@ -20,16 +20,15 @@ struct self_signed {
     char names[]; /* ssl_names, each with a comma after it */
 };
 
-static bool make_keys(struct keyring *keyring, struct error *error)
+/* The keyring's, which is made when it is first needed. NULL, with the error. */
+static EVP_PKEY *own_key(const struct tls_builder *builder, enum key_kind kind)
 {
-    if (!keyring->keys[0])
-        keyring->keys[0] = EVP_EC_gen("P-256");
-    if (!keyring->keys[1])
-        keyring->keys[1] = EVP_RSA_gen(RSA_BITS);
-    if (keyring->keys[0] && keyring->keys[1])
-        return true;
-    error->out_of_resources = true;
-    return fail_tls(error, "cannot make a key");
+    EVP_PKEY **key = &builder->keyring->keys[kind];
+    if (!*key && !(*key = key_generate(kind))) {
+        builder->error->out_of_resources = true;
+        fail_tls(builder->error, "cannot make a key");
+    }
+    return *key;
 }
 
 static void clear_identities(struct identity identities[static KEY_KINDS])
@@ -46,8 +45,8 @@ static bool make_identities(struct identity identities[static KEY_KINDS],
     plan.names = names_encode(names);
     bool is_made = plan.names || fail_memory(builder->error);
     for (size_t i = 0; is_made && i < KEY_KINDS; i++) {
-        plan.key = builder->keyring->keys[i];
-        is_made = identity_make(&identities[i], &plan, builder->error);
+        plan.key = own_key(builder, i);
+        is_made = plan.key && identity_make(&identities[i], &plan, builder->error);
     }
     GENERAL_NAMES_free(plan.names);
     return is_made;
@@ -57,7 +56,7 @@ static bool make_identities(struct identity identities[static KEY_KINDS],
 static bool use_identities(struct tls_builder *builder,
                            const struct identity identities[static KEY_KINDS], X509 *next_in_chain)
 {
-    for (size_t i = 0; i < KEY_KINDS; i++)
+    for (size_t i = identities[KEY_EC].key ? KEY_EC : KEY_RSA; i < KEY_KINDS; i++)
         if (!SSL_CTX_use_certificate(builder->context, identities[i].certificate) ||
             !SSL_CTX_use_PrivateKey(builder->context, identities[i].key) ||
             (next_in_chain && !SSL_CTX_add1_chain_cert(builder->context, next_in_chain)))
@@ -116,17 +115,75 @@ static bool use_self_signed(struct tls_builder *builder)
     return use_identities(builder, made->identities, NULL);
 }
 
-bool keyring_open_authority(struct tls_builder *builder, struct identity *authority)
+static bool find_authority(const struct tls_builder *builder, struct identity *authority)
 {
     const char *directory = builder->options->ssl_authority;
-    builder->culprit = "ssl_authority";
+    enum key_kind kind = builder->options->ssl_authority_key;
     if (builder->keyring->may_write_files)
-        return authority_read_or_create(authority, directory, builder->error);
+        return authority_read_or_create(authority, directory, kind, builder->error);
     if (!authority_read(authority, directory, builder->error))
         return false;
     return authority->key || ((!builder->keyring->is_daemons_trial ||
                                authority_could_create(directory, builder->error)) &&
-                              authority_make(authority, "stand-in", NULL, builder->error));
+                              authority_make(authority, "stand-in", kind, NULL, builder->error));
+}
+
+bool keyring_open_authority(struct tls_builder *builder, struct identity *authority)
+{
+    const struct tls_options *options = builder->options;
+    builder->culprit = "ssl_authority";
+    if (!find_authority(builder, authority))
+        return false;
+    if (!options->is_authority_key_set ||
+        authority_check_kind(authority, options->ssl_authority_key, options->ssl_authority,
+                             builder->error))
+        return true;
+    builder->culprit = "ssl_authority_key";
+    return false;
+}
+
+/* What the directory lacks is made, and kept there if that can be done. */
+static bool issue(struct identity *issued, enum key_kind kind, struct certificate_plan plan,
+                  const struct tls_builder *builder, struct server_files *files)
+{
+    const struct tls_options *options = builder->options;
+    if (!server_files_read_key(files, kind, &issued->key, builder->error))
+        return false;
+    if (!issued->key) {
+        if (!own_key(builder, kind) || !EVP_PKEY_up_ref(own_key(builder, kind)))
+            return false;
+        server_files_keep_key(files, issued->key = own_key(builder, kind));
+    }
+    plan.key = issued->key;
+    if (!options->ssl_fault &&
+        (issued->certificate = server_files_read_certificate(files, &options->ssl_names, &plan)))
+        return true;
+    bool is_made = identity_make(issued, &plan, builder->error);
+    EVP_PKEY_free(plan.key);
+    if (is_made && !options->ssl_fault)
+        server_files_keep_certificate(files, &options->ssl_names, issued);
+    return is_made;
+}
+
+static bool issue_each(struct identity identities[static KEY_KINDS], enum key_kind first,
+                       const struct order *order, const struct tls_builder *builder)
+{
+    struct certificate_plan plan = order->plan;
+    plan.common_name = names_common_name(&order->names);
+    plan.names = names_encode(&order->names);
+    struct server_files files = { .directory = builder->options->ssl_authority,
+                                  .may_write = builder->keyring->may_write_files };
+    server_files_open(&files);
+    bool is_issued = plan.names || fail_memory(builder->error);
+    for (enum key_kind kind = first; is_issued && kind < KEY_KINDS; kind++)
+        is_issued = issue(&identities[kind], kind, plan, builder, &files);
+    server_files_close(&files);
+    GENERAL_NAMES_free(plan.names);
+    errno = files.write_failure;
+    if (files.write_failure && !builder->is_quiet)
+        log_warning("cannot keep the server's key and certificate, so a restart changes them",
+                    field_text("directory", files.directory), field_errno());
+    return is_issued;
 }
 
 static bool use_issued(struct tls_builder *builder)
@@ -139,7 +196,7 @@ static bool use_issued(struct tls_builder *builder)
     };
     bool is_used = keyring_open_authority(builder, &authority) &&
                    certificate_fault_apply(builder->options->ssl_fault, &order, builder->error) &&
-                   make_identities(identities, builder, order.plan, &order.names) &&
+                   issue_each(identities, key_kind_of(authority.key), &order, builder) &&
                    use_identities(builder, identities, order.next_in_chain);
     clear_identities(identities);
     identity_clear(&order.other_authority);
@@ -149,8 +206,7 @@ static bool use_issued(struct tls_builder *builder)
 
 bool keyring_use(struct tls_builder *builder)
 {
-    return make_keys(builder->keyring, builder->error) &&
-           (builder->options->ssl_authority ? use_issued(builder) : use_self_signed(builder));
+    return builder->options->ssl_authority ? use_issued(builder) : use_self_signed(builder);
 }
 
 void keyring_clear(struct keyring *keyring)

@@ -6,9 +6,6 @@
 #include "lib/tls/builder.h"
 #include "lib/tls/issuing/identity.h"
 
-/* ECDSA, and RSA for old devices. */
-enum { KEY_KINDS = 2 };
-
 /* Starts zeroed, but for `may_write_files`. For one thread at a time. */
 struct keyring {
     bool may_write_files;  /* False for --check, whose files, made as root, would lock echod out. */
@@ -19,7 +16,8 @@ struct keyring {
 
 void keyring_clear(struct keyring *);
 
-/* Gives the context a certificate of each kind: from ssl_authority, or else self-signed. */
+/* Gives the context an ECDSA certificate, and an RSA one for old devices: from ssl_authority, or
+ * else self-signed. An authority with an RSA key issues only the second. */
 bool keyring_use(struct tls_builder *);
 
 /* The authority of ssl_authority, or a stand-in where it may not be created. The identity starts
