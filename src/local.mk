@@ -169,12 +169,14 @@ libprobe_a_SOURCES = \
 	src/echoprobe/commands/commands.c src/echoprobe/commands/commands.h \
 	src/echoprobe/commands/idle/idle.c \
 	src/echoprobe/commands/idle/round.c src/echoprobe/commands/idle/round.h \
-	src/echoprobe/commands/load.c \
+	src/echoprobe/commands/load/load.c \
+	src/echoprobe/commands/load/side_ping.c src/echoprobe/commands/load/side_ping.h \
 	src/echoprobe/commands/mtu.c \
 	src/echoprobe/commands/ping.c \
 	src/echoprobe/commands/ports.c \
 	src/echoprobe/commands/spread.c \
 	src/echoprobe/commands/watch/backends.c src/echoprobe/commands/watch/backends.h \
+	src/echoprobe/commands/watch/metrics.c src/echoprobe/commands/watch/metrics.h \
 	src/echoprobe/commands/watch/outages.c src/echoprobe/commands/watch/outages.h \
 	src/echoprobe/commands/watch/watch.c \
 	src/echoprobe/engine/blocking.c src/echoprobe/engine/blocking.h \
@@ -188,6 +190,7 @@ libprobe_a_SOURCES = \
 	src/echoprobe/net/awake_clock.h \
 	src/echoprobe/net/chargen.c src/echoprobe/net/chargen.h \
 	src/echoprobe/net/client_tls.c src/echoprobe/net/client_tls.h \
+	src/echoprobe/net/egress.c src/echoprobe/net/egress.h \
 	src/echoprobe/net/link.c src/echoprobe/net/link.h \
 	src/echoprobe/net/mismatch.c src/echoprobe/net/mismatch.h \
 	src/echoprobe/net/opening.c src/echoprobe/net/opening.h \
@@ -200,6 +203,8 @@ libprobe_a_SOURCES = \
 	src/echoprobe/report/evidence.c src/echoprobe/report/evidence.h \
 	src/echoprobe/report/figures.c src/echoprobe/report/figures.h \
 	src/echoprobe/report/histogram.c src/echoprobe/report/histogram.h \
+	src/echoprobe/report/plot.c src/echoprobe/report/plot.h \
 	src/echoprobe/report/report.c src/echoprobe/report/report.h \
+	src/echoprobe/report/timeline.c src/echoprobe/report/timeline.h \
 	src/echoprobe/report/times.c src/echoprobe/report/times.h \
 	src/echoprobe/report/verdict.c src/echoprobe/report/verdict.h

@@ -42,6 +42,7 @@ clean-local:
 EXTRA_DIST += \
 	$(srcdir)/tests/e2e/*.py \
 	$(srcdir)/tests/e2e/*/*.py \
+	tests/e2e/probe/alerts.test.yml \
 	$(srcdir)/tests/e2e/partners/*.* \
 	tests/e2e/systemd/init.sh \
 	tests/e2e/pytest.ini

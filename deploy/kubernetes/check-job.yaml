@@ -8,14 +8,8 @@ metadata:
 spec:
   # Then it is removed, and the next apply runs it again.
   ttlSecondsAfterFinished: 3600
-  backoffLimit: 6
-  # Status 2 is tried again, since the Service may have no ready pod yet. A failed test is final.
-  podFailurePolicy:
-    rules:
-      - action: FailJob
-        onExitCodes:
-          operator: In
-          values: [1, 64]
+  # One pod, so that kubectl logs shows the run that counts.
+  backoffLimit: 0
   template:
     metadata:
       labels:
@@ -35,7 +29,16 @@ spec:
           # Replace with the name under which you pushed the image.
           image: localhost/echod:latest
           imagePullPolicy: IfNotPresent
-          command: ["/usr/bin/echoprobe", "check", "echod", "8007"]
+          command:
+            - /bin/sh
+            - -c
+            - |
+              # The Service may have no ready pod yet.
+              for _ in $(seq 100); do
+                echoprobe -c 1 --timeout 1 echod 8007 --greeting >/dev/null 2>&1 && break
+                sleep 2
+              done
+              exec echoprobe check --greeting echod 8007
           resources:
             requests:
               cpu: 100m

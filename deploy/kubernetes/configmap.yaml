@@ -7,6 +7,10 @@ metadata:
 data:
   echod.conf: |
     port = 8007;
+    # The pod's name, for echoprobe spread and watch.
+    greeting = "{host}";
+    # For kubectl exec, with echod --status, --clients, --reload or --inject.
+    control_socket = "/run/echod/control";
     # Without a CPU limit, the default would follow the size of the node.
     worker_threads = 2;
 

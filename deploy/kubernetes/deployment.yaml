@@ -39,7 +39,6 @@ spec:
           # Replace with the name under which you pushed the image.
           image: localhost/echod:latest
           imagePullPolicy: IfNotPresent
-          args: ["--config", "/etc/echod/echod.conf"]
           ports:
             - name: echo
               containerPort: 8007
@@ -68,9 +67,14 @@ spec:
               drop: ["ALL"]
           volumeMounts:
             - name: settings
-              mountPath: /etc/echod
+              # The image's /etc/echod.conf is a link into this directory.
+              mountPath: /etc/echod.d
               readOnly: true
+            - name: control
+              mountPath: /run/echod
       volumes:
         - name: settings
           configMap:
             name: echod
+        - name: control
+          emptyDir: {}

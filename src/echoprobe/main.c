@@ -2,12 +2,15 @@
 #include "echoprobe/cli/help.h"
 #include "echoprobe/engine/blocking.h"
 #include "echoprobe/report/figures.h"
+#include "echoprobe/report/plot.h"
 #include "echoprobe/report/verdict.h"
 #include "lib/base/descriptors.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 static atomic_bool is_interrupted;
 
@@ -38,6 +41,8 @@ static void report_parameters(struct report *report, const struct command *comma
     if (!command->takes_port_list)
         report_count(report, "port", options->ports.ranges[0].first);
     report_text(report, "transport", transports[options->transport]);
+    if (options->via.protocol)
+        report_text(report, "via", options->via.url);
     if (options->size)
         report_count(report, "size_bytes", (uint64_t)options->size);
 }
@@ -54,8 +59,21 @@ static void add_advice(struct run *run, struct problem *verdict)
         problem_append(verdict, "; %s", advice ? advice : verdict->hint);
 }
 
-static int probe(const struct command *command, struct target *target)
+/* A device or a pipe cannot be truncated, and need not be. */
+static void finish_plot(FILE *file, const struct plot *plot, struct problem *verdict)
 {
+    bool is_empty = ftruncate(fileno(file), 0) == 0 || errno == EINVAL;
+    plot_write(file, plot);
+    if (fclose(file) == 0 && is_empty)
+        return;
+    if (verdict->kind == PROBLEM_NONE)
+        problem_set(verdict, PROBLEM_UNCLEAR, "the path passed");
+    problem_append(verdict, "; the plot could not be written: %m");
+}
+
+static int probe(const struct command_line *line, struct target *target, FILE *plot_file)
+{
+    const struct command *command = line->command;
     struct report report = { .options = target->options,
                              .is_interrupted = &is_interrupted,
                              .print_event = command->print_event,
@@ -71,7 +89,13 @@ static int probe(const struct command *command, struct target *target)
     }
     figures_report_common(&report, &run.evidence);
     struct problem verdict = verdict_reach(&run.evidence, run.options);
+    nanos ended_at = clock_now();
     add_advice(&run, &verdict);
+    if (plot_file)
+        finish_plot(plot_file,
+                    &(struct plot){ line->words, command->beside, report.result, &verdict,
+                                    run.evidence.timeline, ended_at },
+                    &verdict);
     report.has_summary &= run.evidence.has_echo || !problem_is_in_opening(&verdict);
     report_finish(&report, &verdict, command->print_summary);
     run_close(&run);
@@ -89,7 +113,11 @@ static int run_command_line(const struct command_line *line, struct error *error
         return EXIT_SUCCESS;
     }
     struct target *target = target_new(&line->options, error);
-    int status = target ? probe(line->command, target) : EX_USAGE;
+    /* For appending, so that an earlier plot stays until there is a new one. */
+    FILE *plot_file = target && line->options.plot ? fopen(line->options.plot, "ae") : NULL;
+    if (target && line->options.plot && !plot_file)
+        fail_errno(error, "--plot %.200s cannot be written", line->options.plot);
+    int status = target && error->count == 0 ? probe(line, target, plot_file) : EX_USAGE;
     target_free(target);
     return status;
 }

@@ -1,8 +1,12 @@
 /* What the command line asks of echoprobe. */
 #pragma once
 
+#include "lib/base/address.h"
 #include "lib/base/clock.h"
 #include "lib/base/ports.h"
+
+#include <stdio.h>
+#include <string.h>
 
 /* The value of a number or a choice that neither a flag nor the command's default has set. */
 enum { UNSET = -1 };
@@ -27,6 +31,18 @@ struct expected_shares {
 };
 
 enum { HOST_SIZE = 256, DATAGRAM_MAX = 65507, THREADS_MAX = 1024 };
+
+enum { LOGIN_SIZE = 256 };
+
+/* The egress proxy. */
+struct via {
+    enum { VIA_NONE, VIA_HTTP, VIA_SOCKS5 } protocol;
+    char host[HOST_SIZE];
+    uint16_t port;
+    const char *url; /* without the login */
+    char user[LOGIN_SIZE];
+    char password[LOGIN_SIZE];
+};
 
 /* Each member is named after its flag. */
 struct probe_options {
@@ -54,9 +70,15 @@ struct probe_options {
     bool greeting;
     const char *source;
     long proxy_protocol; /* the header's version; 0: no header */
+    struct via via;
     nanos timeout;
     bool json;
     bool json_lines;
+    const char *plot;
+    struct {
+        bool is_given;
+        struct address address;
+    } metrics;
 
     long count;     /* 0: no limit */
     nanos interval; /* 0: no pause */
@@ -69,6 +91,7 @@ struct probe_options {
     double ramp;
     long window;
     long threads;
+    long ping; /* a port, or 0 */
     nanos max;
     nanos resolution;
     const char *only;
@@ -104,3 +127,17 @@ static inline double options_message_rate(const struct probe_options *options)
     return options->interval ? (double)options->connections / clock_seconds(options->interval)
                              : options->rate;
 }
+
+enum { TARGET_TEXT_SIZE = HOST_SIZE + sizeof "[]:65535" };
+
+/* The host as the user named it, with a port. */
+static inline const char *target_format(char text[static TARGET_TEXT_SIZE],
+                                        const struct probe_options *options, uint16_t port)
+{
+    bool needs_brackets = strchr(options->host, ':') && *options->host != '[';
+    snprintf(text, TARGET_TEXT_SIZE, needs_brackets ? "[%s]:%hu" : "%s:%hu", options->host, port);
+    return text;
+}
+
+/* Valid until the end of the enclosing block. */
+#define TARGET_TEXT(options, port) target_format((char[TARGET_TEXT_SIZE]){ 0 }, options, port)

@@ -1,12 +1,13 @@
 FUZZ_CC = clang
 FUZZ_SECONDS = 60
-FUZZERS = control greeting http_request networks proxy_header psk_table record settings
+FUZZERS = control egress greeting http_request networks proxy_header psk_table record settings
 
 fuzz_flags = -O1 -g -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # A second copy of the library, with the fuzzer's counters in it.
 EXTRA_LIBRARIES = libfuzzed.a
-libfuzzed_a_SOURCES = $(libcommon_a_SOURCES) $(libechod_a_SOURCES)
+libfuzzed_a_SOURCES = $(libcommon_a_SOURCES) $(libechod_a_SOURCES) src/echoprobe/net/egress.c \
+	src/echoprobe/net/problem.c
 libfuzzed_a_CFLAGS = $(AM_CFLAGS) $(fuzz_flags) -fsanitize=fuzzer-no-link
 
 fuzz:

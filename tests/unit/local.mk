@@ -23,6 +23,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/log_test.c \
 	tests/unit/main.c \
 	tests/unit/networks_test.c \
+	tests/unit/plot_test.c \
 	tests/unit/proxy_header_test.c \
 	tests/unit/rate_table_test.c \
 	tests/unit/record_test.c \

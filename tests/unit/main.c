@@ -24,6 +24,7 @@ int main(void)
     srunner_add_suite(runner, greeting_suite());
     srunner_add_suite(runner, group_suite());
     srunner_add_suite(runner, histogram_suite());
+    srunner_add_suite(runner, plot_suite());
     srunner_add_suite(runner, inbox_suite());
     srunner_add_suite(runner, log_suite());
     srunner_add_suite(runner, networks_suite());

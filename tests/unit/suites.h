@@ -10,6 +10,7 @@ Suite *pending_suite(void);
 Suite *greeting_suite(void);
 Suite *group_suite(void);
 Suite *histogram_suite(void);
+Suite *plot_suite(void);
 Suite *inbox_suite(void);
 Suite *log_suite(void);
 Suite *networks_suite(void);

@@ -13,7 +13,9 @@ static bool split(struct fault_request *request, const char *line, size_t *count
 {
     char *copy = strdup(line);
     request->words = calloc(strlen(line) + 2, sizeof(char *));
-    bool is_good = (copy && request->words) || fail_memory(error);
+    bool is_good = copy && request->words;
+    if (!is_good)
+        fail_memory(error);
     for (char *rest = copy, *word; is_good && (word = strsep(&rest, " "));) {
         size_t size = 0;
         char *decoded = request->words[(*count)++] = evhttp_uridecode(word, 0, &size);

@@ -223,13 +223,15 @@ static void finish_by_id(struct loop_call *call)
     struct injection *injection = (struct injection *)call;
     struct fault_order *order = &injection->request.order;
     struct error error = { 0 };
+    bool is_session = order->verb == ORDER_FIND && order->touched;
     if (order->verb == ORDER_FIND)
         order->verb = ORDER_INJECT;
     if (!order->found && !injection->server->is_stopping) {
         order_listeners(injection, injection->request.target);
         return;
     }
-    if (order->verb == ORDER_INJECT && fits_one_client(order, &error) && !order->touched)
+    if (is_session ||
+        (order->verb == ORDER_INJECT && fits_one_client(order, &error) && !order->touched))
         fail(&error,
              "echod: client %s is closing or is a DTLS session, which has only its "
              "listener's faults",

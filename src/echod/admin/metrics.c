@@ -1,12 +1,12 @@
 #include "echod/admin/metrics.h"
 
+#include "lib/base/text.h"
 #include "lib/tls/context.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
 #include <stdarg.h>
 #include <stddef.h>
-#include <string.h>
 
 /* A larger page leaves out each series that is 0, or it would grow as listeners times workers. */
 enum { SERIES_MAX = 10000 };
@@ -62,14 +62,7 @@ static void put_listener_sample(struct page *page, const char *listener, const c
     if (!takes_series(page, value))
         return;
     char escaped[2 * LISTENER_NAME_MAX + 1];
-    char *end = escaped;
-    for (; *listener; listener++) {
-        if (strchr("\"\\", *listener))
-            *end++ = '\\';
-        *end++ = *listener;
-    }
-    *end = '\0';
-    put(page, "echod_%s{listener=\"%s\"", page->metric->name, escaped);
+    put(page, "echod_%s{listener=\"%s\"", page->metric->name, text_escape_label(escaped, listener));
     if (label)
         put(page, ",%s=\"%s\"", label, label_value);
     put(page, "} %" PRIu64 "\n", value);

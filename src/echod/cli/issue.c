@@ -7,6 +7,7 @@
 #include "lib/tls/issuing/names.h"
 
 #include <errno.h>
+#include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <stdlib.h>
@@ -108,6 +109,20 @@ static X509_REQ *decode_request(const struct tls_file *file)
     return request ? request : d2i_X509_REQ(NULL, &der, (long)file->size);
 }
 
+static void make_usable(EVP_PKEY *key, const char *path)
+{
+    enum { USUAL_SECURITY_BITS = 112 };
+    /* TLS refuses a curve that is spelled out in place of its name. */
+    if (EVP_PKEY_is_a(key, "EC"))
+        EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING,
+                                       OSSL_PKEY_EC_ENCODING_GROUP);
+    if (EVP_PKEY_get_security_bits(key) < USUAL_SECURITY_BITS)
+        fprintf(stderr,
+                "echod: warning: the key in %s has only %d bits, which a listener refuses unless "
+                "its ssl_ciphers lowers @SECLEVEL\n",
+                path, EVP_PKEY_get_bits(key));
+}
+
 /* Only the key is taken. A request may ask for any name or power, even to be an authority. */
 static EVP_PKEY *read_requested_key(const char *path, struct error *error)
 {
@@ -124,6 +139,8 @@ static EVP_PKEY *read_requested_key(const char *path, struct error *error)
              "echod: --csr %s has a wrong signature, so it is damaged, or its maker does "
              "not hold the key",
              path);
+    else
+        make_usable(key, path);
     X509_REQ_free(request);
     tls_file_clear(&file);
     ERR_clear_error();

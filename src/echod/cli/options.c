@@ -117,6 +117,11 @@ static bool set_target(struct parser *parser, enum action action, const char *wo
     struct text_list *words = &parser->options->words;
     if (words->count > 0)
         return fail(parser->error, "echod: %s cannot go with another action; give only one", word);
+    if (strncmp(optarg, "--", 2) == 0)
+        return fail(
+            parser->error,
+            "echod: %.40s is a flag; put the target straight after --inject, --heal or --drop",
+            optarg);
     words->items[words->count++] = optarg;
     return set_action(parser, action, word);
 }

@@ -131,7 +131,7 @@ bool client_list_order_next(struct client_list *list, struct fault_order *order)
     if (client->id >= order->first_id && client->id <= order->last_id &&
         (!order->listener || text_equal(order->listener, client->listener->name))) {
         order->found++;
-        order->touched += order->verb != ORDER_FIND && list->kind->obey(client, order);
+        order->touched += list->kind->obey(client, order);
     }
     return true;
 }

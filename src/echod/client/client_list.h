@@ -20,6 +20,7 @@ struct client_facts {
 
 /* What --inject, --heal or --drop asks of each client that it names. */
 struct fault_order {
+    /* ORDER_FIND changes nothing, and counts a DTLS session as touched. */
     enum { ORDER_FIND, ORDER_INJECT, ORDER_HEAL, ORDER_DROP } verb;
     const struct settings *patch; /* for ORDER_INJECT; see fault_patch.h */
     enum close_with manner;       /* for ORDER_DROP */

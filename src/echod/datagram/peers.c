@@ -42,7 +42,7 @@ struct peer *peer_charge_first(struct datagram_context *context, const struct li
         listener->counters->users++;
     }
     peer_charge(context, peer, size);
-    return peer;
+    return peer; // NOLINT(clang-analyzer-unix.Malloc): only a refund frees a peer.
 }
 
 void peer_charge(struct datagram_context *context, struct peer *peer, long long change)

@@ -217,7 +217,7 @@ void reload_request(void *context, struct caller *caller, const char *trial_path
     reload->daemon = daemon;
     reload->caller = caller;
     if (trial_path)
-        memcpy(reload->trial_path, trial_path, path_size);
+        memcpy(reload->trial_path, trial_path, path_size + 1);
     if (caller && queue->waiting_count >= CONTROL_WAITING_MAX) {
         reload->error.out_of_resources = true;
         fail(&reload->error, "%d such requests are waiting already; try again later",

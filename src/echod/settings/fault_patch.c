@@ -17,8 +17,8 @@ static bool check_word(const char *word, struct error *error)
     /* The reader of settings reports an unknown key. */
     return (key ? key->is_fault : !text_names_match(name, "listeners")) ||
            fail(error,
-                "command line: %s is no fault, so it cannot be injected; put it in the "
-                "settings file, and reload",
+                "command line: %s cannot be injected, since it is no fault of the traffic; put it "
+                "in the settings file, and reload",
                 name);
 }
 

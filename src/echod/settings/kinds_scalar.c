@@ -79,7 +79,7 @@ static bool read_record_size(const struct reading *reading, const char *text, vo
     *(long *)value = NO_NUMBER;
     if (strcasecmp(text, "match") == 0)
         return true;
-    return isdigit((unsigned char)*text)
+    return isdigit((unsigned char)*text) && strtol(text, NULL, 10) >= reading->key->min
                ? read_integer(reading, text, value)
                : kind_refuse(reading, text, "use \"match\", or a whole number from %ld to %ld",
                              reading->key->min, reading->key->max);

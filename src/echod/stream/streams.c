@@ -43,10 +43,12 @@ static void drop(struct client *client, enum close_reason reason)
 static bool obey(struct client *client, const struct fault_order *order)
 {
     struct connection *connection = (struct connection *)client;
-    if (order->verb == ORDER_HEAL && !filter_facts(connection).is_injected)
+    if (order->verb == ORDER_FIND ||
+        (order->verb == ORDER_HEAL && !filter_facts(connection).is_injected))
         return false;
     /* These bytes lie in the text of close_on, which may now change. */
-    serving_release_held_input(connection);
+    if (filter_would_end_search(connection, order))
+        serving_release_held_input(connection);
     bool is_touched = connection->state != STATE_CLOSED && filter_obey(connection, order);
     events_settle(connection);
     return is_touched;

@@ -181,8 +181,10 @@ static bool list_slice(struct loop_call *call, void *state)
     struct worker *worker = state;
     struct listing_slice **latest = &listing->latest[loop_index(worker->loop)];
     struct listing_slice *slice = malloc(sizeof *slice);
-    if (!slice)
-        return listing->has_failed = true;
+    if (!slice) {
+        listing->has_failed = true;
+        return true;
+    }
     slice->earlier = *latest;
     slice->count = 0;
     *latest = slice;

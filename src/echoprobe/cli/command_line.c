@@ -39,7 +39,8 @@ static bool is_proxy_version(const char *word)
     return strcmp(word, "1") == 0 || strcmp(word, "2") == 0;
 }
 
-static bool collect_flags(struct given_flags *given, int argc, char **argv, struct error *error)
+static bool collect_flags(struct given_flags *given, struct via *via, int argc, char **argv,
+                          struct error *error)
 {
     struct option known[FLAGS_MAX] = { { 0 } };
     for (const struct flag *flag = flags; flag->name; flag++)
@@ -55,6 +56,8 @@ static bool collect_flags(struct given_flags *given, int argc, char **argv, stru
         /* getopt has said what is wrong. */
         if (!flag->name)
             return fail(error, "see echoprobe --help");
+        if (flag->kind == PROXY_URL && !endpoint_take_login(via, optarg, error))
+            return false;
         size_t i = (size_t)(flag - flags);
         if (given->is_given[i] && flag->is_single)
             return fail(error, "--%s is given twice, as \"%.80s\" and \"%.80s\"; give it once%s",
@@ -124,6 +127,8 @@ static bool settle_transport(struct probe_options *options, struct error *error)
         options->transport = tls ? TRANSPORT_TLS : TRANSPORT_TCP;
     if (uses_datagrams(options) && options->proxy_protocol)
         return fail(error, "UDP cannot go with --proxy-protocol");
+    if (uses_datagrams(options) && options->via.protocol)
+        return fail(error, "UDP cannot go with --via, which carries only TCP and TLS");
     if (dtls && options->tls_version != UNSET && options->tls_version != TLS_1_2)
         return fail(error, "--dtls has only version 1.2; leave out --tls-version");
     return true;
@@ -162,7 +167,11 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
                                                 .threads = 1 } };
     struct probe_options *options = &line->options;
     struct given_flags given = { 0 };
-    if (!collect_flags(&given, argc, argv, error))
+    /* A copy, since getopt changes the order. */
+    if (!(line->words = calloc((size_t)argc + 1, sizeof *argv)))
+        return fail_memory(error);
+    memcpy(line->words, argv, (size_t)argc * sizeof *argv);
+    if (!collect_flags(&given, &options->via, argc, argv, error))
         return false;
     line->command = optind < argc ? command_named(argv[optind]) : NULL;
     options->help = given.is_given[flag_named("help") - flags];
@@ -173,6 +182,8 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
     if (!read_words(line, argc - first_word, argv + first_word, error) ||
         !apply_flags(line, &given, error))
         return false;
+    if (options->connections == 0 && !line->command->takes_no_connections)
+        return fail(error, "--connections is \"0\"; %s needs at least 1", line->command->name);
     options->switches.udp |= line->command->is_for_udp;
     options->greeting |= options->expect_greeting != NULL;
     return settle_transport(options, error) &&
@@ -182,6 +193,7 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
 
 void command_line_clear(struct command_line *line)
 {
+    free(line->words);
     free(line->options.ports.ranges);
     free(line->options.blocked.ranges);
     free(line->options.expect_share.items);

@@ -6,6 +6,7 @@
 struct command_line {
     const struct command *command; /* NULL only for a --help or --version that names none */
     struct probe_options options;
+    char **words; /* ended by NULL */
 };
 
 /* command_line_clear is needed either way. */

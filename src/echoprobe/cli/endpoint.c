@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 
 #include <ctype.h>
+#include <event2/http.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,4 +103,87 @@ bool endpoint_read(struct probe_options *options, const char *host, const char *
         return fail(error, "name the ports, as in: echoprobe ports %.80s 7,9000-9010", name);
     return endpoint_read_ports(&options->ports, "PORT", port ? port : DEFAULT_PORT, takes_port_list,
                                error);
+}
+
+static bool decode_login(char decoded[static LOGIN_SIZE], const char *text, struct error *error)
+{
+    size_t size;
+    char *bytes = evhttp_uridecode(text, false, &size);
+    if (!bytes)
+        return fail_memory(error);
+    bool is_good = (size_t)snprintf(decoded, LOGIN_SIZE, "%s", bytes) == size && size < LOGIN_SIZE;
+    free(bytes);
+    return is_good ||
+           fail(error, "a user or password in --via may have at most 255 bytes, and no %%00");
+}
+
+bool endpoint_take_login(struct via *via, char *url, struct error *error)
+{
+    /* The last one, since people type an @ in a password without escaping it. */
+    char *at = strrchr(url, '@');
+    if (!at)
+        return true;
+    char *after_scheme = url + strcspn(url, ":@");
+    char *login = strncmp(after_scheme, "://", 3) == 0 ? after_scheme + 3 : url;
+    size_t size = strlen(login);
+    *at = '\0';
+    char *password = login;
+    const char *user = strsep(&password, ":");
+    bool is_good = decode_login(via->user, user, error) &&
+                   decode_login(via->password, password ? password : "", error);
+    size_t rest = strlen(at + 1);
+    memmove(login, at + 1, rest);
+    memset(login + rest, 0, size - rest);
+    return is_good && (*via->user || fail(error, "--via has an @ with no user before it"));
+}
+
+/* 0 if it is no port. */
+static uint16_t read_port(const char *text)
+{
+    struct port_range range;
+    return text && !text[strspn(text, DIGITS)] && read_range(text, &range) ? range.first : 0;
+}
+
+bool endpoint_read_proxy(struct via *via, const char *url, struct error *error)
+{
+    char copy[2 * HOST_SIZE];
+    snprintf(copy, sizeof copy, "%s", url);
+    char *host = text_trim(copy);
+    const char *scheme = strsep(&host, "/");
+    /* curl has socks5h for a proxy that resolves the name, as every proxy does here. */
+    if (strcasecmp(scheme, "socks5:") == 0 || strcasecmp(scheme, "socks5h:") == 0)
+        via->protocol = VIA_SOCKS5;
+    else if (strcasecmp(scheme, "http:") == 0)
+        via->protocol = VIA_HTTP;
+    if (!via->protocol || !host || *host++ != '/')
+        return fail(error, "--via must start with http:// or socks5://");
+    if (*host && host[strlen(host) - 1] == '/')
+        host[strlen(host) - 1] = '\0';
+    /* The text is not quoted, since it may be a login that lacks its @. */
+    if (!(via->port = read_port(cut_port(host))))
+        return fail(error, "--via must end with the proxy's port, as in http://proxy.example:3128");
+    const char *remedy = strlen(host) < HOST_SIZE ? check_host(host) : "use at most 255 bytes";
+    if (remedy)
+        return fail(error, "--via has no usable host; %s", remedy);
+    if (via->protocol == VIA_HTTP && strchr(via->user, ':'))
+        return fail(error, "the user in --via has a colon, which HTTP cannot carry");
+    snprintf(via->host, sizeof via->host, "%s", host);
+    via->url = url;
+    return true;
+}
+
+bool endpoint_read_local(struct address *address, const char *text, struct error *error)
+{
+    char copy[HOST_SIZE];
+    snprintf(copy, sizeof copy, "%s", text);
+    const char *port = cut_port(copy);
+    const char *ip = !port || strcmp(copy, "localhost") == 0 ? "127.0.0.1" : copy;
+    port = port ? port : copy;
+    if (address_parse(address, strcmp(ip, "*") == 0 ? "::" : ip) &&
+        ((address->port = read_port(port)) || strcmp(port, "0") == 0))
+        return true;
+    return fail(error,
+                "--metrics is \"%.80s\"; use a port, or an IP address of this machine and a port, "
+                "as in 0.0.0.0:9808 or [::]:9808",
+                text);
 }

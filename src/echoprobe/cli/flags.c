@@ -47,17 +47,21 @@ const struct flag flags[] = {
     { FLAG("source", source, TEXT, "ADDRESS"), .help = "connect from this address" },
     { FLAG("proxy-protocol", proxy_protocol, PROXY_VERSION, "[1|2]"), .min = 1, .max = 2,
       .help = "send a PROXY header, of version 1 unless told" },
+    { FLAG("via", via, PROXY_URL, "URL"), .is_single = true,
+      .help = "go through a proxy, http://HOST:PORT or socks5://HOST:PORT" },
     { FLAG("json", json, SWITCH, NULL), .help = "print one JSON object, and nothing else" },
     { FLAG("help", help, SWITCH, NULL), .letter = 'h', .help = "print this help" },
     { FLAG("version", version, SWITCH, NULL), .letter = 'V', .help = "print the version" },
 
     { FLAG("timeout", timeout, SECONDS, "SECONDS"), .min = 0.001, .max = WEEK },
     { FLAG("json-lines", json_lines, SWITCH, NULL) },
+    { FLAG("plot", plot, OUTPUT_FILE, "FILE"), .is_single = true },
+    { FLAG("metrics", metrics, LOCAL_PORT, "[ADDR:]PORT"), .is_single = true },
+    { FLAG("ping", ping, INTEGER, "PORT"), .min = 1, .max = UINT16_MAX, .is_single = true },
     { FLAG("count", count, INTEGER, "N"), .letter = 'c', .min = 1, .max = INT_MAX },
     { FLAG("interval", interval, SECONDS, "SECONDS"), .letter = 'i', .max = WEEK },
     { FLAG("size", size, INTEGER, "BYTES"), .letter = 's', .min = 1, .max = BYTES_MAX },
-    { FLAG("connections", connections, INTEGER, "N"), .letter = 'C', .min = 1,
-      .max = CONNECTIONS_MAX },
+    { FLAG("connections", connections, INTEGER, "N"), .letter = 'C', .max = CONNECTIONS_MAX },
     { FLAG("duration", duration, SECONDS, "SECONDS"), .letter = 'd', .min = 0.001, .max = YEAR },
     { FLAG("mode", mode, CHOICE, "MODE"), .choices = mode_names },
     { FLAG("direction", direction, CHOICE, "WAY"), .choices = direction_names },
@@ -139,6 +143,15 @@ bool flag_read(const struct flag *flag, const char *text, struct probe_options *
     case PATTERN:
         *(const char **)value = text;
         return expectations_check_pattern(text, error);
+    case OUTPUT_FILE:
+        *(const char **)value = text;
+        return (*text && *text != '-') ||
+               fail(error, "--%s is \"%.40s\"; give it the name of a file", flag->name, text);
+    case PROXY_URL:
+        return endpoint_read_proxy(value, text, error);
+    case LOCAL_PORT:
+        options->metrics.is_given = true;
+        return endpoint_read_local(&options->metrics.address, text, error);
     case PORT_LIST:
         return endpoint_read_ports(value, "--blocked", text, true, error);
     case SHARES:

@@ -13,6 +13,9 @@ enum flag_kind {
     CHOICE,
     PROXY_VERSION,
     PATTERN,
+    PROXY_URL,
+    LOCAL_PORT,
+    OUTPUT_FILE,
     PORT_LIST,
     SHARES
 };

@@ -16,8 +16,10 @@ struct command {
     const char *summary;
     const char *example;          /* its arguments */
     const struct flag_use *flags; /* ended by a row without a name */
+    const char *beside;           /* the plot's name for SERIES_BESIDE */
     bool takes_port_list;
-    bool is_for_udp; /* It implies --udp. */
+    bool takes_no_connections; /* -C 0 */
+    bool is_for_udp;           /* It implies --udp. */
 
     /* Optional. Fills the options that depend on others, and refuses those that conflict. */
     bool (*settle)(struct probe_options *, struct error *);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Each is defined in the file of its name. */
+/* Each is defined in the file or folder of its name. */
 extern const struct command ping_command, check_command, load_command, watch_command, idle_command,
     spread_command, ports_command, mtu_command;
 

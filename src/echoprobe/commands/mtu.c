@@ -7,6 +7,7 @@
 
 /* The size above the answer gets many tries, since one that is lost by chance would move it. */
 enum { QUICK_TRIES = 2, CONFIRMING_TRIES = 8, FRAGMENT_TRIES = 4, SMALLEST = 64, SEARCHES_MAX = 4 };
+enum { FLOWS = 16 };
 
 /* What becomes of larger datagrams: its name in the result, and its words in the text. */
 static const struct {
@@ -130,16 +131,51 @@ static json_t *try_fragments(struct search *search, size_t path_mtu)
     return json_boolean(result == TRIAL_ECHOED);
 }
 
-static void search_path(struct search *search)
+static bool search_flow(struct search *search)
 {
-    struct evidence *evidence = &search->run->evidence;
-    struct report *report = search->run->report;
-    size_trial_forbid_fragments(&search->trial);
     bool is_confirmed = false;
     for (int i = 0; i < SEARCHES_MAX && !is_confirmed && may_go_on(search); i++) {
         narrow(search);
         is_confirmed = may_go_on(search) && confirm(search);
     }
+    return is_confirmed;
+}
+
+static bool open_flow(struct search *search)
+{
+    struct problem problem;
+    session_close(&search->trial.session, false);
+    if (!size_trial_open(&search->trial, search->run->reactor, &problem)) {
+        problem_keep(&search->run->evidence.failure, &problem);
+        return false;
+    }
+    size_trial_forbid_fragments(&search->trial);
+    return true;
+}
+
+/* Routers spread flows over parallel links by their ports (ECMP), and the narrowest link counts. */
+static bool search_flows(struct search *search)
+{
+    bool is_confirmed = search_flow(search);
+    size_t first = search->fits;
+    for (int i = 1; i < FLOWS && is_confirmed && open_flow(search); i++) {
+        if (try_size(search, search->fits, CONFIRMING_TRIES) != TRIAL_ECHOED) {
+            search->fits = SMALLEST;
+            is_confirmed = search_flow(search);
+        }
+    }
+    if (is_confirmed && search->fits < first)
+        report_note(search->run->report, "flows",
+                    "some source ports carry %zu bytes and others only %zu, as over parallel links",
+                    first, search->fits);
+    return is_confirmed && may_go_on(search);
+}
+
+static void search_path(struct search *search)
+{
+    struct evidence *evidence = &search->run->evidence;
+    struct report *report = search->run->report;
+    bool is_confirmed = search_flows(search);
     size_t path_mtu = is_confirmed ? find_path_mtu(search) : 0;
     if (!is_confirmed)
         problem_set(&evidence->doubt, PROBLEM_UNCLEAR,
@@ -164,12 +200,9 @@ static void search_path(struct search *search)
 static void run_mtu(struct run *run)
 {
     struct search search = { .run = run, .fits = SMALLEST };
-    struct problem problem;
-    if (size_trial_open(&search.trial, run->reactor, &problem)) {
+    if (open_flow(&search)) {
         report_text(run->report, "address", ADDRESS_TEXT(&search.trial.session.link.peer));
         search_path(&search);
-    } else {
-        problem_keep(&run->evidence.failure, &problem);
     }
     session_close(&search.trial.session, false);
 }

@@ -31,10 +31,12 @@ static void on_open(void *context, const struct link *link)
 {
     struct ping *ping = context;
     struct run *run = ping->run;
-    json_t *event = ping->opening = json_pack("{ss}", "address", ADDRESS_TEXT(&link->peer));
+    json_t *event = ping->opening = json_pack("{ss}", "address", SERVER_TEXT(link));
     if (!uses_datagrams(run->options))
         json_object_set_new(event, "connect_ms",
                             json_real(milliseconds((double)link->took[STEP_CONNECT])));
+    if (run->options->via.protocol)
+        json_object_set_new(event, "via_ms", json_real(milliseconds((double)link->took[STEP_VIA])));
     if (link->tls)
         json_object_update_new(event, json_pack("{sfssss}", "handshake_ms",
                                                 milliseconds((double)link->took[STEP_HANDSHAKE]),
@@ -78,6 +80,7 @@ static void run_ping(struct run *run)
 
     const struct histogram *times = &run->evidence.messages.latency;
     figures_report_messages(run->report, &run->evidence);
+    figures_report_retransmits(run->report, &run->evidence);
     if (times->count > 0)
         report_set(run->report, "rtt_ms",
                    json_pack("{sfsfsfsf}", "min", milliseconds((double)times->min), "avg",
@@ -93,6 +96,8 @@ static void print_opening(const json_t *result)
            number_at(result, "size_bytes"));
     if (json_object_get(result, "connect_ms"))
         printf("connect: time=%.3f ms\n", number_at(result, "connect_ms"));
+    if (json_object_get(result, "via_ms"))
+        printf("proxy: time=%.3f ms %s\n", number_at(result, "via_ms"), text_at(result, "via"));
     if (json_object_get(result, "handshake_ms"))
         printf("handshake: time=%.3f ms %s %s\n", number_at(result, "handshake_ms"),
                text_at(result, "tls_version"), text_at(result, "tls_cipher"));
@@ -145,6 +150,7 @@ const struct command ping_command = {
             { "timeout", "5", "for opening, and for each echo" },
             { "max-loss", NULL, "pass with up to this share lost or late" },
             { "max-p99", NULL, "fail if the 99th percentile is higher" },
+            { "plot", NULL, "draw the run in this SVG file" },
             { "json-lines", NULL, "print an object for each event, then the summary" },
             { 0 },
         },

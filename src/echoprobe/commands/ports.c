@@ -12,11 +12,12 @@ enum port_state { UNTRIED, ECHOED, REFUSED, SILENT, INTERCEPTED, STATE_COUNT };
 static const char *const state_names[] = { "untried", "echoed", "refused", "silent",
                                            "intercepted" };
 
-enum { ATTEMPTS_MAX = 4096, SPARE_DESCRIPTORS = 16, DATAGRAM_TRIES = 3 };
+enum { ATTEMPTS_MAX = 4096, SPARE_DESCRIPTORS = 16, DATAGRAM_TRIES = 3, CONTROL_EVERY = 10 };
 
 struct attempt {
     struct session session;
     nanos resend_at;
+    bool is_control;
 };
 
 struct scan {
@@ -28,6 +29,10 @@ struct scan {
     nanos next_port_at;
     uint16_t mute_port; /* the first that was not refused, and gave no byte */
     size_t begun;
+    /* A firewall may ban a source that scans, and then every port looks blocked. So a port that
+     * must echo is tried again among the blocked ones, and after them. */
+    long blocked_since_control;
+    bool has_failed_control;
     size_t counts[STATE_COUNT];
     unsigned char states[UINT16_MAX + 1];
 };
@@ -36,6 +41,11 @@ struct scan {
 static void conclude(struct session *session, enum port_state state, const char *detail)
 {
     struct scan *scan = session->reactor->context;
+    if (((struct attempt *)session)->is_control) {
+        scan->has_failed_control |= state != ECHOED;
+        session_close(session, true);
+        return;
+    }
     scan->states[session->link.request.port] = (unsigned char)state;
     if (!scan->mute_port && !session->link.has_heard &&
         state == (session->link.wire.is_datagram ? SILENT : INTERCEPTED))
@@ -87,7 +97,9 @@ static void on_failure(struct session *session, const struct problem *problem)
     if (problem->hint)
         problem_append(&shown, "; %s", problem->hint);
     /* Without a route of its own, this machine has sent no packet, and so has tried no port. */
-    if (problem->is_own || (problem->cause == ENETUNREACH && !has_route(&session->link.peer)))
+    bool lacks_route = problem->cause == ENETUNREACH && !has_route(&session->link.peer);
+    bool lacks_proxy = scan->run->options->via.protocol && session->link.step == STEP_CONNECT;
+    if (problem->is_own || lacks_route || lacks_proxy)
         reactor_fail(scan->reactor, problem);
     else if (problem->cause == ETIMEDOUT)
         conclude(session, SILENT, NULL);
@@ -129,9 +141,36 @@ static bool settle(struct probe_options *options, struct error *error)
            fail(error, "port %hu must echo, but --blocked has it too; list it once", shared);
 }
 
-static nanos advance(void *context)
+static bool is_control_due(const struct scan *scan)
+{
+    return scan->blocked_since_control >= (scan->port ? CONTROL_EVERY : 1);
+}
+
+static void begin_attempt(struct scan *scan, struct attempt *attempt)
 {
     static const struct session_handlers handlers = { send_message, on_result, on_failure };
+    const struct probe_options *options = scan->run->options;
+    attempt->is_control = is_control_due(scan);
+    uint16_t port = attempt->is_control ? scan->run->target->port : scan->port;
+    scan->next_port_at += (nanos)(SECOND / options->rate);
+    if (attempt->is_control) {
+        scan->blocked_since_control = 0;
+    } else {
+        scan->blocked_since_control += is_blocked(options, port);
+        scan->port = port_after(options, port);
+        scan->begun++;
+    }
+    session_open(&attempt->session, scan->reactor, &handlers,
+                 (struct link_request){ .port = port });
+}
+
+static bool has_more(const struct scan *scan)
+{
+    return scan->port || is_control_due(scan);
+}
+
+static nanos advance(void *context)
+{
     struct scan *scan = context;
     struct run *run = scan->run;
     nanos now = reactor_now(scan->reactor);
@@ -143,20 +182,15 @@ static nanos advance(void *context)
         struct session *session = &each->session;
         if (session->state == SESSION_OPEN && now >= each->resend_at)
             send_message(session);
-        if (session->state == SESSION_CLOSED && scan->port && now >= scan->next_port_at) {
-            const struct link_request request = { .port = scan->port };
-            scan->next_port_at += (nanos)(SECOND / run->options->rate);
-            scan->port = port_after(run->options, scan->port);
-            scan->begun++;
-            session_open(session, scan->reactor, &handlers, request);
-        }
+        if (session->state == SESSION_CLOSED && has_more(scan) && now >= scan->next_port_at)
+            begin_attempt(scan, each);
         is_under_way |= session->state != SESSION_CLOSED;
     }
     report_progress(run->report, "%zu of %zu ports begun, %zu echoed", scan->begun,
                     count_ports(run->options), scan->counts[ECHOED]);
-    if (run_must_stop(run) || (!is_under_way && !scan->port))
+    if (run_must_stop(run) || (!is_under_way && !has_more(scan)))
         return DONE;
-    return scan->port && scan->next_port_at > now ? scan->next_port_at : NEVER;
+    return has_more(scan) && scan->next_port_at > now ? scan->next_port_at : NEVER;
 }
 
 static json_t *list_ranges(const struct scan *scan, enum port_state state)
@@ -208,6 +242,11 @@ static void report_states(struct scan *scan)
         json_object_set_new(ports, state_names[UNTRIED], list_ranges(scan, UNTRIED));
         problem_set(&run->evidence.doubt, PROBLEM_UNCLEAR,
                     "stopped before %zu of the %zu ports were tried", total - tried, total);
+    } else if (scan->has_failed_control && scan->states[run->target->port] == ECHOED) {
+        problem_set(&run->evidence.doubt, PROBLEM_UNCLEAR,
+                    "cannot tell which ports are blocked, since port %hu echoed but did not when "
+                    "it was tried among them, as with a guard against scans; lower --rate",
+                    run->target->port);
     }
     report_set(run->report, "ports", ports);
     if (uses_datagrams(run->options) && scan->counts[SILENT] > 0 && scan->counts[REFUSED] > 0)
@@ -254,7 +293,9 @@ static void run_ports(struct run *run)
     explain_mute_port(&scan);
     run->reactor->context = NULL;
     report_text(run->report, "address",
-                IP_TEXT(&run->target->addresses.items[run->target->preferred]));
+                options->via.protocol
+                    ? options->host
+                    : IP_TEXT(&run->target->addresses.items[run->target->preferred]));
     report_states(&scan);
 }
 

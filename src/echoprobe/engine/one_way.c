@@ -130,6 +130,9 @@ static void count_progress(struct one_way *flow, struct stream *stream, nanos no
             evidence->messages.bytes_one_way += moved - stream->moved;
             evidence->messages.elapsed = now - flow->started_at;
         }
+        if (evidence->timeline)
+            timeline_add_bytes(evidence->timeline, now + flow->reactor->clock.paused,
+                               moved - stream->moved);
         stream->moved = moved;
         stream->moved_at = now;
         stream->is_done = flow->is_time_up || (moved >= flow->bytes_wanted && !needs_holding(flow));

@@ -39,12 +39,22 @@ static void on_alarm(evutil_socket_t fd, short what, void *context)
     reactor->alarm_at = NEVER;
 }
 
+static bool start_timeline(const struct run *run, struct evidence *evidence)
+{
+    const struct timeline *first = run->evidence.timeline;
+    double rate = options_message_rate(run->options);
+    nanos pace =
+        run->options->interval || rate == 0 ? run->options->interval : (nanos)(SECOND / rate);
+    return (evidence->timeline = timeline_new(first ? first->began_at : run->began_at, pace));
+}
+
 /* NULL, with a failure. Precise timers cost a system call in each turn. */
 static struct reactor *reactor_new(struct run *run, struct evidence *evidence,
                                    bool has_precise_timers)
 {
     struct reactor *reactor = calloc(1, sizeof *reactor);
-    struct event_base *base = reactor ? polling_base_new(has_precise_timers) : NULL;
+    bool has_memory = reactor && (!run->options->plot || start_timeline(run, evidence));
+    struct event_base *base = has_memory ? polling_base_new(has_precise_timers) : NULL;
     if (!base) {
         problem_set_own(&evidence->failure);
         run->has_failed = true;
@@ -101,6 +111,24 @@ void reactor_run(struct reactor *reactor, advancer *advance, void *context)
     reactor->evidence->paused = reactor->clock.paused;
 }
 
+void reactor_plot(const struct reactor *reactor, enum series series,
+                  const struct message_result *result)
+{
+    struct timeline *timeline = reactor->evidence->timeline;
+    nanos sent_at = result->due + reactor->clock.paused;
+    if (!timeline || result->outcome == MESSAGE_REPEATED)
+        return;
+    if (result->outcome == MESSAGE_OVERDUE) {
+        timeline_mark(timeline, MARK_TIMEOUT, sent_at);
+        return;
+    }
+    if (result->due)
+        timeline_add_time(timeline, series, sent_at, result->now - result->due);
+    if (series == SERIES_MESSAGES)
+        timeline_add_bytes(timeline, result->now + reactor->clock.paused,
+                           (uint64_t)reactor->options->size);
+}
+
 /* This is asked first, since libevent exits when a base cannot get its descriptors. */
 bool run_has_descriptors(struct run *run, long threads, long connections)
 {
@@ -116,8 +144,13 @@ bool run_has_descriptors(struct run *run, long threads, long connections)
 bool run_open(struct run *run)
 {
     descriptors_raise_limit();
-    if (!run_has_descriptors(run, 0, 1) || !target_resolve(run->target, &run->evidence.failure))
+    if (!run_has_descriptors(run, 0, 1))
         return false;
+    /* A monitor goes on, and looks the name up again. */
+    if (!target_resolve(run->target) && !run->options->metrics.is_given) {
+        run->evidence.failure = run->target->unresolved;
+        return false;
+    }
     run->began_at = clock_now();
     run->reactor = reactor_new(run, &run->evidence, true);
     return run->reactor;

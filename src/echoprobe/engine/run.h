@@ -21,7 +21,7 @@ struct run {
     struct reactor *reactor; /* the main thread's */
     struct evidence evidence;
     atomic_bool has_failed; /* so badly that no thread should go on */
-    nanos began_at;
+    nanos began_at;         /* For load --ping, this is after the idle second. */
     atomic_uint_fast64_t connections_made;
     atomic_long arrivals[MEETING_COUNT];
     _Atomic nanos met_at[MEETING_COUNT];
@@ -72,6 +72,9 @@ static inline nanos reactor_now(struct reactor *reactor)
 {
     return awake_now(&reactor->clock);
 }
+
+/* Adds what became of a message to the timeline, if there is one. */
+void reactor_plot(const struct reactor *, enum series, const struct message_result *);
 
 /* Does what is due, and says when to call it again at the latest, or that it is DONE. */
 typedef nanos advancer(void *context);

@@ -1,6 +1,7 @@
 #include "echoprobe/engine/session.h"
 
 #include "echoprobe/net/opening.h"
+#include "lib/base/socket.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -33,6 +34,8 @@ void session_close(struct session *session, bool with_reset)
     const struct wire_drops drops = wire_count_drops(&session->link.wire);
     evidence->drops.overflowed += drops.overflowed;
     evidence->drops.discarded += drops.discarded;
+    if (session->state == SESSION_OPEN && !session->link.wire.is_datagram)
+        evidence->retransmits += socket_tcp_facts(session->link.wire.fd).retransmits;
     event_del(&session->event);
     event_del(&session->timer);
     link_close(&session->link, with_reset);

@@ -157,6 +157,19 @@ static void grow_window(struct driver *driver, struct slot *slot,
     send_next(driver, &slot->session, result->now);
 }
 
+static void note_progress(struct progress *progress, const struct message_result *result,
+                          uint64_t bytes)
+{
+    atomic_store_explicit(&progress->bytes, bytes, memory_order_relaxed);
+    if (result->outcome == MESSAGE_OVERDUE) {
+        progress->timeouts++;
+    } else if (progress->recent && result->due && result->outcome != MESSAGE_REPEATED) {
+        pthread_mutex_lock(&progress->lock);
+        histogram_add(progress->recent, result->now - result->due);
+        pthread_mutex_unlock(&progress->lock);
+    }
+}
+
 static void count_result(struct driver *driver, const struct session *session,
                          const struct message_result *result)
 {
@@ -166,13 +179,10 @@ static void count_result(struct driver *driver, const struct session *session,
         driver->evidence, result, driver->started_at,
         (struct first_timeout){ session->received,
                                 result->now - MAX(session->last_heard_at, result->due) });
-    if (traffic->progress) {
-        atomic_store_explicit(&traffic->progress->bytes,
-                              (counts->returned + counts->late) * (uint64_t)driver->options->size,
-                              memory_order_relaxed);
-        if (result->outcome == MESSAGE_OVERDUE)
-            traffic->progress->timeouts++;
-    }
+    reactor_plot(driver->reactor, SERIES_MESSAGES, result);
+    if (traffic->progress)
+        note_progress(traffic->progress, result,
+                      (counts->returned + counts->late) * (uint64_t)driver->options->size);
     if (traffic->observer.on_result)
         traffic->observer.on_result(traffic->observer.context, &session->link, result);
 }

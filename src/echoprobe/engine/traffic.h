@@ -3,6 +3,8 @@
 
 #include "echoprobe/engine/session.h"
 
+#include <pthread.h>
+
 /* For a command that follows single events, on the reactor's thread. Each may be NULL. */
 struct observer {
     void (*on_open)(void *context, const struct link *);
@@ -16,6 +18,9 @@ struct progress {
     _Alignas(CACHE_LINE) _Atomic uint64_t connections;
     _Atomic uint64_t bytes;
     _Atomic uint64_t timeouts;
+    pthread_mutex_t lock;
+    struct histogram
+        *recent; /* latencies, until the reader empties it under the lock; may be NULL */
 };
 
 struct traffic {

@@ -208,24 +208,22 @@ static void describe_certificate(const SSL *session, struct problem *problem)
                        name);
 }
 
-void client_tls_explain(const struct client_tls *tls, const SSL *session,
-                        const struct address *peer, struct problem *problem)
+void client_tls_explain(const struct client_tls *tls, const SSL *session, const char *server,
+                        struct problem *problem)
 {
     const struct probe_options *options = tls->options;
     long verdict = options->insecure ? X509_V_OK : SSL_get_verify_result(session);
     const char *meaning = interpret(options, ERR_GET_REASON(ERR_peek_error()));
     if (options->psk_file && (verdict != X509_V_OK || SSL_get0_peer_certificate(session))) {
-        problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file",
-                    ADDRESS_TEXT(peer));
+        problem_set(problem, PROBLEM_HANDSHAKE, "%s did not take the key of --psk-file", server);
     } else if (verdict != X509_V_OK) {
-        problem_set(problem, PROBLEM_HANDSHAKE, "the certificate of %s does not verify: %s",
-                    ADDRESS_TEXT(peer), X509_verify_cert_error_string(verdict));
+        problem_set(problem, PROBLEM_HANDSHAKE, "the certificate of %s does not verify: %s", server,
+                    X509_verify_cert_error_string(verdict));
         describe_certificate(session, problem);
         problem_append(problem, "; see --ca, --sni and --insecure");
     } else {
-        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s%s%s",
-                    ADDRESS_TEXT(peer), tls_error_take(), meaning ? "; " : "",
-                    meaning ? meaning : "");
+        problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s%s%s", server,
+                    tls_error_take(), meaning ? "; " : "", meaning ? meaning : "");
     }
     ERR_clear_error();
 }

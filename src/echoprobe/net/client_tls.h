@@ -24,5 +24,5 @@ void client_tls_clear(struct client_tls *);
 SSL *client_tls_new_session(const struct client_tls *);
 
 /* Why the session's handshake failed, if OpenSSL has queued an error. It empties the queue. */
-void client_tls_explain(const struct client_tls *, const SSL *, const struct address *peer,
+void client_tls_explain(const struct client_tls *, const SSL *, const char *server,
                         struct problem *);

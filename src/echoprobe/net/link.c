@@ -57,7 +57,7 @@ static ssize_t explain_tls(struct link *link, int result, struct problem *proble
     /* In TLS 1.3, a server refuses our certificate only after we think the handshake done. */
     int reason = ERR_GET_REASON(ERR_peek_error());
     if (!link->has_heard && reason >= SSL_AD_REASON_OFFSET)
-        client_tls_explain(&link->request.target->tls, link->tls, &link->peer, problem);
+        client_tls_explain(&link->request.target->tls, link->tls, SERVER_TEXT(link), problem);
     else
         problem_set(problem, PROBLEM_BROKEN, "TLS failed: %s", tls_error_take());
     return LINK_ENDED;
@@ -142,6 +142,7 @@ void link_close(struct link *link, bool with_reset)
         socket_reset_on_close(link->wire.fd);
     if (link->wire.fd >= 0)
         close(link->wire.fd);
+    free(link->egress);
     free(link->greeting);
     *link = (struct link){ .request = link->request, .wire.fd = -1 };
 }

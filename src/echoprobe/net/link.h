@@ -8,7 +8,14 @@
 enum { GREETING_KEPT = 512 };
 
 /* In the order in which they open a link. */
-enum link_step { STEP_CONNECT, STEP_PROXY_HEADER, STEP_HANDSHAKE, STEP_GREETING, STEP_OPEN };
+enum link_step {
+    STEP_CONNECT,
+    STEP_VIA,
+    STEP_PROXY_HEADER,
+    STEP_HANDSHAKE,
+    STEP_GREETING,
+    STEP_OPEN
+};
 
 /* How to open a link. What is left zero is as the run's target and flags say. */
 struct link_request {
@@ -26,7 +33,7 @@ struct link {
 
     struct wire wire;
     SSL *tls;
-    struct address peer;
+    struct address peer; /* the proxy, with --via */
     bool has_heard;
     bool was_reset; /* The kernel reports a reset once. After that, a read looks like a FIN. */
 
@@ -36,8 +43,9 @@ struct link {
     nanos began_at;
     nanos step_began_at;
     nanos took[STEP_OPEN];
-    nanos asked_at; /* when WHO? was last sent */
-    char *greeting; /* its start, as printable text */
+    struct egress *egress; /* during its step */
+    nanos asked_at;        /* when WHO? was last sent */
+    char *greeting;        /* its start, as printable text */
     size_t greeting_size;
 };
 
@@ -45,6 +53,12 @@ static inline const struct probe_options *link_options(const struct link *link)
 {
     return link->request.target->options;
 }
+
+/* The server's address, or its name where only a proxy knows the address. Valid until the end of
+ * the enclosing block. */
+#define SERVER_TEXT(link)                                                                          \
+    (link_options(link)->via.protocol ? TARGET_TEXT(link_options(link), (link)->request.port)      \
+                                      : ADDRESS_TEXT(&(link)->peer))
 
 enum { LINK_AGAIN = -1, LINK_ENDED = -2 };
 

@@ -1,5 +1,6 @@
 #include "echoprobe/net/opening.h"
 
+#include "echoprobe/net/egress.h"
 #include "echoprobe/net/surprise.h"
 #include "lib/base/socket.h"
 #include "lib/proto/proxy_header.h"
@@ -51,7 +52,8 @@ static void note_failure_to_connect(const struct link *link, int cause, struct p
 {
     /* UDP says EAGAIN for it. */
     bool lacks_port = cause == EADDRNOTAVAIL || cause == EAGAIN;
-    problem_set(problem, PROBLEM_CONNECT, "cannot connect to %s: %s", ADDRESS_TEXT(&link->peer),
+    problem_set(problem, PROBLEM_CONNECT, "cannot connect to %s%s: %s",
+                link_options(link)->via.protocol ? "the proxy " : "", ADDRESS_TEXT(&link->peer),
                 lacks_port ? "this machine has no local port or address left for it"
                            : strerror(cause));
     problem->cause = cause;
@@ -67,7 +69,7 @@ static enum link_need dial(struct link *link, struct problem *problem)
             close(link->wire.fd);
         link->address_index %= addresses->count;
         link->peer = addresses->items[link->address_index];
-        link->peer.port = link->request.port;
+        link->peer.port = options->via.protocol ? options->via.port : link->request.port;
         union socket_address native;
         socklen_t size = address_to_socket(&link->peer, &native);
         int type = link->wire.is_datagram ? SOCK_DGRAM : SOCK_STREAM;
@@ -122,6 +124,10 @@ static enum link_need finish_connecting(struct link *link, struct problem *probl
 static enum link_need begin_connecting(struct link *link, struct problem *problem)
 {
     link->wire = (struct wire){ .fd = -1, .is_datagram = uses_datagrams(link_options(link)) };
+    if (link->request.target->addresses.count == 0) {
+        *problem = link->request.target->unresolved;
+        return LINK_FAILED;
+    }
     link->address_index = target_choose(link->request.target, &link->tries_left);
     enum link_need need = dial(link, problem);
     /* A connect to this machine is complete by now, and getpeername is cheaper than polling. */
@@ -133,6 +139,79 @@ static enum link_need begin_connecting(struct link *link, struct problem *proble
 static enum link_need give_up_connecting(struct link *link, struct problem *problem)
 {
     return dial_next(link, ETIMEDOUT, problem);
+}
+
+/* The step that goes through an egress proxy. */
+
+static bool wants_tunnel(const struct link *link)
+{
+    return link_options(link)->via.protocol;
+}
+
+static enum link_need lack_tunnel(const struct link *link, const char *cause,
+                                  struct problem *problem)
+{
+    problem_set(problem, PROBLEM_CONNECT, "the proxy %s gave no connection to %s: %s",
+                ADDRESS_TEXT(&link->peer), SERVER_TEXT(link), cause);
+    return LINK_FAILED;
+}
+
+/* The socket has room, since the proxy has answered all that came before. */
+static enum link_need send_to_proxy(struct link *link, struct problem *problem)
+{
+    const struct egress *egress = link->egress;
+    return send(link->wire.fd, egress->request, egress->request_size, 0) < 0
+               ? lack_tunnel(link, strerror(errno), problem)
+               : LINK_NEEDS_READ;
+}
+
+static enum link_need begin_tunnel(struct link *link, struct problem *problem)
+{
+    if (!(link->egress = malloc(sizeof *link->egress)))
+        return fail_for_own_shortage(problem);
+    egress_begin(link->egress, link_options(link), link->request.port);
+    return send_to_proxy(link, problem);
+}
+
+static void quote_proxy(const struct link *link, struct problem *problem)
+{
+    char *answer = (char *)link->egress->answer;
+    size_t size = MIN(link->egress->size, EGRESS_KEPT);
+    ssize_t more = recv(link->wire.fd, answer + size, EGRESS_KEPT - size, 0);
+    problem_append(problem, "; its first bytes were ");
+    problem_quote(problem, answer, size + (size_t)MAX(more, 0), SURPRISE_QUOTED_MAX);
+}
+
+/* Not through the wire, whose first bytes must be the server's. */
+static enum link_need read_from_proxy(struct link *link, struct problem *problem)
+{
+    enum egress_need need = EGRESS_BYTE;
+    lack_tunnel(link, "", problem);
+    while (need == EGRESS_BYTE) {
+        unsigned char byte;
+        ssize_t size = recv(link->wire.fd, &byte, 1, 0);
+        if (size < 0 && errno == EAGAIN)
+            return LINK_NEEDS_READ;
+        if (size <= 0)
+            return lack_tunnel(link, size ? strerror(errno) : "it hung up", problem);
+        need = egress_feed(link->egress, byte, problem);
+    }
+    if (need == EGRESS_SEND)
+        return send_to_proxy(link, problem);
+    if (need == EGRESS_RUBBISH)
+        quote_proxy(link, problem);
+    free(link->egress);
+    link->egress = NULL;
+    return need == EGRESS_DONE ? LINK_READY : LINK_FAILED;
+}
+
+static enum link_need give_up_tunnel(struct link *link, struct problem *problem)
+{
+    lack_tunnel(link,
+                link->egress->size ? "its answer did not end in time" : "it did not answer in time",
+                problem);
+    problem->cause = ETIMEDOUT;
+    return LINK_FAILED;
 }
 
 /* The step that sends a PROXY header. */
@@ -148,8 +227,9 @@ static enum link_need send_proxy_header(struct link *link, struct problem *probl
     char header[PROXY_V1_MAX + 1];
     struct address own = { 0 };
     address_of_socket(&own, link->wire.fd);
+    const struct address server = { link->peer.ip, link->peer.scope, link->request.port };
     size_t size =
-        proxy_header_write(header, (int)link_options(link)->proxy_protocol, &own, &link->peer);
+        proxy_header_write(header, (int)link_options(link)->proxy_protocol, &own, &server);
     if (wire_send(&link->wire, header, size) == (ssize_t)size)
         return LINK_READY;
     note_failure_to_connect(link, errno, problem);
@@ -191,12 +271,12 @@ static enum link_need continue_handshake(struct link *link, struct problem *prob
         return error == SSL_ERROR_WANT_READ || link->wire.resumes_at ? LINK_NEEDS_READ
                                                                      : LINK_NEEDS_WRITE;
     if (error == SSL_ERROR_SSL || error == SSL_ERROR_NONE) {
-        client_tls_explain(&link->request.target->tls, link->tls, &link->peer, problem);
+        client_tls_explain(&link->request.target->tls, link->tls, SERVER_TEXT(link), problem);
     } else if (link->wire.is_datagram && error == SSL_ERROR_SYSCALL) {
         note_failure_to_connect(link, cause, problem);
     } else {
         problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s failed: %s",
-                    ADDRESS_TEXT(&link->peer),
+                    SERVER_TEXT(link),
                     cause == ECONNRESET ? "the connection was reset" : "the server hung up");
         problem->hint = link->wire.first_size ? NULL : SURPRISE_NOTHING;
     }
@@ -232,8 +312,7 @@ static enum link_need resume_handshake(struct link *link, struct problem *proble
 
 static enum link_need give_up_handshake(struct link *link, struct problem *problem)
 {
-    problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s timed out",
-                ADDRESS_TEXT(&link->peer));
+    problem_set(problem, PROBLEM_HANDSHAKE, "TLS handshake with %s timed out", SERVER_TEXT(link));
     if (link->wire.is_datagram && link->wire.first_size == 0)
         problem->cause = ETIMEDOUT;
     else if (link->wire.is_datagram && link_options(link)->psk_file)
@@ -251,8 +330,8 @@ static bool wants_greeting(const struct link *link)
 static enum link_need refuse_greeting(struct link *link, const char *cause, struct problem *problem)
 {
     struct problem refusal;
-    problem_set(&refusal, PROBLEM_GREETING, "no greeting from %s: %.300s",
-                ADDRESS_TEXT(&link->peer), cause);
+    problem_set(&refusal, PROBLEM_GREETING, "no greeting from %s: %.300s", SERVER_TEXT(link),
+                cause);
     *problem = refusal;
     return LINK_FAILED;
 }
@@ -370,6 +449,7 @@ static const struct step {
     [STEP_CONNECT] = { .begin = begin_connecting,
                        .resume = finish_connecting,
                        .time_out = give_up_connecting },
+    [STEP_VIA] = { wants_tunnel, begin_tunnel, read_from_proxy, .time_out = give_up_tunnel },
     [STEP_PROXY_HEADER] = { .is_wanted = wants_proxy_header, .begin = send_proxy_header },
     [STEP_HANDSHAKE] = { wants_handshake, begin_handshake, continue_handshake, give_up_handshake,
                          time_to_resume_handshake, resume_handshake },

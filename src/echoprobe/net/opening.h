@@ -1,5 +1,5 @@
-/* Opens a link by a table of steps, each of which is timed: connect, PROXY header, handshake and
- * greeting. Nothing here waits. */
+/* Opens a link by a table of steps, each of which is timed: connect, egress proxy, PROXY header,
+ * handshake and greeting. Nothing here waits. */
 #pragma once
 
 #include "echoprobe/net/link.h"

@@ -1,5 +1,6 @@
 #include "echoprobe/net/problem.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,20 @@ bool problem_append(struct problem *problem, const char *format, ...)
     vsnprintf(problem->text + length, sizeof problem->text - length, format, arguments);
     va_end(arguments);
     return false;
+}
+
+bool problem_quote(struct problem *problem, const char *bytes, size_t size, size_t most)
+{
+    problem_append(problem, "\"");
+    for (size_t i = 0; i < size && i < most; i++) {
+        unsigned char byte = (unsigned char)bytes[i];
+        if (byte == '\r' || byte == '\n')
+            problem_append(problem, "\\%c", byte == '\r' ? 'r' : 'n');
+        else
+            problem_append(problem, isprint(byte) && !strchr("\"\\", byte) ? "%c" : "\\x%02x",
+                           byte);
+    }
+    return problem_append(problem, size > most ? "\"..." : "\"");
 }
 
 bool problem_set_offset(struct problem *problem, uint64_t offset)

@@ -4,6 +4,7 @@
 #include "lib/base/macros.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum problem_kind {
@@ -37,6 +38,8 @@ struct problem {
 /* These return false, so that a caller can fail in one statement. */
 bool problem_set(struct problem *, enum problem_kind, const char *format, ...) PRINTF_LIKE(3, 4);
 bool problem_append(struct problem *, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Adds up to `most` bytes that came from outside, in quotes and as printable text. */
+bool problem_quote(struct problem *, const char *bytes, size_t size, size_t most);
 bool problem_set_offset(struct problem *, uint64_t offset);
 /* For a call of echoprobe's own that failed with errno. */
 bool problem_set_own(struct problem *);

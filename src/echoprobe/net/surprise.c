@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { QUOTED_MAX = 48, TELLING_MIN = 2 };
+enum { TELLING_MIN = 2 };
 
 enum protocol { UNKNOWN, PROXY_HEADER, HTTP, TLS, SSH };
 
@@ -47,20 +47,6 @@ bool surprise_is_tls(const char *bytes, size_t size)
     return recognise(bytes, size) == TLS;
 }
 
-static void quote(struct problem *problem, const char *bytes, size_t size)
-{
-    problem_append(problem, "; the first bytes were \"");
-    for (size_t i = 0; i < MIN(size, QUOTED_MAX); i++) {
-        unsigned char byte = (unsigned char)bytes[i];
-        if (byte == '\r' || byte == '\n')
-            problem_append(problem, "\\%c", byte == '\r' ? 'r' : 'n');
-        else
-            problem_append(problem, isprint(byte) && !strchr("\"\\", byte) ? "%c" : "\\x%02x",
-                           byte);
-    }
-    problem_append(problem, size > QUOTED_MAX ? "\"..." : "\"");
-}
-
 static bool starts_with_line(const char *bytes, size_t size)
 {
     size_t length = 0;
@@ -73,7 +59,8 @@ static bool starts_with_line(const char *bytes, size_t size)
 bool surprise_explain(struct problem *problem, const struct probe_options *options,
                       const char *bytes, size_t size)
 {
-    quote(problem, bytes, size);
+    problem_append(problem, "; the first bytes were ");
+    problem_quote(problem, bytes, size, SURPRISE_QUOTED_MAX);
     switch (recognise(bytes, size)) {
     case PROXY_HEADER:
         return problem_append(problem, options->proxy_protocol

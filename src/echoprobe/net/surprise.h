@@ -5,6 +5,8 @@
 #include "echoprobe/net/problem.h"
 #include "echoprobe/options.h"
 
+enum { SURPRISE_QUOTED_MAX = 48 };
+
 /* For a connection that ended before any byte came. */
 #define SURPRISE_NOTHING                                                                           \
     "nothing came before that, as when a proxy's backend is down or the server refuses this "      \

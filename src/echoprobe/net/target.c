@@ -55,6 +55,11 @@ static bool tries_one_address(const struct probe_options *options)
     return uses_datagrams(options) || ports_size(&options->ports) > 1 || options->blocked.count;
 }
 
+static const char *host_to_dial(const struct probe_options *options)
+{
+    return options->via.protocol ? options->via.host : options->host;
+}
+
 static void prepare(struct lookup *lookup, struct target *target)
 {
     const struct probe_options *options = target->options;
@@ -66,7 +71,8 @@ static void prepare(struct lookup *lookup, struct target *target)
     /* An IPv6 address may stand in brackets, which the resolver does not take. */
     struct address address;
     snprintf(lookup->name, sizeof lookup->name, "%s",
-             address_parse(&address, options->host) ? IP_TEXT(&address) : options->host);
+             address_parse(&address, host_to_dial(options)) ? IP_TEXT(&address)
+                                                            : host_to_dial(options));
     target->looked_up_at = clock_now();
 }
 
@@ -102,15 +108,15 @@ static void look_up(struct lookup *lookup)
     freeaddrinfo(list);
 }
 
-bool target_resolve(struct target *target, struct problem *problem)
+bool target_resolve(struct target *target)
 {
     struct lookup lookup;
     prepare(&lookup, target);
     look_up(&lookup);
     target->addresses = lookup.found;
     return lookup.result == 0 ||
-           problem_set(problem, PROBLEM_CONNECT, "cannot resolve %s: %s%s", target->options->host,
-                       gai_strerror(lookup.result),
+           problem_set(&target->unresolved, PROBLEM_CONNECT, "cannot resolve %s: %s%s",
+                       host_to_dial(target->options), gai_strerror(lookup.result),
                        lookup.family ? "; -4, -6 or --source limits it to one family" : "");
 }
 
@@ -140,7 +146,7 @@ void target_refresh(struct target *target)
     if (target->lookup && target->lookup->holders == 1)
         take_answer(target);
     if (target->lookup || clock_now() < target->looked_up_at + SECOND ||
-        address_parse(&(struct address){ 0 }, target->options->host) ||
+        address_parse(&(struct address){ 0 }, host_to_dial(target->options)) ||
         !(target->lookup = malloc(sizeof *target->lookup)))
         return;
     prepare(target->lookup, target);

@@ -17,7 +17,8 @@ struct address_list {
 /* Any thread may use it, unless target_refresh is called or `takes_turns` is set. */
 struct target {
     const struct probe_options *options;
-    struct address_list addresses;
+    struct address_list addresses; /* of the proxy, with --via */
+    struct problem unresolved;     /* why there is none */
     uint16_t port;
     atomic_size_t preferred; /* the index of the address that answered last */
     atomic_bool has_connected;
@@ -36,8 +37,8 @@ struct target {
 struct target *target_new(const struct probe_options *, struct error *);
 void target_free(struct target *);
 
-/* Waits for the answer. */
-bool target_resolve(struct target *, struct problem *);
+/* Waits for the answer. False, with `unresolved`. */
+bool target_resolve(struct target *);
 
 /* Looks the name up again on a thread of its own, at most once a second, and takes any answer that
  * has come. If the look-up fails, the addresses stay. */

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -15,6 +16,7 @@ enum { GREETINGS_MAX = 100 };
 void evidence_clear(struct evidence *evidence)
 {
     json_decref(evidence->greetings);
+    free(evidence->timeline);
 }
 
 static void keep_greeting(struct evidence *evidence, const char *key, const char *greeting)
@@ -147,6 +149,9 @@ void evidence_merge(struct evidence *sum, const struct evidence *part)
     sum->unanswered += part->unanswered;
     sum->longest_unanswered = MAX(sum->longest_unanswered, part->longest_unanswered);
     merge_openings(sum, part);
+    sum->retransmits += part->retransmits;
+    if (part->timeline)
+        timeline_merge(sum->timeline, part->timeline);
     sum->drops.overflowed += part->drops.overflowed;
     sum->drops.discarded += part->drops.discarded;
     sum->paused = MAX(sum->paused, part->paused);

@@ -4,6 +4,7 @@
 
 #include "echoprobe/net/link.h"
 #include "echoprobe/report/histogram.h"
+#include "echoprobe/report/timeline.h"
 
 #include <jansson.h>
 
@@ -68,13 +69,22 @@ struct failure_count {
 };
 
 struct outage_findings {
-    uint64_t count;
+    uint64_t count;        /* of those that are over */
     uint64_t count_on_new; /* those in which a new connection failed */
+    nanos total;
     nanos longest;
     bool has_not_ended;
     struct failure_count messages; /* on the open connections */
     struct failure_count new_connections;
-    uint64_t dropped; /* open connections */
+    uint64_t dropped;             /* open connections */
+    struct histogram round_trips; /* on the open connections */
+};
+
+/* Of load --ping. */
+struct ping_findings {
+    struct histogram idle;
+    struct histogram loaded;
+    struct failure_count messages;
 };
 
 struct port_findings {
@@ -98,6 +108,7 @@ struct evidence {
     uint64_t unanswered; /* at an interruption */
     nanos longest_unanswered;
     uint64_t opened;
+    uint64_t retransmits;
     struct histogram step_times[STEP_OPEN];
     json_t *greetings; /* a sample of the different ones */
     uint64_t unexpected_greetings;
@@ -116,7 +127,9 @@ struct evidence {
     /* Each command fills the part that it measures. */
     struct message_counts messages;
     struct connection_counts connections;
+    struct timeline *timeline; /* only for --plot */
     double messages_per_second;
+    struct ping_findings ping;
     const json_t *instances; /* of spread: objects with a "name", "connections" and "percent" */
     struct outage_findings outages;
     struct port_findings ports;

@@ -7,6 +7,7 @@
 void figures_report_common(struct report *report, const struct evidence *evidence)
 {
     static const char *const keys[STEP_OPEN] = { [STEP_CONNECT] = "connect_ms",
+                                                 [STEP_VIA] = "via_ms",
                                                  [STEP_HANDSHAKE] = "handshake_ms",
                                                  [STEP_GREETING] = "greeting_ms" };
     for (enum link_step step = 0; step < STEP_OPEN; step++)
@@ -51,6 +52,12 @@ void figures_report_messages(struct report *report, const struct evidence *evide
                     own_losses);
 }
 
+void figures_report_retransmits(struct report *report, const struct evidence *evidence)
+{
+    if (!uses_datagrams(report->options))
+        report_count(report, "retransmits", evidence->retransmits);
+}
+
 void figures_print_messages(const json_t *result)
 {
     printf("%.0f sent, %.0f received, %.0f lost, %.0f late, %.0f repeated, ",
@@ -58,6 +65,8 @@ void figures_print_messages(const json_t *result)
            number_at(result, "late"), number_at(result, "repeated"));
     if (number_at(result, "reordered") > 0)
         printf("%.0f reordered, ", number_at(result, "reordered"));
+    if (number_at(result, "retransmits") > 0)
+        printf("%.0f retransmits, ", number_at(result, "retransmits"));
     if (number_at(result, "unanswered") > 0)
         printf("%.0f unanswered, ", number_at(result, "unanswered"));
     printf("%.4g%% loss, time %.3f s\n", number_at(result, "loss_percent"),

@@ -9,6 +9,7 @@
 void figures_report_common(struct report *, const struct evidence *);
 
 void figures_report_messages(struct report *, const struct evidence *);
+void figures_report_retransmits(struct report *, const struct evidence *);
 void figures_print_messages(const json_t *result);
 
 void figures_report_connections(struct report *, const struct evidence *);

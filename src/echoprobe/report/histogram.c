@@ -63,12 +63,15 @@ double histogram_deviation(const struct histogram *histogram)
     return sqrt(fmax(0, histogram->sum_of_squares / (double)histogram->count - mean * mean));
 }
 
-uint64_t histogram_count_below(const struct histogram *histogram, nanos limit)
+uint64_t histogram_count_well_below(const struct histogram *histogram, nanos limit)
 {
-    if (limit > histogram->max)
-        return histogram->count;
     uint64_t count = 0;
-    for (size_t i = 0; i < bucket_of(limit) && limit > histogram->min; i++)
+    for (size_t i = 0; i < bucket_of(limit); i++)
         count += histogram->buckets[i];
     return count;
+}
+
+uint64_t histogram_count_below(const struct histogram *histogram, nanos limit)
+{
+    return limit > histogram->max ? histogram->count : histogram_count_well_below(histogram, limit);
 }

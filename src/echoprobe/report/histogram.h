@@ -30,3 +30,7 @@ double histogram_deviation(const struct histogram *);
 
 /* How many lie below the limit. */
 uint64_t histogram_count_below(const struct histogram *, nanos limit);
+
+/* Likewise, but never fewer than before, as a counter for Prometheus must be. It leaves out times
+ * that are within 1% of the limit. */
+uint64_t histogram_count_well_below(const struct histogram *, nanos limit);

@@ -58,7 +58,7 @@ static void clear_progress(const struct report *report)
 
 static void print_json_line(const char *name, json_t *members)
 {
-    json_t *line = json_pack("{ss}", "event", name);
+    json_t *line = json_pack("{ssso}", "event", name, "time", report_time(0));
     json_object_update(line, members);
     json_dumpf(line, stdout, PRECISION);
     putchar('\n');

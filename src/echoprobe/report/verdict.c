@@ -148,6 +148,16 @@ static void judge_loss(const struct judgement *of)
         explain_stream_loss(of);
 }
 
+static void judge_lost_pings(const struct judgement *of)
+{
+    const struct failure_count *pings = &of->evidence->ping.messages;
+    if (percent_of(pings->failed, pings->tried) > MAX(of->options->max_loss, 0))
+        problem_set(of->verdict, PROBLEM_SILENCE,
+                    "%" PRIu64 " of %" PRIu64 " pings to port %ld timed out after %g s",
+                    pings->failed, pings->tried, of->options->ping,
+                    clock_seconds(of->options->timeout));
+}
+
 static void judge_lack_of_echo(const struct judgement *of)
 {
     if (of->evidence->has_echo)
@@ -215,7 +225,8 @@ PRINTF_LIKE(2, 3) static void miss(const struct judgement *of, const char *forma
 
 static void judge_latency(const struct judgement *of)
 {
-    const struct histogram *latency = &of->evidence->messages.latency;
+    const struct histogram *latency =
+        of->options->ping ? &of->evidence->ping.loaded : &of->evidence->messages.latency;
     double limit = of->options->max_p99;
     if (limit < 0)
         return;
@@ -223,7 +234,8 @@ static void judge_latency(const struct judgement *of)
     if (latency->count == 0)
         miss(of, "no round trip was measured for --max-p99 %g", limit);
     else if (p99 > limit)
-        miss(of, "the 99th percentile is %.3f ms, which is above --max-p99 %g", p99, limit);
+        miss(of, "the 99th percentile%s is %.3f ms, which is above --max-p99 %g",
+             of->options->ping ? " of the ping under load" : "", p99, limit);
 }
 
 static void judge_rate(const struct judgement *of)
@@ -353,6 +365,7 @@ struct problem verdict_reach(const struct evidence *evidence, const struct probe
                                     judge_closed_ports,
                                     judge_silent_connections,
                                     judge_loss,
+                                    judge_lost_pings,
                                     judge_lack_of_echo,
                                     judge_unanswered,
                                     judge_repeats,

@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { CALLERS_MAX = 32 };
-
 struct response {
     const char *status;
     const char *text;   /* a line that replaces the body; NULL: the page has written it */
@@ -95,5 +93,5 @@ static void take_request(struct caller *caller)
                                          : refuse(http, verdict));
 }
 
-const struct admin_protocol http_protocol = { .callers_max = CALLERS_MAX,
+const struct admin_protocol http_protocol = { .callers_max = HTTP_CALLERS_MAX,
                                               .take_request = take_request };

@@ -6,6 +6,8 @@
 
 #define HTTP_PROMETHEUS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
+enum { HTTP_CALLERS_MAX = 32 };
+
 struct http_page {
     const char *path; /* NULL ends the table */
     const char *type; /* NULL: plain text */

@@ -45,6 +45,18 @@ size_t text_escape_json(char out[static ESCAPE_SIZE], unsigned char byte, bool i
     return 1;
 }
 
+const char *text_escape_label(char *out, const char *text)
+{
+    char *end = out;
+    for (; *text; text++) {
+        if (strchr("\"\\", *text))
+            *end++ = '\\';
+        *end++ = *text;
+    }
+    *end = '\0';
+    return out;
+}
+
 bool text_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;

@@ -30,6 +30,10 @@ enum { ESCAPE_SIZE = sizeof "\\u00ff" };
  * which JSON libraries refuse, so outside UTF-8 text each byte above 127 becomes \u00HH. */
 size_t text_escape_json(char out[static ESCAPE_SIZE], unsigned char byte, bool is_utf8);
 
+/* For the value of a Prometheus label that has no control characters. `out` needs twice the room.
+ */
+const char *text_escape_label(char *out, const char *text);
+
 /* NULL equals only NULL. */
 bool text_equal(const char *, const char *);
 bool text_lists_equal(const struct text_list *, const struct text_list *);

@@ -73,7 +73,7 @@ def test_all_gives_each_key_to_the_listeners_that_it_fits(echod, daemon, udp):
 @pytest.mark.parametrize("words, cause", [
     (["a", "delay_ms=5", "delay=5"], "unknown key delay; did you mean delay_ms?"),
     (["a", "delay_ms=5", "rate_limit=1,000"], "separator"), (["a", "delay_ms=5s"], "delay_ms is"),
-    (["a", "delay_ms=5", "port=9"], "port is no fault"), (["a", "delay_ms"], "KEY=VALUE"),
+    (["a", "delay_ms=5", "port=9"], "port cannot be"), (["a", "delay_ms"], "KEY=VALUE"),
     (["a", "delay_ms=5", "udp_delay_ms=5"], 'udp_delay_ms does not apply to protocol = "tcp"'),
     (["1", "delay_ms=5", "udp_delay_ms=5"], 'udp_delay_ms does not apply to protocol = "tcp"'),
     (["all", "delay_ms=5", "close_with=reset"], "no effect without close_after or close_on"),
@@ -219,3 +219,30 @@ def test_injection_reaches_each_of_15000_connections(echod, control):
     assert echod.tell(daemon, "--inject", "all", HOLD)["clients"] == len(clients)
     assert is_held(clients[0]) and is_held(clients[-1])
     assert echod.tell(daemon, "--drop", "all")["clients"] == len(clients)
+
+
+def test_other_faults_disturb_neither_a_half_matched_close_on_nor_the_count_of_close_after(
+        echod, control):
+    daemon = echod.start(control_socket=control, close_on="BYE")
+    leaver, counted = daemon.connect(), daemon.connect()
+    leaver.send(b"BY")
+    assert counted.echoes()
+    daemon.process.wait_until_idle()
+    echod.tell(daemon, "--inject", id_of(daemon, counted), "close_after=10")
+    assert counted.echoes(b"12345678")
+    echod.tell(daemon, "--inject", "all", "fault_layer=payload", "delay_ms=1")
+    leaver.send(b"E")
+    counted.send(b"12345678")
+    assert (leaver.receive_to_end(), counted.receive_to_end()) == (b"", b"12")
+
+
+def test_dtls_session_is_named_as_one_whatever_the_key(echod, control, dtls, dtls_client):
+    daemon = echod.start(**dtls, control_socket=control)
+    assert dtls_client(daemon.port).handshake().echoes(b"hello")
+    for fault in "delay_ms=1", "udp_delay_ms=1":
+        assert "DTLS session" in echod.run("-c", daemon.config_path, "--inject", "1", fault).stderr
+
+
+def test_dtls_handshake_is_not_charged_for_an_injected_delay(echod, dtls, dtls_client):
+    daemon = echod.start(**dtls, udp_delay_ms=900, handshake_timeout=0.8)
+    assert dtls_client(daemon.port).handshake().echoes(b"hello")

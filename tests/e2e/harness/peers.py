@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import json
 import os
 import re
 import signal
@@ -110,6 +111,36 @@ def nginx(directory, backend, options=""):
             module=NGINX_STREAM_MODULE, directory=directory, port=port, backend=backend,
             options=options))
         return require_program("nginx"), "-e", "stderr", "-c", path
+
+    return _on_a_free_port(command)
+
+
+def tinyproxy(directory, login=None, more=""):
+    """`login` is a user and a password."""
+    def command(port):
+        (path := directory / "tinyproxy.conf").write_text(
+            f"Listen 127.0.0.1\nPort {port}\nTimeout 60\nMaxClients 200\nLogLevel Critical\n"
+            + f"{more}\n" + ("BasicAuth {} {}\n".format(*login) if login else ""))
+        return require_program("tinyproxy"), "-d", "-c", path
+
+    return _on_a_free_port(command)
+
+
+def microsocks(_directory, login=None):
+    return _on_a_free_port(lambda port: [
+        require_program("microsocks"), "-i", "127.0.0.1", "-p", port,
+        *(["-u", login[0], "-P", login[1]] if login else [])])
+
+
+def prometheus(directory, target_port, rules):
+    def command(port):
+        (path := directory / "prometheus.yml").write_text(json.dumps({
+            "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
+            "rule_files": [str(rules)],
+            "scrape_configs": [{"job_name": "test", "static_configs": [
+                {"targets": [f"127.0.0.1:{target_port}"]}]}]}))
+        return (require_program("prometheus"), f"--config.file={path}", "--log.level=error",
+                f"--storage.tsdb.path={directory}/data", f"--web.listen-address=127.0.0.1:{port}")
 
     return _on_a_free_port(command)
 

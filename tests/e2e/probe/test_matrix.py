@@ -223,6 +223,26 @@ def test_wrong_protocol(cell):
     assert "HTTP/1.1 400 Bad Request" in message and "HTTP mode" in message
 
 
+@pytest.mark.parametrize("scheme, answer, cause", [
+    ("http", b"HTTP/1.1 403 Forbidden\r\n\r\n", 'it answered "HTTP/1.1 403 Forbidden"'),
+    ("socks5", b"\5\0\5\2", "not allowed by its rules"),
+    ("http", b"SSH-2.0\r\n", r'not HTTP; its first bytes were "SSH-2.0\r\n"'),
+    ("socks5", b"\0\xff", r'not SOCKS5; its first bytes were "\x00\xff"'),
+    pytest.param("http", b"", "did not answer in time", marks=pytest.mark.slow),
+    pytest.param("socks5", b"\5", "did not end in time", marks=pytest.mark.slow),
+], ids=["refuses", "refuses-socks", "rubbish", "rubbish-socks", "hangs", "hangs-socks"])
+@path(udp="a proxy carries only streams", dtls="a proxy carries only streams")
+def test_bad_egress_proxy(cell, scheme, answer, cause):
+    hangs = "in time" in cause
+    with stream_server(lambda client, _: (client.sendall(answer), swallow(client))) as proxy:
+        result = cell.judge(7, "verdict" if cell.command == "ports" else "connect",
+                            f"--via {scheme}://127.0.0.1:{proxy}", timeout=0.3 if hangs else 10)
+    if cell.command != "ports":
+        assert cause in result["error"]["message"]
+    else:
+        assert result["ports"]["silent"] if hangs else cause in result["details"]["refused"]
+
+
 @pytest.mark.slow
 @path()
 def test_mtu_black_hole(echod, tls, cell):

@@ -201,3 +201,23 @@ def test_spread_leaves_no_port_in_time_wait(echod, network):
     echod.start(port=8007, greeting="blue", wrapper=network.wrapper)
     probe.text("spread -c 50", 8007, wrapper=network.wrapper)
     assert network.run("ss", "-Htn", "state", "time-wait") == ""
+
+
+@pytest.mark.slow
+def test_mtu_finds_the_narrower_of_parallel_links(echod, routed):
+    routed.filter("prerouting", 'iifname "near" udp sport & 1 == 1 meta length > 1400 drop')
+    echod.start("--udp", **OPEN, port=8007, wrapper=routed.server)
+    for _ in range(2):
+        assert ask(routed, "mtu --timeout 0.5", status=1)["path_mtu"] == 1400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["", "--udp"])
+def test_guard_against_scans_is_not_taken_for_blocked_ports(echod, routed, flag):
+    echod.start("--udp", "-p", "20000-20019", **OPEN, wrapper=routed.server)
+    routed.filter("forward", "tcp flags != syn accept",
+                  "th dport 20000-20019 limit rate over 1/hour burst 10 packets drop")
+    result = ask(routed, f"ports {flag} --timeout 1 --blocked 20010-20019", "20000-20009",
+                 status=1)
+    assert result["error"]["kind"] == "unclear"
+    assert "guard against scans" in result["error"]["message"]

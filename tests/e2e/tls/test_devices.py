@@ -137,6 +137,17 @@ def test_request_of_a_secure_element_gives_only_its_key(echod, issuing, tmp_path
     assert daemon.connect(context=context).echoes()
 
 
+def test_requested_key_is_made_usable_or_gets_a_warning(echod, issuing, tls):
+    config = echod.start(**issuing | tls, ssl_client_auth="require").config_path
+    for name, key in [("weak", ["rsa:1024"]), ("explicit", [
+            "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-pkeyopt", "ec_param_enc:explicit"])]:
+        openssl("req", "-new", "-noenc", "-subj", "/CN=a", "-keyout", "key", "-out", "request",
+                "-newkey", *key)
+        result = echod.run("-c", config, "--issue", name, "--csr", "request")
+        assert (result.returncode, "only 1024 bits" in result.stderr) == (0, name == "weak")
+    assert "prime256v1" in describe("explicit.pem")
+
+
 def test_request_that_is_wrong_is_refused(echod, issuing, tls, tmp_path):
     config = echod.start(**issuing | tls, ssl_client_auth="require").config_path
     make_request("DER")

@@ -101,3 +101,13 @@ def test_max_fragment_length_bounds_a_dtls_handshake(echod, dtls, dtls_client):
     assert client.echoes(bytes(400))
     assert max(len(each) for datagram in client.received
                for each in split_records(datagram)) == HEADER_SIZE + 512
+
+
+def test_no_handshake_datagram_exceeds_dtls_mtu(echod, dtls, dtls_client):
+    """At some of these sizes, the last flight fits but for the encryption of its last record."""
+    sizes = range(256, 336, 8)
+    daemon = echod.start(**dtls, listeners=[{"name": str(size), "dtls_mtu": size}
+                                            for size in sizes])
+    for size in sizes:
+        client = dtls_client(daemon.listener(str(size)).port).handshake()
+        assert max(map(len, client.received)) <= size

@@ -103,7 +103,7 @@ static bool take_records(struct dtls_session *session, const char *bytes, size_t
     bool has_valid_record = false;
     for (size_t at = 0, size; (size = dtls_record_size(bytes + at, total - at)); at += size) {
         const char *record = bytes + at;
-        if (!dtls_is_plausible(session->ssl, session->mtu, record, size))
+        if (!dtls_is_plausible(session->ssl, session->sender.mtu, record, size))
             continue;
         /* The client repeats its Finished if the server's last flight has not arrived. */
         if (session->is_established && *record == SSL3_RT_HANDSHAKE)
@@ -136,8 +136,8 @@ static bool begin_handshake(struct dtls_session *session, const char *bytes, siz
     struct tls_wire wire = sender_wire(&session->sender, bytes, hello_size);
     if (!dtls_take_hello(session->ssl, &wire))
         return end(session, CLOSED_TLS_ERROR);
-    session->mtu = (unsigned)session->client.listener->settings->dtls_mtu;
-    SSL_set_mtu(session->ssl, session->mtu);
+    session->sender.mtu = (unsigned)session->client.listener->settings->dtls_mtu;
+    SSL_set_mtu(session->ssl, session->sender.mtu);
     /* The rest of a hello in fragments may be in the same datagram. */
     return take_record(session, NULL, 0) &&
            (size == hello_size || take_records(session, bytes + hello_size, size - hello_size));

@@ -32,18 +32,37 @@ enum {
 #define DEFAULT_IDLE_TIMEOUT (300 * SECOND)
 #define RECHECK_INTERVAL (50 * MILLISECOND)
 
-static void transmit(void *argument, const void *records, size_t size)
+static void send_datagram(struct sender *sender, const char *records, size_t size)
 {
-    const struct sender *sender = argument;
     const struct listener_entry *entry = sender->entry;
     struct reply reply = { .flow = &sender->flow,
                            .bytes = records,
                            .size = size,
                            .overhead = size - MIN(sender->payload_size, size) };
-    if (faults_are_wanted(entry->listener) && !sender->skips_faults)
-        faults_apply(sender->context, entry->watches, reply);
-    else
+    if (!faults_are_wanted(entry->listener) || sender->skips_faults) {
         reply_send(sender->context, entry, &reply, 1);
+        return;
+    }
+    const struct fault_settings *faults = listener_faults(entry->listener);
+    sender->longest_delay =
+        MAX(sender->longest_delay, faults->udp_delay_ms + faults->udp_jitter_ms);
+    faults_apply(sender->context, entry->watches, reply);
+}
+
+/* When OpenSSL packs the last flight, it may overlook what encryption adds to the Finished. */
+static void transmit(void *argument, const void *bytes, size_t total)
+{
+    struct sender *sender = argument;
+    const char *records = bytes;
+    size_t first = 0;
+    for (size_t at = 0, size; sender->mtu && (size = dtls_record_size(records + at, total - at));
+         at += size) {
+        if (at > first && at + size - first > sender->mtu) {
+            send_datagram(sender, records + first, at - first);
+            first = at;
+        }
+    }
+    send_datagram(sender, records + first, total - first);
 }
 
 struct tls_wire sender_wire(struct sender *sender, const char *received, size_t size)
@@ -89,8 +108,9 @@ static nanos deadline_of(const struct dtls_session *session)
                           ? NEVER
                           : client_handshake_deadline(&session->client, session->waited_for_server);
     if (handshake != NEVER)
-        return handshake;
+        return handshake + session->sender.longest_delay;
     return client_idle_deadline(&session->client, DEFAULT_IDLE_TIMEOUT) +
+           session->sender.longest_delay +
            MAX(session->excused_at - session->client.last_activity, 0);
 }
 
@@ -121,10 +141,10 @@ static bool may_have_unread_datagram(const struct dtls_session *session)
 
 void session_note_lost_flight(struct dtls_session *session)
 {
-    if (++session->lost_flights < LOSSES_BEFORE_SHRINKING || session->mtu <= DTLS_SMALL_MTU)
+    if (++session->lost_flights < LOSSES_BEFORE_SHRINKING || session->sender.mtu <= DTLS_SMALL_MTU)
         return;
-    session->mtu = DTLS_SMALL_MTU;
-    SSL_set_mtu(session->ssl, session->mtu);
+    session->sender.mtu = DTLS_SMALL_MTU;
+    SSL_set_mtu(session->ssl, session->sender.mtu);
 }
 
 /* Traffic moves the deadline but not the timer, so the timer may fire early. */
@@ -437,7 +457,7 @@ static bool obey(struct client *client, const struct fault_order *order)
 {
     if (order->verb == ORDER_DROP)
         drop(client, CLOSED_DROPPED);
-    return order->verb == ORDER_DROP ||
+    return order->verb == ORDER_DROP || order->verb == ORDER_FIND ||
            (order->verb == ORDER_INJECT &&
             fault_patch_apply(order->patch, PROTOCOL_UDP, &(struct fault_settings){ 0 }));
 }

@@ -12,6 +12,8 @@ struct sender {
     struct flow flow;
     size_t payload_size; /* of the record that is being written */
     bool skips_faults;
+    unsigned mtu;        /* of the handshake; 0 without a session */
+    nanos longest_delay; /* that a fault may have given a datagram; no time-out counts it */
 };
 
 /* A wire that holds these bytes for the session, and sends what the session writes. */
@@ -56,7 +58,6 @@ struct dtls_session {
     struct list_link queue_link;
     nanos queued_at;
     nanos waited_for_server;
-    unsigned mtu;
     unsigned lost_flights;
     const char *failure;
     struct tls_evidence evidence;

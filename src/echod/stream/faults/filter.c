@@ -164,10 +164,13 @@ static bool take_settings(struct connection *connection, const struct fault_sett
     const char *before = filter->faults.close_on;
     filter->faults = *faults;
     filter->faults.close_on = close_on;
+    filter->close_on.text = close_on;
+    if (!text_equal(before, close_on)) {
+        filter->close_on = (struct prefix){ .text = close_on };
+        filter->is_searching =
+            close_on && connection->client.received == 0 && filter->ending.state == NOT_ENDED;
+    }
     free((void *)before);
-    filter->close_on = (struct prefix){ .text = close_on };
-    filter->is_searching =
-        close_on && connection->client.received == 0 && filter->ending.state == NOT_ENDED;
     return true;
 }
 
@@ -194,6 +197,7 @@ static bool inject(struct connection *connection, const struct settings *patch)
 {
     struct fault_settings faults =
         connection->filter ? connection->filter->faults : connection_settings(connection)->faults;
+    int layer_before = faults.fault_layer;
     if (!fault_patch_apply(patch, PROTOCOL_TCP, &faults) || !take_settings(connection, &faults))
         return false;
     mark_injected(connection, true);
@@ -201,7 +205,7 @@ static bool inject(struct connection *connection, const struct settings *patch)
         connection->filter->random = random_start(faults.fault_seed, 0);
     if (fault_patch_sets(patch, "close_after"))
         end_injected_stall(connection);
-    if (fault_patch_sets(patch, "close_after") || fault_patch_sets(patch, "fault_layer"))
+    if (fault_patch_sets(patch, "close_after") || faults.fault_layer != layer_before)
         set_limit(connection, true);
     return true;
 }
@@ -240,6 +244,19 @@ static bool drop(struct connection *connection, enum close_with manner)
     end_echo(connection, (struct ending){ ENDED_FOR_GOOD, manner, CLOSED_DROPPED },
              manner == CLOSE_WITH_FIN ? LAYER_PAYLOAD : LAYER_WIRE);
     return true;
+}
+
+bool filter_would_end_search(const struct connection *connection, const struct fault_order *order)
+{
+    if (!connection->filter)
+        return false;
+    struct fault_settings after = order->verb == ORDER_HEAL
+                                      ? connection_settings(connection)->faults
+                                      : connection->filter->faults;
+    if (order->verb == ORDER_INJECT)
+        fault_patch_apply(order->patch, PROTOCOL_TCP, &after);
+    return order->verb == ORDER_DROP ||
+           !text_equal(after.close_on, connection->filter->faults.close_on);
 }
 
 bool filter_obey(struct connection *connection, const struct fault_order *order)

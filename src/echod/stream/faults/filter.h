@@ -16,6 +16,9 @@ void filter_open(struct connection *);
 /* False: the order changes nothing for it. The connection then needs events_settle. */
 bool filter_obey(struct connection *, const struct fault_order *);
 
+/* Whether the order would change close_on, or end the connection. */
+bool filter_would_end_search(const struct connection *, const struct fault_order *);
+
 /* For a stop or a restart: heals, and ends a stall that would outlast the drain. */
 void filter_begin_drain(struct connection *);
 

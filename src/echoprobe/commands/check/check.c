@@ -26,13 +26,14 @@ static const struct test {
     unsigned needs;
     unsigned proves;
     bool is_of_greeting;
+    bool is_repeated; /* It is cheap, and only some nodes of a pool may fail it. */
 } tests[] = {
-    { "bytes", test_bytes, STREAM, .proves = ANY_BYTE },
+    { "bytes", test_bytes, STREAM, .proves = ANY_BYTE, .is_repeated = true },
     { "sizes", test_sizes, STREAM, .needs = ANY_BYTE, .proves = ANY_SIZE },
     { "trickle", test_trickle, STREAM, .needs = 0 },
     { "duplex", test_duplex, STREAM, .needs = ANY_BYTE | ANY_SIZE },
     { "back-pressure", test_back_pressure, STREAM, .needs = ANY_BYTE | ANY_SIZE },
-    { "half-close", test_half_close, STREAM, .needs = ANY_BYTE | ANY_SIZE },
+    { "half-close", test_half_close, STREAM, .needs = ANY_BYTE | ANY_SIZE, .is_repeated = true },
     { "cross-talk", test_cross_talk, STREAM, .needs = ANY_BYTE | ANY_SIZE },
     { "look-alikes", test_look_alikes, STREAM, .needs = ANY_BYTE },
     { "small-delay", test_small_delay, STREAM, .needs = ANY_BYTE | ANY_SIZE },
@@ -40,6 +41,7 @@ static const struct test {
     { "server-first", test_server_first, STREAM, .is_of_greeting = true },
     { "empty", test_empty, UDP, .needs = 0 }, /* OpenSSL sends no empty record. */
     { "sizes", test_datagram_sizes, UDP | DTLS, .needs = 0 },
+    { "cross-talk", test_datagram_cross_talk, UDP, .needs = 0 }, /* DTLS drops a stranger's. */
     { "burst", test_burst, UDP | DTLS, .needs = 0 },
     { "order", test_order, UDP | DTLS, .needs = 0 },
 };
@@ -117,6 +119,22 @@ static const char *find_cause(const struct checker *checker, const struct test *
     return checker->lost_connection;
 }
 
+static void run_rounds(struct checker *checker, const struct test *test)
+{
+    int rounds = test->is_repeated ? check_round_trips_for(checker, 0.5, 3, 8) : 1;
+    int passed = 0;
+    for (; passed < rounds; passed++) {
+        checker->problem = (struct problem){ 0 };
+        test->run(checker);
+        if (checker->result != CHECK_OK)
+            break;
+    }
+    size_t length = strlen(checker->detail);
+    if (passed > 0 && passed < rounds)
+        snprintf(checker->detail + length, sizeof checker->detail - length,
+                 "; earlier connections passed, so only some nodes of the path may do this");
+}
+
 /* False if the run cannot go on, for a cause that says nothing of the path. */
 static bool run_test(struct run *run, struct checker *checker, const struct test *test,
                      const char *cause)
@@ -129,7 +147,7 @@ static bool run_test(struct run *run, struct checker *checker, const struct test
         snprintf(checker->detail, sizeof checker->detail, "it would only repeat the failure of %s",
                  cause);
     else
-        test->run(checker);
+        run_rounds(checker, test);
     if (checker->result == CHECK_FAIL && blame_new_connections(checker))
         checker->lost_connection = test->name;
     if (checker->problem.is_own || checker->problem.kind == PROBLEM_UNCLEAR) {

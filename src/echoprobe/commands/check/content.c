@@ -37,6 +37,17 @@ void test_bytes(struct checker *checker)
         check_fail(checker, "the path changes, drops or acts on some byte values");
 }
 
+/* It keeps the checker's problem. */
+static bool echoes_on_new_connection(struct checker *checker, uint64_t size)
+{
+    const struct problem first = checker->problem;
+    struct transfer transfer = { 0 };
+    bool has_echoed = transfer_open(checker, &transfer) && transfer_echo(checker, &transfer, size);
+    transfer_close(&transfer);
+    checker->problem = first;
+    return has_echoed;
+}
+
 void test_sizes(struct checker *checker)
 {
     /* The segments of common MTUs, and common buffers. Each is tried with its two neighbours. */
@@ -65,6 +76,9 @@ void test_sizes(struct checker *checker)
                    passed < most ? "; the link is too slow for larger ones" : "");
     else if (passed == 0 || checker->problem.kind == PROBLEM_WRONG_BYTE)
         check_fail(checker, "a message of %" PRIu64 " bytes did not come back whole", size);
+    else if (echoes_on_new_connection(checker, size))
+        check_fail(checker, "a connection failed though its last message comes back on a new one, "
+                            "as with a limit on each connection's bytes or time");
     else
         check_fail(checker,
                    "a message of %" PRIu64 " bytes did not come back whole%s; if %" PRIu64

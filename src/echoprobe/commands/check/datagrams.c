@@ -85,7 +85,61 @@ void test_datagram_sizes(struct checker *checker)
             size, passed, passed);
 }
 
-struct series {
+/* Reads until its own datagram is back, or lost. False: another came, or the link failed. */
+static bool gets_only_own(struct checker *checker, struct size_trial *flow, const char *own)
+{
+    const char *got = checker->reactor->buffer;
+    nanos until = reactor_now(checker->reactor) + flow->try_timeout;
+    for (ssize_t size;
+         (size = blocking_read(&flow->session, until, &checker->problem)) != LINK_AGAIN;) {
+        if (size == LINK_ENDED)
+            return false;
+        if (size != SERIES_SIZE || size_trial_is_stale(flow, got, SERIES_SIZE))
+            continue;
+        if (got[0] != own[0])
+            return false;
+        if (got[1] == own[1])
+            break;
+    }
+    return true;
+}
+
+/* A relay that keeps no flows sends each reply to the client that spoke last. */
+void test_datagram_cross_talk(struct checker *checker)
+{
+    enum { FLOWS = 2, ROUNDS = 20 };
+    if (checker->options->connections < FLOWS) {
+        check_pass(checker, "one client at a time can get no other's datagrams");
+        return;
+    }
+    struct size_trial flows[FLOWS] = { 0 };
+    char datagrams[FLOWS][SERIES_SIZE] = { "a", "b" };
+    bool is_good = true;
+    for (int i = 0; i < FLOWS && is_good; i++)
+        is_good = size_trial_open(&flows[i], checker->reactor, &checker->problem);
+    nanos ends_at = reactor_now(checker->reactor) + 2 * SECOND;
+    for (int round = 0; round < ROUNDS && is_good && reactor_now(checker->reactor) < ends_at;
+         round++) {
+        for (int i = 0; i < FLOWS && is_good; i++) {
+            datagrams[i][1] = (char)round;
+            is_good = link_write(&flows[i].session.link, datagrams[i], SERIES_SIZE,
+                                 &checker->problem) != LINK_ENDED;
+        }
+        for (int i = 0; i < FLOWS && is_good; i++)
+            is_good = gets_only_own(checker, &flows[i], datagrams[i]);
+    }
+    for (int i = 0; i < FLOWS; i++)
+        session_close(&flows[i].session, false);
+    if (is_good)
+        check_pass(checker, "two clients that sent at once got none of each other's datagrams");
+    else if (checker->problem.kind == PROBLEM_NONE)
+        check_fail(checker, "a client got a datagram that another had sent");
+    else
+        check_fail(checker,
+                   "the path failed with two clients at once; for a small device, give -C 1");
+}
+
+struct volley {
     struct size_trial trial;
     bool has_returned[SERIES_LENGTH];
     int sent;
@@ -95,7 +149,7 @@ struct series {
     int highest;
 };
 
-static void make_datagram(char datagram[static SERIES_SIZE], const struct series *series,
+static void make_datagram(char datagram[static SERIES_SIZE], const struct volley *series,
                           int number)
 {
     memcpy(datagram,
@@ -105,7 +159,7 @@ static void make_datagram(char datagram[static SERIES_SIZE], const struct series
     datagram[0] = (char)number;
 }
 
-static bool take_echoes(struct checker *checker, struct series *series, nanos until)
+static bool take_echoes(struct checker *checker, struct volley *series, nanos until)
 {
     const char *got = checker->reactor->buffer;
     for (ssize_t size;
@@ -133,7 +187,7 @@ static bool take_echoes(struct checker *checker, struct series *series, nanos un
 }
 
 /* False, with a verdict, unless each came back once and unaltered. */
-static bool send_series(struct checker *checker, struct series *series, nanos gap)
+static bool send_series(struct checker *checker, struct volley *series, nanos gap)
 {
     bool is_good = size_trial_open(&series->trial, checker->reactor, &checker->problem);
     while (is_good && series->sent < SERIES_LENGTH) {
@@ -174,14 +228,14 @@ static bool send_series(struct checker *checker, struct series *series, nanos ga
 
 void test_burst(struct checker *checker)
 {
-    struct series series = { 0 };
+    struct volley series = { 0 };
     if (send_series(checker, &series, 0))
         check_pass(checker, "all %d datagrams of a burst came back, once each", SERIES_LENGTH);
 }
 
 void test_order(struct checker *checker)
 {
-    struct series series = { 0 };
+    struct volley series = { 0 };
     bool is_whole = send_series(checker, &series, 2 * MILLISECOND);
     if (series.reordered > 0 && checker->problem.kind == PROBLEM_NONE)
         check_fail(checker, "%d of %d datagrams came back out of order", series.reordered,

@@ -49,7 +49,8 @@ static bool look_for_delay(struct checker *checker, struct transfer *transfer)
     if (!time_shape(checker, transfer, one_byte, usual, tries))
         return false;
     nanos median = usual[tries / 2];
-    nanos beyond_tcp = usual[0] - transfer->session.link.took[STEP_CONNECT];
+    const nanos *took = transfer->session.link.took;
+    nanos beyond_tcp = usual[0] - took[STEP_CONNECT] - took[STEP_VIA];
     if (beyond_tcp > DELAY_MIN && beyond_tcp < DELAY_MAX) {
         check_warn(checker,
                    "even one byte takes %.0f ms longer than TCP's round trip; unless a proxy "

@@ -33,5 +33,6 @@ void test_server_first(struct checker *);
 /* datagrams.c */
 void test_empty(struct checker *);
 void test_datagram_sizes(struct checker *);
+void test_datagram_cross_talk(struct checker *);
 void test_burst(struct checker *);
 void test_order(struct checker *);

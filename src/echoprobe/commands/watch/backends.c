@@ -8,6 +8,8 @@ enum { PATIENCE_TICKS = 10, INSTANCES_MAX = 1000 };
 
 static void report_change(struct backends *backends, const char *name, bool answers, nanos at)
 {
+    if (backends->run->evidence.timeline)
+        timeline_mark(backends->run->evidence.timeline, MARK_BACKEND, at);
     report_event(backends->run->report, "backend_changed",
                  ++backends->change_count <= EVENTS_LISTED_MAX ? "backend_changes" : NULL,
                  json_pack("{sssbsfso}", "instance", name, "answers", answers, "start_seconds",

@@ -43,9 +43,14 @@ static void end_outage(struct outages *outages, nanos ended_at, const char *gree
     const char *before = outages->first_tick.symptom.greeting;
     nanos length = ended_at - outages->first_tick.at;
     outages->is_under_way = false;
-    outages->total += length;
+    findings->total += length;
     findings->longest = MAX(findings->longest, length);
     findings->count_on_new += outages->has_hit[ON_NEW];
+    if (outages->run->evidence.timeline)
+        timeline_add_outage(
+            outages->run->evidence.timeline,
+            (struct timed_outage){ outages->run->began_at + outages->first_tick.real_at, length,
+                                   greeting != NULL });
     json_t *event = describe_start(outages);
     json_object_update_new(
         event, json_pack("{sfsssbss*ss*}", "seconds", clock_seconds(length), "affected",
@@ -90,7 +95,7 @@ void outages_finish(struct outages *outages)
     if (findings->has_not_ended)
         end_outage(outages, outages->last_failed_at, NULL);
     report_count(report, "outage_count", findings->count);
-    report_number(report, "outage_seconds", clock_seconds(outages->total));
+    report_number(report, "outage_seconds", clock_seconds(findings->total));
     report_number(report, "longest_outage_seconds", clock_seconds(findings->longest));
     report_count(report, "new_connections", findings->new_connections.tried);
     report_count(report, "new_connections_failed", findings->new_connections.failed);

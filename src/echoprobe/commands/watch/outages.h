@@ -38,7 +38,6 @@ static inline bool tick_has_all_echoes(const struct tick *tick)
 /* Starts zeroed but for `run`. It fills the run's evidence. */
 struct outages {
     struct run *run;
-    nanos total;
     char last_greeting[GREETING_KEPT];
 
     /* The outage that is under way. */

@@ -2,8 +2,10 @@
  * outages.h says what a tick and an outage are. */
 #include "echoprobe/commands/command.h"
 #include "echoprobe/commands/watch/backends.h"
+#include "echoprobe/commands/watch/metrics.h"
 #include "echoprobe/commands/watch/outages.h"
 #include "echoprobe/engine/session.h"
+#include "echoprobe/report/times.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,6 +49,12 @@ static bool settle(struct probe_options *options, struct error *error)
     return options->timeout / options->interval <= ATTEMPTS_MAX / 2 ||
            fail(error, "--timeout may be at most %d times --interval; raise --interval",
                 ATTEMPTS_MAX / 2);
+}
+
+/* A monitor never gives up: whatever the path does is an outage. */
+static bool is_monitor(const struct watch *watch)
+{
+    return watch->run->options->metrics.is_given;
 }
 
 static struct tick *find_tick(const struct watch *watch, nanos at)
@@ -99,7 +107,9 @@ static void on_failure(struct session *session, const struct problem *problem)
     else if (tick)
         note_symptom(&tick->symptom, session, problem);
     problem_keep(&watch->first_failure, problem);
-    if (problem->kind == PROBLEM_WRONG_BYTE)
+    if (problem->kind == PROBLEM_WRONG_BYTE && is_monitor(watch))
+        problem_keep(&watch->run->evidence.failure, problem);
+    else if (problem->kind == PROBLEM_WRONG_BYTE)
         reactor_fail(watch->reactor, problem);
     watch->run->evidence.outages.dropped += connection->is_kept;
     close_connection(watch, connection, true);
@@ -118,6 +128,14 @@ static void keep_or_close(struct watch *watch, struct connection *connection)
     }
 }
 
+static void note_round_trip(struct watch *watch, const struct connection *connection,
+                            const struct message_result *result)
+{
+    reactor_plot(watch->reactor, connection->is_kept ? SERIES_MESSAGES : SERIES_BESIDE, result);
+    if (connection->is_kept && result->due)
+        histogram_add(&watch->run->evidence.outages.round_trips, result->now - result->due);
+}
+
 static void on_result(struct session *session, const struct message_result *result)
 {
     struct watch *watch = session->reactor->context;
@@ -127,6 +145,8 @@ static void on_result(struct session *session, const struct message_result *resu
     /* A stall that is shorter than --timeout may still be longer than --max-outage. */
     bool is_in_time = limit == UNSET || limit == 0 || result->now - result->due <= limit;
     watch->repeated += result->outcome == MESSAGE_REPEATED;
+    if (result->outcome == MESSAGE_RETURNED || result->outcome == MESSAGE_LATE)
+        note_round_trip(watch, connection, result);
     if (result->outcome != MESSAGE_OVERDUE && session->link.greeting)
         backends_note_echo(&watch->backends, session->link.greeting, watch->tick_count);
     if (result->outcome == MESSAGE_RETURNED && is_in_time && tick) {
@@ -207,22 +227,23 @@ static void send_tick(struct watch *watch, nanos now)
 static void judge_ticks(struct watch *watch, nanos now, bool is_last)
 {
     struct run *run = watch->run;
+    bool has_outages = run->evidence.has_echo || is_monitor(watch);
     for (struct tick *tick; (tick = list_first(&watch->ticks, tick));) {
         bool has_symptom = tick->symptom.kind != PROBLEM_NONE;
         bool is_decided = tick_has_all_echoes(tick) ||
                           (has_symptom && watch->attempts + watch->kept == 0) ||
                           now > tick->at + run->options->timeout + AWAKE_TICK;
-        if (has_symptom && run->evidence.has_echo)
+        if (has_symptom && has_outages)
             outages_begin(&watch->outages, tick);
         if (!is_decided && !is_last)
             return;
-        if (is_decided && !run->evidence.has_echo) {
+        if (is_decided && !has_outages) {
             if (watch->first_failure.kind == PROBLEM_NONE)
                 problem_set(&watch->first_failure, PROBLEM_SILENCE,
                             "no echo came, so there is nothing to watch");
             reactor_fail(watch->reactor, &watch->first_failure);
         }
-        if (run->evidence.has_echo && (is_decided || has_symptom))
+        if (has_outages && (is_decided || has_symptom))
             outages_take_tick(&watch->outages, tick);
         list_remove(&watch->ticks, &tick->link);
         free(tick);
@@ -277,6 +298,9 @@ static void report_figures(struct watch *watch)
     report->has_summary = run->evidence.has_echo;
     if (run->evidence.has_echo)
         report_number(report, "slowest_ms", milliseconds((double)run->evidence.slowest_echo));
+    else
+        problem_keep(&run->evidence.failure, &watch->first_failure);
+    times_report_percentiles(report, "latency_ms", &run->evidence.outages.round_trips);
     if (watch->repeated > 0)
         report_note(report, "repeated",
                     "the path repeated %" PRIu64 " datagrams, which is no outage", watch->repeated);
@@ -293,7 +317,9 @@ static void run_watch(struct run *run)
     long ticks_in_flight = (long)(options->timeout / options->interval) + 2;
     long attempts =
         MIN((options->connections + 1) * ticks_in_flight, options->connections + ATTEMPTS_MAX);
-    if (!run_has_descriptors(run, 0, options->connections + attempts))
+    if (!run_has_descriptors(run, 0,
+                             options->connections + attempts +
+                                 (options->metrics.is_given ? METRICS_DESCRIPTORS : 0)))
         return;
     report_set(run->report, "start_time", report_time(0));
     report_count(run->report, "connections", (uint64_t)options->connections);
@@ -309,8 +335,12 @@ static void run_watch(struct run *run)
                            .backends = { .run = run },
                            .next_tick_at = now,
                            .ends_at = options->duration ? now + options->duration : NEVER };
+    struct metrics metrics = { 0 };
+    if (is_monitor(&watch) && !metrics_open(&metrics, &watch.outages))
+        return;
     run->reactor->context = &watch;
     reactor_run(run->reactor, advance, &watch);
+    metrics_close(&metrics);
     judge_ticks(&watch, reactor_now(run->reactor), true);
     report_figures(&watch);
     LIST_FOR_EACH (connection, connection, &watch.connections)
@@ -343,6 +373,8 @@ static void print_event(const char *name, const json_t *event, const json_t *res
 {
     if (strcmp(name, "outage") == 0)
         print_outage(event);
+    else if (strcmp(name, "metrics") == 0)
+        printf("serving http://%s/metrics\n", text_at(event, "address"));
     else if (strcmp(name, "outage_start") == 0)
         printf("%s an outage began at %.3f s: %s\n", text_at(event, "start_time"),
                number_at(event, "start_seconds"), text_at(event, "detail"));
@@ -398,9 +430,13 @@ const struct command watch_command = {
             { "max-outage", NULL, "pass with outages of up to this length" },
             { "max-loss", NULL, "of the messages, and of new connections" },
             { "max-dropped", NULL, "pass with up to N open connections cut" },
+            { "metrics", NULL, "serve Prometheus metrics, and never give up" },
+            { "plot", NULL, "draw the run in this SVG file" },
             { "json-lines", NULL, "print an object for each event, then the summary" },
             { 0 },
         },
+    .beside = "new connections",
+    .takes_no_connections = true,
     .settle = settle,
     .run = run_watch,
     .print_event = print_event,

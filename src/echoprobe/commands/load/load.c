@@ -1,5 +1,6 @@
 /* echoprobe load: throughput, latency and the rate of new connections, on one or more threads. */
 #include "echoprobe/commands/command.h"
+#include "echoprobe/commands/load/side_ping.h"
 #include "echoprobe/engine/one_way.h"
 #include "echoprobe/engine/traffic.h"
 #include "echoprobe/report/figures.h"
@@ -7,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #define DEFAULT_DURATION (10 * SECOND)
@@ -23,8 +25,10 @@ static bool settle_mode(struct probe_options *options, struct error *error)
                     "--%s is for a stream at full speed; leave out --mode, --rate and --interval",
                     is_one_way ? "direction" : "window");
     if (is_one_way && (uses_datagrams(options) || options->window || options->max_loss >= 0 ||
-                       options->max_p99 >= 0))
-        return fail(error, "--direction cannot go with UDP, --window, --max-loss or --max-p99");
+                       (options->max_p99 >= 0 && !options->ping)))
+        return fail(
+            error,
+            "--direction cannot go with UDP, --window, --max-loss or --max-p99 without --ping");
     if (options->mode == MODE_CONNECT && options->transport == TRANSPORT_UDP)
         return fail(error, "--udp cannot go with --mode connect");
     if (options->mode == MODE_CONNECT && options->ramp > 0)
@@ -65,6 +69,7 @@ struct sample {
 struct load {
     struct run *run;
     struct progress *progress; /* one for each thread */
+    struct histogram *recent;  /* with --json-lines: one for each thread, and then their sum */
     struct sample reported;    /* at the last event */
 };
 
@@ -89,14 +94,36 @@ static struct sample take_sample(const struct load *load)
     return sample;
 }
 
-static void report_second(struct run *run, const struct sample *before, const struct sample *now)
+static const struct histogram *take_recent_latencies(const struct load *load)
 {
+    struct histogram *sum = &load->recent[load->run->options->threads];
+    memset(sum, 0, sizeof *sum);
+    for (struct progress *each = load->progress;
+         each < load->progress + load->run->options->threads; each++) {
+        pthread_mutex_lock(&each->lock);
+        histogram_merge(sum, each->recent);
+        memset(each->recent, 0, sizeof *each->recent);
+        pthread_mutex_unlock(&each->lock);
+    }
+    return sum;
+}
+
+static void report_second(const struct load *load, const struct sample *now)
+{
+    const struct sample *before = &load->reported;
     double bytes = (double)(now->bytes - before->bytes) / clock_seconds(now->at - before->at);
-    report_event(run->report, "second", NULL,
-                 json_pack("{sfsfsfsIsI}", "seconds", clock_seconds(now->at), "messages_per_second",
-                           bytes / (double)run->options->size, "bytes_per_second", bytes,
-                           "timeouts", (json_int_t)(now->timeouts - before->timeouts),
-                           "connections", (json_int_t)now->connections));
+    json_t *event = json_pack("{sfsfsfsfsIsI}", "seconds", clock_seconds(now->at),
+                              "messages_per_second", bytes / (double)load->run->options->size,
+                              "bytes_per_second", bytes, "bits_per_second", 8 * bytes, "timeouts",
+                              (json_int_t)(now->timeouts - before->timeouts), "connections",
+                              (json_int_t)now->connections);
+    const struct histogram *latencies = load->recent ? take_recent_latencies(load) : NULL;
+    if (latencies && latencies->count > 0)
+        json_object_set_new(
+            event, "latency_ms",
+            json_pack("{sfsf}", "p50", milliseconds((double)histogram_percentile(latencies, 50)),
+                      "p99", milliseconds((double)histogram_percentile(latencies, 99))));
+    report_event(load->run->report, "second", NULL, event);
 }
 
 static void follow(void *context)
@@ -105,7 +132,7 @@ static void follow(void *context)
     struct run *run = load->run;
     const struct sample now = take_sample(load);
     if (now.at / SECOND > load->reported.at / SECOND) {
-        report_second(run, &load->reported, &now);
+        report_second(load, &now);
         load->reported = now;
     }
     report_progress(run->report, "%6.1f s  %" PRIu64 " messages  %" PRIu64 " connections  %.1f MiB",
@@ -130,6 +157,7 @@ static void report_rates(struct run *run)
     run->evidence.messages_per_second = bytes / (double)options->size * per_second;
     report_number(run->report, "messages_per_second", run->evidence.messages_per_second);
     report_number(run->report, "bytes_per_second", bytes * per_second);
+    report_number(run->report, "bits_per_second", 8 * bytes * per_second);
     if (options->mode == MODE_CONNECT)
         report_number(run->report, "connections_per_second",
                       (double)run->evidence.connections.served * per_second);
@@ -161,22 +189,56 @@ static void report_one_way(struct report *report, const struct evidence *evidenc
     report->has_summary = evidence->has_echo;
 }
 
+static void report_ping(struct report *report, const struct ping_findings *ping)
+{
+    times_report_percentiles(report, "idle_latency_ms", &ping->idle);
+    times_report_percentiles(report, "loaded_latency_ms", &ping->loaded);
+    report_count(report, "pings_lost", ping->messages.failed);
+}
+
+static void make_load(struct run *run)
+{
+    size_t threads = (size_t)run->options->threads;
+    struct progress progress[THREADS_MAX] = { 0 };
+    struct load load = { .run = run, .progress = progress };
+    if (run->options->json_lines &&
+        !(load.recent = reactor_allocate(run->reactor, threads + 1, sizeof *load.recent)))
+        return;
+    for (size_t i = 0; load.recent && i < threads; i++) {
+        pthread_mutex_init(&progress[i].lock, NULL);
+        progress[i].recent = &load.recent[i];
+    }
+    run_threads(run, work, follow, &load);
+    free(load.recent);
+}
+
 static void run_load(struct run *run)
 {
     const struct probe_options *options = run->options;
     struct report *report = run->report;
-    struct progress progress[THREADS_MAX] = { 0 };
-    if (!run_has_descriptors(run, options->threads, options->connections))
+    if (!run_has_descriptors(run, options->threads, options->connections + (options->ping > 0)))
         return;
     report_text(report, "mode", mode_names[options->mode]);
     report_count(report, "connections", (uint64_t)options->connections);
     report_count(report, "threads", (uint64_t)options->threads);
-    run_threads(run, work, follow, &(struct load){ .run = run, .progress = progress });
+    struct side_ping *ping = options->ping ? side_ping_start(run) : NULL;
+    bool may_load = !run_must_stop(run);
+    if (may_load)
+        make_load(run);
+    if (ping) {
+        side_ping_finish(ping);
+        report_ping(report, &run->evidence.ping);
+    }
+    if (!may_load)
+        return;
 
     if (options->direction == DIRECTION_BOTH)
         figures_report_messages(report, &run->evidence);
     else
         report_one_way(report, &run->evidence);
+    figures_report_retransmits(report, &run->evidence);
+    if (options->mode == MODE_STREAM && options->direction == DIRECTION_BOTH)
+        report_set(report, "latency_includes_window", json_true());
     report_rates(run);
     report_own_limits(report, &run->evidence);
     figures_report_connections(report, &run->evidence);
@@ -192,21 +254,30 @@ static void print_summary(const json_t *result)
            text_at(result, "mode"), number_at(result, "connections"),
            number_at(result, "size_bytes"), number_at(result, "threads"));
     if (*direction)
-        printf("%.0f bytes %s, time %.3f s\n", number_at(result, "bytes"), direction,
-               number_at(result, "elapsed_seconds"));
+        printf("%.0f bytes %s, %.0f retransmits, time %.3f s\n", number_at(result, "bytes"),
+               direction, number_at(result, "retransmits"), number_at(result, "elapsed_seconds"));
     else
         figures_print_messages(result);
-    printf("throughput  %.0f messages/s, %.2f MiB/s %s\n", number_at(result, "messages_per_second"),
-           number_at(result, "bytes_per_second") / MEBIBYTE, *direction ? direction : "each way");
+    printf("throughput  %.0f messages/s, %.2f MiB/s %s (%.2f Mbit/s)\n",
+           number_at(result, "messages_per_second"),
+           number_at(result, "bytes_per_second") / MEBIBYTE, *direction ? direction : "each way",
+           number_at(result, "bits_per_second") / 1e6);
     printf("connections %.0f ", number_at(result, "connections_opened"));
     figures_print_connections(result);
     if (json_object_get(result, "connections_per_second"))
         printf(", %.0f/s", number_at(result, "connections_per_second"));
     putchar('\n');
     times_print_percentiles(result, "connect_ms", "connect");
+    times_print_percentiles(result, "via_ms", "proxy");
     times_print_percentiles(result, "handshake_ms", "handshake");
     times_print_percentiles(result, "latency_ms", "latency");
     times_print_bars(result);
+    if (json_object_get(result, "latency_includes_window"))
+        puts("The latency of a stream includes the wait behind echoprobe's own window.");
+    times_print_percentiles(result, "idle_latency_ms", "ping idle");
+    times_print_percentiles(result, "loaded_latency_ms", "ping loaded");
+    if (number_at(result, "pings_lost") > 0)
+        printf("%.0f pings timed out\n", number_at(result, "pings_lost"));
 }
 
 const struct command load_command = {
@@ -226,13 +297,16 @@ const struct command load_command = {
             { "window", NULL, "in flight on a stream (grows to fill the path)" },
             { "rate", NULL, "send N messages a second in all, whatever returns" },
             { "interval", NULL, "between messages on each connection" },
+            { "ping", NULL, "time a small ping to this echo port, idle and loaded" },
             { "timeout", "5", "for opening, and for each echo" },
             { "max-loss", NULL, "pass with up to this share lost or late" },
             { "max-p99", NULL, "fail if the 99th percentile is higher" },
             { "min-rate", NULL, "fail below N messages a second" },
+            { "plot", NULL, "draw the run in this SVG file" },
             { "json-lines", NULL, "print an object for each second, then the summary" },
             { 0 },
         },
+    .beside = "ping beside the load",
     .settle = settle,
     .run = run_load,
     .print_summary = print_summary,
