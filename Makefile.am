@@ -42,6 +42,8 @@ dist-hook:
 doc_DATA = README.md CHANGELOG.md
 pagesdir = $(docdir)/docs
 pages_DATA = $(srcdir)/docs/*.*
+imagesdir = $(pagesdir)/images
+images_DATA = $(srcdir)/docs/images/*
 referencedir = $(pagesdir)/reference
 reference_DATA = $(srcdir)/docs/reference/*
 examplesdir = $(docdir)/examples

@@ -26,6 +26,9 @@ static void catch_signals(void)
                                     .sa_flags = (int)(SA_RESETHAND | SA_RESTART) };
     sigaction(SIGINT, &once, NULL);
     sigaction(SIGTERM, &once, NULL);
+    /* A lost terminal must not lose the plot of a long run. Under nohup, it ends nothing. */
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+        sigaction(SIGHUP, &once, NULL);
     sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
 }
 

@@ -8,6 +8,7 @@
 #include "lib/tls/session.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,21 @@ static bool is_proxy_version(const char *word)
 {
     word += *word == 'v';
     return strcmp(word, "1") == 0 || strcmp(word, "2") == 0;
+}
+
+/* A proxy's URL that is in the wrong place, or after a mistyped flag, is quoted by an error. */
+static bool hide_logins(struct via *via, int argc, char **argv, struct error *error)
+{
+    for (int i = 1; i < argc; i++) {
+        char *value = *argv[i] == '-' && strchr(argv[i], '=') ? strchr(argv[i], '=') + 1 : argv[i];
+        bool is_pattern = strncmp(argv[i - (value == argv[i])], "--expect-g", 10) == 0;
+        if (!is_pattern &&
+            (fnmatch("http*://*", value, FNM_CASEFOLD) == 0 ||
+             fnmatch("socks*://*", value, FNM_CASEFOLD) == 0) &&
+            !endpoint_take_login(via, value, error))
+            return false;
+    }
+    return true;
 }
 
 static bool collect_flags(struct given_flags *given, struct via *via, int argc, char **argv,
@@ -171,7 +187,8 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
     if (!(line->words = calloc((size_t)argc + 1, sizeof *argv)))
         return fail_memory(error);
     memcpy(line->words, argv, (size_t)argc * sizeof *argv);
-    if (!collect_flags(&given, &options->via, argc, argv, error))
+    if (!hide_logins(&options->via, argc, argv, error) ||
+        !collect_flags(&given, &options->via, argc, argv, error))
         return false;
     line->command = optind < argc ? command_named(argv[optind]) : NULL;
     options->help = given.is_given[flag_named("help") - flags];

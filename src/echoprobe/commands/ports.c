@@ -98,11 +98,12 @@ static void on_failure(struct session *session, const struct problem *problem)
         problem_append(&shown, "; %s", problem->hint);
     /* Without a route of its own, this machine has sent no packet, and so has tried no port. */
     bool lacks_route = problem->cause == ENETUNREACH && !has_route(&session->link.peer);
-    bool lacks_proxy = scan->run->options->via.protocol && session->link.step == STEP_CONNECT;
+    bool lacks_proxy = scan->run->options->via.protocol &&
+                       (session->link.step == STEP_CONNECT || problem->cause == EPROTO);
     if (problem->is_own || lacks_route || lacks_proxy)
         reactor_fail(scan->reactor, problem);
     else if (problem->cause == ETIMEDOUT)
-        conclude(session, SILENT, NULL);
+        conclude(session, SILENT, session->link.step == STEP_VIA ? problem->text : NULL);
     else if (problem->kind == PROBLEM_CONNECT && problem->cause != ECONNRESET &&
              problem->cause != EPIPE)
         conclude(session, REFUSED, problem->cause == ECONNREFUSED ? NULL : problem->text);

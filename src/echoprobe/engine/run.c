@@ -119,12 +119,12 @@ void reactor_plot(const struct reactor *reactor, enum series series,
     if (!timeline || result->outcome == MESSAGE_REPEATED)
         return;
     if (result->outcome == MESSAGE_OVERDUE) {
-        timeline_mark(timeline, MARK_TIMEOUT, sent_at);
+        timeline_mark(timeline, series == SERIES_MESSAGES ? MARK_TIMEOUT : MARK_LOST_PING, sent_at);
         return;
     }
     if (result->due)
         timeline_add_time(timeline, series, sent_at, result->now - result->due);
-    if (series == SERIES_MESSAGES)
+    if (series == SERIES_MESSAGES || !reactor->options->ping)
         timeline_add_bytes(timeline, result->now + reactor->clock.paused,
                            (uint64_t)reactor->options->size);
 }

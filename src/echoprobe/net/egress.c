@@ -1,6 +1,7 @@
 #include "echoprobe/net/egress.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <openssl/evp.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,9 +28,10 @@ static void put_counted(struct egress *egress, const char *text)
     put(egress, text, strlen(text));
 }
 
-static enum egress_need refuse(struct problem *problem, const char *cause)
+static enum egress_need refuse_all(struct problem *problem, const char *cause)
 {
     problem_append(problem, "%s", cause);
+    problem->cause = EPROTO;
     return EGRESS_REFUSED;
 }
 
@@ -37,6 +39,7 @@ static enum egress_need reject_rubbish(const struct egress *egress, struct probl
 {
     problem_append(problem, "its answer is not %s",
                    egress->stage == AWAITS_STATUS ? "HTTP" : "SOCKS5");
+    problem->cause = EPROTO;
     return EGRESS_RUBBISH;
 }
 
@@ -63,8 +66,8 @@ static enum egress_need refuse_status(const struct egress *egress, struct proble
         size++;
     problem_append(problem, "it answered ");
     problem_quote(problem, line, size, EGRESS_KEPT / 2);
-    if (memcmp(line + strlen("HTTP/1.1 "), "407", 3) == 0 && !*egress->options->via.user)
-        problem_append(problem, "; " WANTS_LOGIN);
+    if (memcmp(line + strlen("HTTP/1.1 "), "407", 3) == 0)
+        return refuse_all(problem, *egress->options->via.user ? "" : "; " WANTS_LOGIN);
     return EGRESS_REFUSED;
 }
 
@@ -73,7 +76,7 @@ static enum egress_need take_status(struct egress *egress, unsigned char byte,
 {
     static const char form[] = "HTTP/1.# ###";
     size_t at = egress->size - 1;
-    if (at < strlen(form) && !(form[at] == '#' ? isdigit(byte) : byte == form[at]))
+    if (at < strlen(form) && !(form[at] == '#' ? isdigit(byte) : byte == (unsigned char)form[at]))
         return reject_rubbish(egress, problem);
     egress->line_size += byte != '\r' && byte != '\n';
     if (byte != '\n')
@@ -114,9 +117,10 @@ static enum egress_need take_method(struct egress *egress, unsigned char method,
     if (method == METHOD_NONE)
         return ask_socks(egress);
     if (!*via->user && (method == METHOD_REFUSED || method == METHOD_PASSWORD))
-        return refuse(problem, "it refuses this client, or " WANTS_LOGIN);
+        return refuse_all(problem, "it refuses this client, or " WANTS_LOGIN);
     if (method == METHOD_REFUSED)
-        return refuse(problem, "it refuses this client, or wants another login than by password");
+        return refuse_all(problem,
+                          "it refuses this client, or wants another login than by password");
     if (method != METHOD_PASSWORD)
         return reject_rubbish(egress, problem);
     egress->stage = AWAITS_LOGIN;
@@ -162,7 +166,8 @@ static enum egress_need take_socks(struct egress *egress, unsigned char byte,
     if (egress->stage == AWAITS_METHOD)
         return take_method(egress, byte, problem);
     if (egress->stage == AWAITS_LOGIN)
-        return byte == 0 ? ask_socks(egress) : refuse(problem, "it refused the user or password");
+        return byte == 0 ? ask_socks(egress)
+                         : refuse_all(problem, "it refused the user or password");
     return take_reply(egress, problem);
 }
 
@@ -181,7 +186,7 @@ void egress_begin(struct egress *egress, const struct probe_options *options, ui
 enum egress_need egress_feed(struct egress *egress, unsigned char byte, struct problem *problem)
 {
     if (++egress->total > EGRESS_ANSWER_MAX)
-        return refuse(problem, "its answer is longer than 16 KiB");
+        return refuse_all(problem, "its answer is longer than 16 KiB");
     if (egress->size++ < EGRESS_KEPT)
         egress->answer[egress->size - 1] = byte;
     return (egress->stage == AWAITS_STATUS ? take_status : take_socks)(egress, byte, problem);

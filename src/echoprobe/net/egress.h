@@ -31,5 +31,6 @@ enum egress_need {
 /* Makes the first request, for this port of the options' host. */
 void egress_begin(struct egress *, const struct probe_options *, uint16_t port);
 
-/* The last two needs add their cause to the problem. */
+/* The last two needs add their words to the problem. Its cause is EPROTO where the proxy would be
+ * of no use for any other server either. */
 enum egress_need egress_feed(struct egress *, unsigned char byte, struct problem *);

@@ -82,8 +82,7 @@ struct outage_findings {
 
 /* Of load --ping. */
 struct ping_findings {
-    struct histogram idle;
-    struct histogram loaded;
+    struct histogram latency;
     struct failure_count messages;
 };
 
@@ -129,7 +128,8 @@ struct evidence {
     struct connection_counts connections;
     struct timeline *timeline; /* only for --plot */
     double messages_per_second;
-    struct ping_findings ping;
+    struct ping_findings idle_ping;
+    struct ping_findings loaded_ping;
     const json_t *instances; /* of spread: objects with a "name", "connections" and "percent" */
     struct outage_findings outages;
     struct port_findings ports;

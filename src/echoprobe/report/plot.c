@@ -155,7 +155,7 @@ static void put_level(const struct canvas *canvas, double y, double value, const
 }
 
 /* Each stretch of marked slices is at least a little wider than a line. */
-static void put_marks(const struct canvas *canvas, enum mark mark, const char *class, int height)
+static void put_marks(const struct canvas *canvas, unsigned mark, const char *class, int height)
 {
     const struct slice *slices = canvas->timeline->slices;
     for (size_t first = 0, end; first < canvas->count; first = end + 1) {
@@ -202,14 +202,14 @@ static void put_series(const struct canvas *canvas, struct decades decades, enum
                 y_of(canvas, decades, (double)slices[i].times[series].min),
                 y_of(canvas, decades, (double)slices[i].times[series].max) - 0.1);
     put(canvas, "'/>\n<path class='s%d mean' d='", series);
+    unsigned breaks = MARK_OUTAGE | (series == SERIES_MESSAGES ? MARK_TIMEOUT : MARK_LOST_PING);
     bool is_joined = false;
     for (size_t i = 0; i < canvas->count; i++) {
         const struct spread_of_times *times = &slices[i].times[series];
         if (times->count > 0)
             put(canvas, "%c%.1f %.1f", is_joined ? 'L' : 'M', x_of(canvas, i),
                 y_of(canvas, decades, times->sum / (double)times->count));
-        is_joined =
-            times->count > 0 || (is_joined && !(slices[i].marks & (MARK_OUTAGE | MARK_TIMEOUT)));
+        is_joined = times->count > 0 || (is_joined && !(slices[i].marks & breaks));
     }
     put(canvas, "'/>\n");
 }
@@ -237,7 +237,7 @@ static void put_round_trips(struct canvas *canvas)
                 canvas->y, series, series ? canvas->plot->beside : "messages");
     canvas->y += LINE / 2;
     put_frame(canvas, TIMES_HEIGHT);
-    put_marks(canvas, MARK_TIMEOUT, "timeout", LINE / 2);
+    put_marks(canvas, MARK_TIMEOUT | MARK_LOST_PING, "timeout", LINE / 2);
     for (int power = (int)decades.low; power <= (int)decades.high; power++)
         put_level(canvas, y_of(canvas, decades, pow(10, power) * MILLISECOND),
                   pow(10, power < 3 ? power : power - 3), power < 3 ? " ms" : " s");
@@ -260,12 +260,15 @@ static void put_throughput(struct canvas *canvas)
 {
     static const char *const units[] = { "bit/s", "kbit/s", "Mbit/s", "Gbit/s" };
     const struct timeline *timeline = canvas->timeline;
+    size_t end = timeline->load_ended_at
+                     ? timeline_extend(canvas->plot->timeline, timeline->load_ended_at)
+                     : canvas->count;
     size_t step = 1;
     while (2 * step <= canvas->count && (canvas->count / step > RATE_STEPS_MAX ||
                                          (nanos)step * timeline->width < timeline->pace / 4 * 3))
         step *= 2;
     double most = 1;
-    for (size_t i = 0; i + step < canvas->count; i += step)
+    for (size_t i = 0; i + step < end; i += step)
         most = fmax(most, bits_per_second(canvas, i, step));
     most = round_up(most);
     int unit = MIN((int)log10(most) / 3, (int)COUNT_OF(units) - 1);
@@ -276,7 +279,7 @@ static void put_throughput(struct canvas *canvas)
         put_level(canvas, canvas->y + RATES_HEIGHT * (1 - i / 2.0), most * i / 2 / pow(1000, unit),
                   "");
     put(canvas, "<path class='s0 mean' d='");
-    for (size_t i = 0; i + step < canvas->count; i += step)
+    for (size_t i = 0; i + step < end; i += step)
         put(canvas, "%c%.1f %.1fH%.1f", i ? 'L' : 'M', x_of(canvas, i),
             canvas->y + RATES_HEIGHT * (1 - bits_per_second(canvas, i, step) / most),
             x_of(canvas, i + step));
@@ -298,12 +301,13 @@ static void put_events(struct canvas *canvas)
                  TIME_TEXT(outage->began_at), clock_seconds(outage->began_at - timeline->began_at),
                  outage->has_ended ? "" : "at least ", clock_seconds(outage->length));
     }
-    double timeouts = number_at(canvas->plot->result, "lost") +
-                      number_at(canvas->plot->result, "late") +
-                      number_at(canvas->plot->result, "pings_lost");
-    if (timeouts > 0)
-        put_line(canvas, "bad",
-                 "%.0f messages timed out (red marks at the top, where each was sent)", timeouts);
+    const json_t *result = canvas->plot->result;
+    const double timeouts[] = { number_at(result, "lost") + number_at(result, "late"),
+                                number_at(result, "pings_lost") };
+    for (size_t i = 0; i < COUNT_OF(timeouts); i++)
+        if (timeouts[i] > 0)
+            put_line(canvas, "bad", "%.0f %s timed out (red marks at the top, where each was sent)",
+                     timeouts[i], i ? "pings" : "messages");
     for (size_t i = 0; i < MIN(json_array_size(changes), CHANGES_LISTED); i++) {
         const json_t *change = json_array_get(changes, i);
         put_line(canvas, "change", "Backend (purple line): %.60s %s answered %.3f s into the run",

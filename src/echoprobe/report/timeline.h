@@ -12,7 +12,7 @@ enum { TIMELINE_SLICES = 1024, TIMELINE_OUTAGES = 6 };
 /* The second is for the new connections of watch, and for the ping of load. */
 enum series { SERIES_MESSAGES, SERIES_BESIDE, SERIES_COUNT };
 
-enum mark { MARK_OUTAGE = 1, MARK_TIMEOUT = 2, MARK_BACKEND = 4 };
+enum mark { MARK_OUTAGE = 1, MARK_TIMEOUT = 2, MARK_LOST_PING = 4, MARK_BACKEND = 8 };
 
 struct spread_of_times {
     uint64_t count;
@@ -36,8 +36,9 @@ struct timed_outage {
 /* Each moment is by clock_now. */
 struct timeline {
     nanos began_at;
-    nanos pace;  /* the time between messages, or 0 */
-    nanos width; /* of a slice */
+    nanos load_ended_at; /* 0 unless the run went on after that, for the last pings */
+    nanos pace;          /* the time between messages, or 0 */
+    nanos width;         /* of a slice */
     struct slice slices[TIMELINE_SLICES];
     uint64_t outage_count;
     struct timed_outage longest[TIMELINE_OUTAGES]; /* in the order of time */

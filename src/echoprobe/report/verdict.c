@@ -150,8 +150,11 @@ static void judge_loss(const struct judgement *of)
 
 static void judge_lost_pings(const struct judgement *of)
 {
-    const struct failure_count *pings = &of->evidence->ping.messages;
-    if (percent_of(pings->failed, pings->tried) > MAX(of->options->max_loss, 0))
+    double limit = MAX(of->options->max_loss, 0);
+    const struct failure_count *pings = &of->evidence->loaded_ping.messages;
+    if (percent_of(pings->failed, pings->tried) <= limit)
+        pings = &of->evidence->idle_ping.messages;
+    if (percent_of(pings->failed, pings->tried) > limit)
         problem_set(of->verdict, PROBLEM_SILENCE,
                     "%" PRIu64 " of %" PRIu64 " pings to port %ld timed out after %g s",
                     pings->failed, pings->tried, of->options->ping,
@@ -226,7 +229,7 @@ PRINTF_LIKE(2, 3) static void miss(const struct judgement *of, const char *forma
 static void judge_latency(const struct judgement *of)
 {
     const struct histogram *latency =
-        of->options->ping ? &of->evidence->ping.loaded : &of->evidence->messages.latency;
+        of->options->ping ? &of->evidence->loaded_ping.latency : &of->evidence->messages.latency;
     double limit = of->options->max_p99;
     if (limit < 0)
         return;

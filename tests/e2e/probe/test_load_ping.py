@@ -68,6 +68,12 @@ def test_lost_pings_fail_the_run(echod):
     assert result["pings_lost"] == 1 and "pings to port" in result["error"]["message"]
 
 
+def test_idle_pings_do_not_dilute_the_loss_under_load(echod):
+    with datagram_server(lambda data, number: [data] * (number < 20)) as dying:
+        probe.figures(f"load --udp -d 0.4 --rate 50 --timeout 1 --max-loss 60 --ping {dying}",
+                      echod.start("--udp").port, status=1)
+
+
 def test_each_line_has_a_time_and_each_second_its_latency(echod):
     with probe.running("load -C 2 --threads 2 --mode stream -s 100 --json-lines",
                        echod.start(delay_ms=20).port) as child:

@@ -234,13 +234,12 @@ def test_wrong_protocol(cell):
 @path(udp="a proxy carries only streams", dtls="a proxy carries only streams")
 def test_bad_egress_proxy(cell, scheme, answer, cause):
     hangs = "in time" in cause
+    is_of_port = cell.command == "ports" and "first bytes" not in cause
     with stream_server(lambda client, _: (client.sendall(answer), swallow(client))) as proxy:
-        result = cell.judge(7, "verdict" if cell.command == "ports" else "connect",
+        result = cell.judge(7, "verdict" if is_of_port else "connect",
                             f"--via {scheme}://127.0.0.1:{proxy}", timeout=0.3 if hangs else 10)
-    if cell.command != "ports":
-        assert cause in result["error"]["message"]
-    else:
-        assert result["ports"]["silent"] if hangs else cause in result["details"]["refused"]
+    assert cause in (result["details"]["silent" if hangs else "refused"] if is_of_port
+                     else result["error"]["message"])
 
 
 @pytest.mark.slow

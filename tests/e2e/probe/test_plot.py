@@ -60,6 +60,15 @@ def test_recipe_records_a_fail_over_and_ctrl_c_writes_it(echod, tmp_path, monkey
     assert plot.shapes("outage") and plot.shapes("backend")
 
 
+def test_hang_up_of_the_terminal_writes_it_too(echod, path):
+    with probe.running("--plot", echod.start().port, path,
+                       wrapper=["env", "--default-signal=HUP"]) as child:
+        probe.read_until(child, "seq=1")
+        child.send_signal(signal.SIGHUP)
+        probe.finish(child)
+    assert "PASS" in Plot(path).text
+
+
 def test_failure_and_timeouts_are_drawn(echod, path):
     probe.text("-c 2 -i 0.01 --timeout 0.1 --plot", echod.start(service="discard").port, path,
                status=probe.EXIT_BAD_ECHO)

@@ -52,6 +52,7 @@ def test_refusals_are_quoted_and_name_their_cause(echod, tmp_path, scheme):
             f"{scheme}://ci:s3cret@{place}", port)
         assert {"http": "500", "socks5": "connection refused"}[scheme] in refusal(
             f"{scheme}://ci:right@{place}", closed.getsockname()[1])
+        assert "the proxy" in probe.text(f"ports --via {scheme}://{place}", port, status=2)[1]
         assert "cannot connect to the proxy" in refusal(
             f"{scheme}://ci:s3cret@127.0.0.1:{closed.getsockname()[1]}", port)
 
@@ -120,9 +121,10 @@ def test_no_environment_variable_chooses_a_proxy(echod):
     ("--via http://me:s3cret@proxy", "port"), ("--via http://me:s3cret", "port"),
     ("--via http://proxy:1/path", "port"), ("--via http://:s3cret@proxy:1", "no user"),
     ("--via socks5://me:s3cret%00@proxy:1", "%00"), ("--udp --via socks5://proxy:1", "UDP"),
+    ("ping socks5://me:s3cret@proxy:1", "is a URL"), ("--vai=http://me:s3cret@proxy:1", "--vai"),
     ("--via http://me:s3cret@a:1 --via http://me:s3cret@b:1", "twice")])
 def test_bad_url_is_a_usage_error_that_shows_no_password(flags, cause):
-    result = subprocess.run([binary().with_name("echoprobe"), *flags.split(), "localhost"],
+    result = subprocess.run([binary().with_name("echoprobe"), *flags.split(), "localhost:7"],
                             capture_output=True, text=True)
     assert result.returncode == EXIT_USAGE and cause in result.stderr
     assert "s3cret" not in result.stderr

@@ -189,11 +189,12 @@ static void report_one_way(struct report *report, const struct evidence *evidenc
     report->has_summary = evidence->has_echo;
 }
 
-static void report_ping(struct report *report, const struct ping_findings *ping)
+static void report_ping(struct report *report, const struct evidence *evidence)
 {
-    times_report_percentiles(report, "idle_latency_ms", &ping->idle);
-    times_report_percentiles(report, "loaded_latency_ms", &ping->loaded);
-    report_count(report, "pings_lost", ping->messages.failed);
+    times_report_percentiles(report, "idle_latency_ms", &evidence->idle_ping.latency);
+    times_report_percentiles(report, "loaded_latency_ms", &evidence->loaded_ping.latency);
+    report_count(report, "pings_lost",
+                 evidence->idle_ping.messages.failed + evidence->loaded_ping.messages.failed);
 }
 
 static void make_load(struct run *run)
@@ -227,7 +228,7 @@ static void run_load(struct run *run)
         make_load(run);
     if (ping) {
         side_ping_finish(ping);
-        report_ping(report, &run->evidence.ping);
+        report_ping(report, &run->evidence);
     }
     if (!may_load)
         return;

@@ -43,19 +43,20 @@ static void on_open(struct session *session)
 static void on_result(struct session *session, const struct message_result *result)
 {
     struct side_ping *ping = (struct side_ping *)session;
-    struct ping_findings *findings = &ping->run->evidence.ping;
+    struct evidence *evidence = &ping->run->evidence;
     nanos load_began_at = ping->run->met_at[MEETING_START];
+    bool is_idle = result->due < ping->idle_until - INTERVAL / 2;
+    bool is_loaded = load_began_at && result->due + ping->reactor.clock.paused >= load_began_at;
     reactor_plot(&ping->reactor, SERIES_BESIDE, result);
-    findings->messages.tried +=
-        result->outcome == MESSAGE_RETURNED || result->outcome == MESSAGE_OVERDUE;
-    findings->messages.failed += result->outcome == MESSAGE_OVERDUE;
-    if (result->outcome == MESSAGE_OVERDUE || result->outcome == MESSAGE_REPEATED || !result->due)
-        return;
     /* While the load's connections open, the path is neither idle nor loaded. */
-    if (result->due < ping->idle_until - INTERVAL / 2)
-        histogram_add(&findings->idle, result->now - result->due);
-    else if (load_began_at && result->due + ping->reactor.clock.paused >= load_began_at)
-        histogram_add(&findings->loaded, result->now - result->due);
+    if (result->outcome == MESSAGE_REPEATED || !result->due || (!is_idle && !is_loaded))
+        return;
+    struct ping_findings *findings = is_idle ? &evidence->idle_ping : &evidence->loaded_ping;
+    findings->messages.tried += result->outcome != MESSAGE_LATE;
+    if (result->outcome == MESSAGE_OVERDUE)
+        findings->messages.failed++;
+    else
+        histogram_add(&findings->latency, result->now - result->due);
 }
 
 static void on_failure(struct session *session, const struct problem *problem)
@@ -71,7 +72,7 @@ static void on_failure(struct session *session, const struct problem *problem)
 static nanos await_idle_time(void *context)
 {
     struct side_ping *ping = context;
-    const struct failure_count *pings = &ping->run->evidence.ping.messages;
+    const struct failure_count *pings = &ping->run->evidence.idle_ping.messages;
     bool is_over = pings->tried > 0 && reactor_now(&ping->reactor) >= ping->idle_until;
     if (is_over && !ping->evidence.has_echo) {
         struct problem problem;
@@ -116,6 +117,8 @@ void side_ping_finish(struct side_ping *ping)
     struct evidence *evidence = &ping->run->evidence;
     nanos paused = evidence->paused;
     event_del(&ping->timer);
+    if (evidence->timeline)
+        evidence->timeline->load_ended_at = clock_now();
     reactor_run(ping->run->reactor, await_echoes, ping);
     session_close(&ping->session, false);
     evidence->paused = MAX(evidence->paused, paused);
