@@ -24,6 +24,17 @@ static void note_unanswered(struct session *session)
         MAX(evidence->longest_unanswered, reactor_now(session->reactor) - since);
 }
 
+/* To ask costs a system call, which shows in the rate of new connections. A single segment is sent
+ * again only after 200 ms. */
+static bool may_have_retransmitted(struct session *session)
+{
+    enum { ONE_SEGMENT = 512 };
+    const struct link *link = &session->link;
+    return session->state == SESSION_OPEN && !link->wire.is_datagram &&
+           (link->tls || session->sent > ONE_SEGMENT || session->pending.count > 1 ||
+            reactor_now(session->reactor) - link->began_at > AWAKE_TICK);
+}
+
 void session_close(struct session *session, bool with_reset)
 {
     if (session->state == SESSION_CLOSED)
@@ -34,7 +45,7 @@ void session_close(struct session *session, bool with_reset)
     const struct wire_drops drops = wire_count_drops(&session->link.wire);
     evidence->drops.overflowed += drops.overflowed;
     evidence->drops.discarded += drops.discarded;
-    if (session->state == SESSION_OPEN && !session->link.wire.is_datagram)
+    if (may_have_retransmitted(session))
         evidence->retransmits += socket_tcp_facts(session->link.wire.fd).retransmits;
     event_del(&session->event);
     event_del(&session->timer);

@@ -272,5 +272,6 @@ def test_handshake_finishes_on_a_path_that_drops_large_datagrams(echod, dtls, au
     daemon = echod.start(**dtls | authority.issue("large", "slow").settings | {"ssl": None},
                          **settings)
     with relay(daemon.port, True, change_reply=narrow) as port:
-        probe.figures("--dtls --insecure -c 1 --timeout 25", port)
+        # Several, since a client's own retransmission races with the server's.
+        probe.figures("load --dtls --insecure -C 8 -c 8 --timeout 25", port)
     assert bool(lost) == (not settings)

@@ -30,6 +30,7 @@ enum {
 
 /* UDP gives no sign that a client has gone, so no session may last for ever. */
 #define DEFAULT_IDLE_TIMEOUT (300 * SECOND)
+#define FIRST_RETRANSMISSION_WAIT SECOND
 #define RECHECK_INTERVAL (50 * MILLISECOND)
 
 static void send_datagram(struct sender *sender, const char *records, size_t size)
@@ -114,10 +115,22 @@ static nanos deadline_of(const struct dtls_session *session)
            MAX(session->excused_at - session->client.last_activity, 0);
 }
 
+static void shrink_flights(struct dtls_session *session)
+{
+    if (session->sender.mtu <= DTLS_SMALL_MTU)
+        return;
+    session->sender.mtu = DTLS_SMALL_MTU;
+    SSL_set_mtu(session->ssl, session->sender.mtu);
+}
+
 void session_schedule(struct dtls_session *session)
 {
     nanos deadline = deadline_of(session);
     nanos wait = dtls_time_to_retransmit(session->ssl);
+    /* OpenSSL also repeats a flight while it reads, so only its doubled wait tells that it has. If
+     * that copy is lost too, the next is to be small. */
+    if (wait != NEVER && wait > FIRST_RETRANSMISSION_WAIT)
+        shrink_flights(session);
     timer_set(session->sender.context->timers, &session->timer,
               wait == NEVER ? deadline : MIN(deadline, clock_now() + wait));
 }
@@ -141,10 +154,8 @@ static bool may_have_unread_datagram(const struct dtls_session *session)
 
 void session_note_lost_flight(struct dtls_session *session)
 {
-    if (++session->lost_flights < LOSSES_BEFORE_SHRINKING || session->sender.mtu <= DTLS_SMALL_MTU)
-        return;
-    session->sender.mtu = DTLS_SMALL_MTU;
-    SSL_set_mtu(session->ssl, session->sender.mtu);
+    if (++session->lost_flights >= LOSSES_BEFORE_SHRINKING)
+        shrink_flights(session);
 }
 
 /* Traffic moves the deadline but not the timer, so the timer may fire early. */
@@ -155,8 +166,6 @@ static void on_timer(void *owner)
     nanos now = clock_now();
     credit_overflow(session);
     if (now < deadline_of(session)) {
-        if (dtls_time_to_retransmit(session->ssl) == 0)
-            session_note_lost_flight(session);
         if (dtls_retransmit(session->ssl, &wire)) {
             session_schedule(session);
             return;
