@@ -48,7 +48,7 @@ const struct flag flags[] = {
     { FLAG("proxy-protocol", proxy_protocol, PROXY_VERSION, "[1|2]"), .min = 1, .max = 2,
       .help = "send a PROXY header, of version 1 unless told" },
     { FLAG("via", via, PROXY_URL, "URL"), .is_single = true,
-      .help = "go through a proxy, http://HOST:PORT or socks5://HOST:PORT" },
+      .help = "use a proxy: http://HOST:PORT or socks5://HOST:PORT" },
     { FLAG("json", json, SWITCH, NULL), .help = "print one JSON object, and nothing else" },
     { FLAG("help", help, SWITCH, NULL), .letter = 'h', .help = "print this help" },
     { FLAG("version", version, SWITCH, NULL), .letter = 'V', .help = "print the version" },

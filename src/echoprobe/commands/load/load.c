@@ -298,7 +298,7 @@ const struct command load_command = {
             { "window", NULL, "in flight on a stream (grows to fill the path)" },
             { "rate", NULL, "send N messages a second in all, whatever returns" },
             { "interval", NULL, "between messages on each connection" },
-            { "ping", NULL, "time a small ping to this echo port, idle and loaded" },
+            { "ping", NULL, "time a ping to this echo port, idle and loaded" },
             { "timeout", "5", "for opening, and for each echo" },
             { "max-loss", NULL, "pass with up to this share lost or late" },
             { "max-p99", NULL, "fail if the 99th percentile is higher" },
