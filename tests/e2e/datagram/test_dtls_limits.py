@@ -130,6 +130,8 @@ def test_idle_timeout_spares_sessions_whose_datagrams_wait_or_overflowed(
             client.send(b"ping")
         time.sleep(3.5)
     assert daemon.log.wait_for("datagram dropped", reason="socket_full")
+    # Or the socket may still be full, and lose one of the next.
+    daemon.process.wait_until_idle()
     assert all(client.echoes() for client in clients)
     assert MetricsPort(daemon).total("connections_closed_total") == 0
 

@@ -12,7 +12,7 @@ from harness.machine import require_program
 SOURCE = Path(__file__).resolve().parents[3]
 BUILD_PATIENCE = 600
 LEFT_OUT = shutil.ignore_patterns(".git", "build", "build-ci", "build-debian", "build-releases",
-                                  "build-static", "autom4te.cache",
+                                  "build-static", "build-cluster", "autom4te.cache",
                                   "config.status", "Makefile", "*.o", "*.a")
 
 
