@@ -132,7 +132,10 @@ def test_idle_timeout_spares_sessions_whose_datagrams_wait_or_overflowed(
     assert daemon.log.wait_for("datagram dropped", reason="socket_full")
     # Or the socket may still be full, and lose one of the next.
     daemon.process.wait_until_idle()
-    assert all(client.echoes() for client in clients)
+    for client in clients:
+        client.send(b"next")
+        # Each waits for its own echo, past that of the ping, so that these cannot overflow too.
+        assert client.receive() == b"next" or client.receive() == b"next"
     assert MetricsPort(daemon).total("connections_closed_total") == 0
 
 
