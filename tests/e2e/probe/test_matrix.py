@@ -153,7 +153,9 @@ def falling_silent(cell, after, has_fallen):
 
     def change(data, _):
         is_message = data[0] == 0x17 if cell.is_encrypted else data[:4] != b"WHO?"
-        if is_message and next(numbers) >= after:
+        # A relay that is late gets many of ping's messages in one read.
+        count = max(len(data) // 64, 1) if cell.command == "ping" else 1
+        if is_message and max(itertools.islice(numbers, count)) >= after:
             has_fallen.set()
         return b"" if is_message and has_fallen.is_set() else data
     return change
