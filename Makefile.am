@@ -16,7 +16,7 @@ noinst_LIBRARIES = libcommon.a libechod.a libprobe.a
 bin_PROGRAMS = echoprobe
 echoprobe_SOURCES = src/echoprobe/main.c
 echoprobe_LDADD = libprobe.a libcommon.a $(PROBE_LIBS)
-PROBE_LIBS = $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) -lm
+PROBE_LIBS = $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(LIBURING_LIBS) $(JANSSON_LIBS) -lm
 
 # The default of -c must follow when configure runs again with other paths.
 object_with_sysconfdir = src/echod/cli/options.$(OBJEXT)

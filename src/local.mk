@@ -21,6 +21,7 @@ libcommon_a_SOURCES = \
 	src/lib/base/socket.c src/lib/base/socket.h \
 	src/lib/base/text.c src/lib/base/text.h \
 	src/lib/base/thread.c src/lib/base/thread.h \
+	src/lib/base/train.c src/lib/base/train.h \
 	src/lib/loop/chooser.c src/lib/loop/chooser.h \
 	src/lib/loop/inbox.c src/lib/loop/inbox.h \
 	src/lib/loop/loop.c src/lib/loop/loop.h \
@@ -179,6 +180,7 @@ libprobe_a_SOURCES = \
 	src/echoprobe/commands/watch/metrics.c src/echoprobe/commands/watch/metrics.h \
 	src/echoprobe/commands/watch/outages.c src/echoprobe/commands/watch/outages.h \
 	src/echoprobe/commands/watch/watch.c \
+	src/echoprobe/engine/batch.c src/echoprobe/engine/batch.h \
 	src/echoprobe/engine/blocking.c src/echoprobe/engine/blocking.h \
 	src/echoprobe/engine/exchange.c \
 	src/echoprobe/engine/one_way.c src/echoprobe/engine/one_way.h \

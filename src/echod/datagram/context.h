@@ -13,7 +13,7 @@
 /* All UDP sockets of a worker share these. Only the pages that datagrams fill take memory. */
 struct datagram_buffers {
     struct receive_batch received;
-    char replies[DATAGRAM_BATCH * DATAGRAM_SIZE_MAX];
+    char replies[REPLY_BATCH * DATAGRAM_SIZE_MAX];
     char greeting[GREETING_MAX];
     char decrypted[TLS_RECORD_SIZE];
 };
@@ -33,6 +33,7 @@ struct datagram_context {
     struct list ready;              /* sockets with datagrams, in the order of their turns */
     struct list held;               /* replies that wait for udp_delay_ms */
     struct list due;                /* those of them whose time has come */
+    size_t newly_held;              /* since due replies were last sent */
     struct event retry;
 
     /* These three are made for the worker's first socket. */

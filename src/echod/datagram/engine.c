@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { READING_WEIGHT = 4, LAST_BATCHES_MAX = 1024 };
+enum { READING_WEIGHT = 4, LAST_BATCHES_MAX = 4096 };
 
 #define LONGEST_HANDSHAKE (10 * MILLISECOND)
 
@@ -33,7 +33,7 @@ static unsigned receive(struct datagram_context *context, const struct listener_
     const struct receive_buffer before = socket_receive_buffer(socket->fd);
     unsigned count = message_receive(socket->fd, &context->buffers->received);
     const struct receive_buffer after = socket_receive_buffer(socket->fd);
-    if (count < DATAGRAM_BATCH)
+    if (count < RECEIVE_BATCH)
         socket->emptied_at = context->turn->began_at;
     if (after.drops == socket->drops_counted)
         return count;
@@ -56,39 +56,70 @@ static bool admit(struct datagram_context *context, const struct listener_entry 
     return reason == NOT_DROPPED;
 }
 
+/* The replies of one socket that have yet to leave. Their bytes lie end to end. */
+struct outbox {
+    struct reply replies[REPLY_BATCH];
+    unsigned count;
+    size_t size;
+};
+
+static void empty_outbox(struct datagram_context *context, const struct watch *watch,
+                         struct outbox *outbox)
+{
+    reply_send(context, watch->entry, outbox->replies, outbox->count);
+    outbox->count = 0;
+    outbox->size = 0;
+}
+
+static void answer(struct datagram_context *context, struct watch *watch,
+                   const struct datagram *datagram, struct outbox *outbox)
+{
+    const struct listener_entry *entry = watch->entry;
+    if (!entry->listener->dtls)
+        datagram_count_received(entry, datagram);
+    if (!admit(context, entry, datagram))
+        return;
+    if (entry->listener->dtls) {
+        dtls_receive(context, entry, datagram);
+        return;
+    }
+    char *room = context->buffers->replies + outbox->size;
+    ssize_t size = reply_make(context, entry, datagram, NULL, room);
+    const struct reply reply = { .flow = &datagram->flow, .bytes = room, .size = (size_t)size };
+    if (size < 0) {
+        counter_add(&socket_counters(entry)->datagrams, 1);
+    } else if (faults_are_wanted(entry->listener)) {
+        faults_apply(context, watch, reply);
+    } else {
+        outbox->replies[outbox->count++] = reply;
+        outbox->size += reply.size;
+    }
+}
+
 /* Returns whether the batch was full, so that more is probably waiting. */
 static bool exchange_batch(struct datagram_context *context, struct watch *watch)
 {
-    const struct listener_entry *entry = watch->entry;
-    struct datagram_buffers *buffers = context->buffers;
-    unsigned count = receive(context, entry);
-
-    struct reply replies[DATAGRAM_BATCH];
-    unsigned reply_count = 0;
-    char *room = buffers->replies;
+    struct receive_batch *batch = &context->buffers->received;
+    unsigned count = receive(context, watch->entry);
+    struct outbox outbox;
+    outbox.count = 0;
+    outbox.size = 0;
     for (unsigned i = 0; i < count; i++) {
-        const struct datagram *datagram = &buffers->received.datagrams[i];
-        if (!entry->listener->dtls)
-            datagram_count_received(entry, datagram);
-        if (!admit(context, entry, datagram))
-            continue;
-        if (entry->listener->dtls) {
-            dtls_receive(context, entry, datagram);
-            continue;
+        const struct train *train = &batch->trains[i];
+        struct datagram *datagram = &batch->datagrams[i];
+        for (unsigned place = 0; place < train->length; place++) {
+            datagram->size = train_datagram_size(train, place);
+            answer(context, watch, datagram, &outbox);
+            datagram->bytes += datagram->size;
+            if (outbox.count == REPLY_BATCH)
+                empty_outbox(context, watch, &outbox);
         }
-        ssize_t size = reply_make(context, entry, datagram, NULL, room);
-        const struct reply reply = { .flow = &datagram->flow, .bytes = room, .size = (size_t)size };
-        if (size < 0) {
-            counter_add(&socket_counters(entry)->datagrams, 1);
-        } else if (faults_are_wanted(entry->listener)) {
-            faults_apply(context, watch, reply);
-        } else {
-            replies[reply_count++] = reply;
-            room += size;
-        }
+        /* A long train leaves while its bytes are still in the CPU's cache. */
+        if (outbox.size > TRAIN_SIZE_MAX / 2)
+            empty_outbox(context, watch, &outbox);
     }
-    reply_send(context, entry, replies, reply_count);
-    return count == DATAGRAM_BATCH;
+    empty_outbox(context, watch, &outbox);
+    return count == RECEIVE_BATCH;
 }
 
 static void mark_ready(struct datagram_context *context, struct watch *watch)
@@ -104,11 +135,9 @@ static void on_datagrams(evutil_socket_t fd, short what, void *argument)
     mark_ready(watch->watcher, watch);
 }
 
-/* Replies that are due leave faster than datagrams are read, so that they cannot pile up. */
 static void exchange_until(struct datagram_context *context, nanos end)
 {
     while (context->ready.first || context->due.first) {
-        faults_send_due(context);
         faults_send_due(context);
         struct watch *watch = list_item(context->ready.first, watch, ready_link);
         if (watch) {
@@ -171,6 +200,7 @@ static void watch_sockets(evutil_socket_t fd, short what, void *argument)
         const struct listener_entry *entry = &context->set->entries[i];
         if (!is_ours(context, entry))
             continue;
+        listen_socket_take_trains(entry->socket);
         if (make_shared_parts(context) &&
             counters_of_worker(entry->listener->counters, loop_index(context->loop)) &&
             event_add(&entry->watches->event, NULL) == 0)

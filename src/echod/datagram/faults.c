@@ -44,12 +44,12 @@ static void on_due(void *owner)
     list_append(&held->context->due, &held->due_link);
 }
 
-void faults_send_due(struct datagram_context *context)
+static void send_batch(struct datagram_context *context)
 {
-    struct held_reply *batch[DATAGRAM_BATCH];
-    struct reply replies[DATAGRAM_BATCH];
+    struct held_reply *batch[REPLY_BATCH];
+    struct reply replies[REPLY_BATCH];
     unsigned count = 0;
-    for (struct list_link *link = context->due.first; link && count < DATAGRAM_BATCH;
+    for (struct list_link *link = context->due.first; link && count < REPLY_BATCH;
          link = link->next) {
         batch[count] = list_item(link, held_reply, due_link);
         replies[count] = batch[count]->reply;
@@ -62,6 +62,14 @@ void faults_send_due(struct datagram_context *context)
     }
     for (unsigned i = 0; i < count; i++)
         release(batch[i]);
+}
+
+/* Replies that are due leave faster than new ones are held, so that they cannot pile up. */
+void faults_send_due(struct datagram_context *context)
+{
+    for (size_t sent = 0; context->due.first && sent <= context->newly_held; sent += REPLY_BATCH)
+        send_batch(context);
+    context->newly_held = 0;
 }
 
 static enum drop_reason check_memory(struct datagram_context *context, struct listener *listener,
@@ -97,6 +105,7 @@ static void hold(struct datagram_context *context, const struct listener_entry *
     held->reply.flow = &held->flow;
     held->reply.bytes = memcpy(held->bytes, reply->bytes, reply->size);
     list_prepend(&context->held, &held->link);
+    context->newly_held++;
     timer_set(context->timers, &held->timer, clock_now() + delay);
 }
 

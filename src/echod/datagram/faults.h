@@ -14,7 +14,7 @@ static inline bool faults_are_wanted(const struct listener *listener)
  * decides. */
 void faults_apply(struct datagram_context *, struct watch *, struct reply);
 
-/* Sends one batch of the held replies whose time has come. */
+/* Sends some of the held replies whose time has come, in proportion to the last batch read. */
 void faults_send_due(struct datagram_context *);
 
 /* Before the worker leaves its listener set for this one, which may be NULL. A held reply moves to

@@ -1,28 +1,31 @@
 #include "echod/datagram/message.h"
 
+#include "lib/base/socket.h"
+
 #include <errno.h>
 #include <string.h>
 
 enum { LOOPBACK_INDEX = 1 };
 
-static void read_destination(struct datagram *datagram, const struct cmsghdr *header)
+static void read_destination(struct datagram *datagram, struct msghdr *header)
 {
-    if (header->cmsg_level == IPPROTO_IP && header->cmsg_type == IP_PKTINFO) {
-        struct in_pktinfo info;
-        memcpy(&info, CMSG_DATA(header), sizeof info);
+    struct in_pktinfo ipv4;
+    struct in6_pktinfo ipv6;
+    datagram->flow.asked = (struct address){ 0 };
+    datagram->is_for_many = datagram->came_by_loopback = false;
+    if (socket_find_control(header, IPPROTO_IPV6, IPV6_PKTINFO, &ipv6, sizeof ipv6)) {
+        datagram->came_by_loopback = ipv6.ipi6_ifindex == LOOPBACK_INDEX;
+        bool needs_scope = IN6_IS_ADDR_LINKLOCAL(&ipv6.ipi6_addr);
+        datagram->flow.asked =
+            (struct address){ ipv6.ipi6_addr, needs_scope ? ipv6.ipi6_ifindex : 0, 0 };
+    }
+    if (socket_find_control(header, IPPROTO_IP, IP_PKTINFO, &ipv4, sizeof ipv4)) {
         datagram->flow.asked = address_from_socket(&(union socket_address){
-            .ipv4 = { .sin_family = AF_INET, .sin_addr = info.ipi_addr } });
+            .ipv4 = { .sin_family = AF_INET, .sin_addr = ipv4.ipi_addr } });
         /* A subnet's broadcast shows only in that the two addresses differ. ipi_spec_dst is 0 in a
          * datagram that was queued before IP_PKTINFO was set. */
-        datagram->is_for_many |=
-            info.ipi_spec_dst.s_addr && info.ipi_spec_dst.s_addr != info.ipi_addr.s_addr;
-    } else if (header->cmsg_level == IPPROTO_IPV6 && header->cmsg_type == IPV6_PKTINFO) {
-        struct in6_pktinfo info;
-        memcpy(&info, CMSG_DATA(header), sizeof info);
-        datagram->came_by_loopback = info.ipi6_ifindex == LOOPBACK_INDEX;
-        bool needs_scope = IN6_IS_ADDR_LINKLOCAL(&info.ipi6_addr);
-        datagram->flow.asked =
-            (struct address){ info.ipi6_addr, needs_scope ? info.ipi6_ifindex : 0, 0 };
+        datagram->is_for_many =
+            ipv4.ipi_spec_dst.s_addr && ipv4.ipi_spec_dst.s_addr != ipv4.ipi_addr.s_addr;
     }
     datagram->is_for_many |= address_is_group(&datagram->flow.asked);
 }
@@ -40,75 +43,105 @@ static void prepare_slot(struct receive_batch *batch, unsigned i)
 
 void message_prepare_batch(struct receive_batch *batch)
 {
-    for (unsigned i = 0; i < DATAGRAM_BATCH; i++)
+    for (unsigned i = 0; i < RECEIVE_BATCH; i++)
         prepare_slot(batch, i);
 }
 
 unsigned message_receive(int fd, struct receive_batch *batch)
 {
-    int result = recvmmsg(fd, batch->headers, DATAGRAM_BATCH, MSG_DONTWAIT, NULL);
+    int result = recvmmsg(fd, batch->headers, RECEIVE_BATCH, MSG_DONTWAIT, NULL);
     unsigned count = result > 0 ? (unsigned)result : 0;
     for (unsigned i = 0; i < count; i++) {
         struct msghdr *header = &batch->headers[i].msg_hdr;
-        struct datagram *datagram = &batch->datagrams[i];
-        datagram->flow.peer_size = header->msg_namelen;
-        datagram->flow.asked = (struct address){ 0 };
-        datagram->is_for_many = datagram->came_by_loopback = false;
-        datagram->bytes = batch->bytes[i];
-        datagram->size = batch->headers[i].msg_len;
-        for (struct cmsghdr *each = CMSG_FIRSTHDR(header); each; each = CMSG_NXTHDR(header, each))
-            read_destination(datagram, each);
+        struct datagram *first = &batch->datagrams[i];
+        batch->trains[i] = train_received(header, batch->headers[i].msg_len);
+        first->flow.peer_size = header->msg_namelen;
+        first->bytes = batch->bytes[i];
+        read_destination(first, header);
         prepare_slot(batch, i);
     }
     return count;
 }
 
-static size_t put_control(struct control_data *control, int level, int type, const void *info,
-                          size_t size)
-{
-    *control = (struct control_data){ 0 };
-    const struct cmsghdr header = { .cmsg_len = CMSG_LEN(size),
-                                    .cmsg_level = level,
-                                    .cmsg_type = type };
-    memcpy(control->bytes, &header, sizeof header);
-    memcpy(control->bytes + CMSG_LEN(0), info, size);
-    return CMSG_SPACE(size);
-}
-
-static size_t put_source(struct control_data *control, const struct address *source)
+static void add_source(struct msghdr *header, const struct address *source)
 {
     if (address_is_ipv4(source)) {
         const struct in_pktinfo info = { .ipi_spec_dst.s_addr = source->ip.s6_addr32[3] };
-        return put_control(control, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
+        socket_add_control(header, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
+    } else {
+        const struct in6_pktinfo info = { source->ip, source->scope };
+        socket_add_control(header, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
     }
-    const struct in6_pktinfo info = { source->ip, source->scope };
-    return put_control(control, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
 }
 
-void message_send(int fd, bool is_wildcard, struct reply *replies, unsigned count)
+static bool is_same_flow(const struct flow *a, const struct flow *b)
 {
-    struct mmsghdr headers[DATAGRAM_BATCH];
-    struct iovec parts[DATAGRAM_BATCH];
-    struct control_data controls[DATAGRAM_BATCH];
-    for (unsigned i = 0; i < count; i++) {
-        const struct flow *flow = replies[i].flow;
-        replies[i].failure = 0;
-        parts[i] = (struct iovec){ (void *)replies[i].bytes, replies[i].size };
-        headers[i].msg_hdr = (struct msghdr){ .msg_name = (void *)&flow->peer,
-                                              .msg_namelen = flow->peer_size,
-                                              .msg_iov = &parts[i],
-                                              .msg_iovlen = 1 };
-        if (is_wildcard) {
-            headers[i].msg_hdr.msg_control = &controls[i];
-            headers[i].msg_hdr.msg_controllen = put_source(&controls[i], &flow->asked);
+    return a == b ||
+           (a->peer_size == b->peer_size && memcmp(&a->peer, &b->peer, a->peer_size) == 0 &&
+            address_same_ip(&a->asked, &b->asked));
+}
+
+/* Makes one message of as many of the replies as form a train, and returns how many that is. */
+static unsigned gather(struct msghdr *header, const struct reply *replies, unsigned count)
+{
+    struct train train = { 0 };
+    for (const struct reply *reply = replies;
+         reply < replies + count && is_same_flow(reply->flow, replies->flow) &&
+         train_extend(&train, reply->size);
+         reply++) {
+        /* The kernel copies one long part faster than many short ones. */
+        if (reply > replies && reply->bytes == reply[-1].bytes + reply[-1].size)
+            header->msg_iov[header->msg_iovlen - 1].iov_len += reply->size;
+        else
+            header->msg_iov[header->msg_iovlen++] =
+                (struct iovec){ (void *)reply->bytes, reply->size };
+    }
+    train_describe(&train, header);
+    return train.length;
+}
+
+/* Returns how many of the replies it has dealt with. That is fewer than all if a train was refused,
+ * and `refused` then has its length. */
+static unsigned send_trains(const struct listen_socket *socket, struct reply *replies,
+                            unsigned count, bool may_gather, unsigned *refused)
+{
+    struct mmsghdr headers[REPLY_BATCH];
+    struct iovec parts[REPLY_BATCH];
+    struct control_data controls[REPLY_BATCH];
+    unsigned firsts[REPLY_BATCH + 1] = { 0 };
+    unsigned total = 0;
+    for (unsigned first = 0; first < count; firsts[++total] = first) {
+        const struct flow *flow = replies[first].flow;
+        struct msghdr *header = &headers[total].msg_hdr;
+        *header = (struct msghdr){ .msg_name = (void *)&flow->peer,
+                                   .msg_namelen = flow->peer_size,
+                                   .msg_iov = &parts[first],
+                                   .msg_control = &controls[total] };
+        if (address_is_wildcard(&socket->address))
+            add_source(header, &flow->asked);
+        first += gather(header, replies + first, may_gather ? count - first : 1);
+    }
+    /* sendmmsg stops before a message that it cannot send, and fails if that is the first. */
+    for (unsigned done = 0; done < total;) {
+        int sent = sendmmsg(socket->fd, headers + done, total - done, MSG_DONTWAIT);
+        if (sent > 0) {
+            done += (unsigned)sent;
+        } else if (firsts[done + 1] - firsts[done] == 1) {
+            replies[firsts[done++]].failure = errno;
+        } else {
+            *refused = firsts[done + 1] - firsts[done];
+            return firsts[done];
         }
     }
-    /* sendmmsg stops before a datagram that it cannot send, and fails if that is the first. */
+    return count;
+}
+
+void message_send(const struct listen_socket *socket, struct reply *replies, unsigned count)
+{
     for (unsigned done = 0; done < count;) {
-        int sent = sendmmsg(fd, headers + done, count - done, MSG_DONTWAIT);
-        if (sent > 0)
-            done += (unsigned)sent;
-        else
-            replies[done++].failure = errno;
+        unsigned refused = 0;
+        done += send_trains(socket, replies + done, count - done, socket->sends_trains, &refused);
+        if (refused)
+            done += send_trains(socket, replies + done, refused, false, NULL);
     }
 }

@@ -1,15 +1,19 @@
-/* Receives and sends datagrams in batches, with one system call for each. A reply leaves from the
- * address that its request was sent to, also on a wildcard socket. */
+/* Receives and sends trains of datagrams in batches, with one system call for each batch. A reply
+ * leaves from the address that its request was sent to, also on a wildcard socket. */
 #pragma once
 
+#include "echod/listener/listen_socket.h"
 #include "lib/base/address.h"
 #include "lib/base/macros.h"
+#include "lib/base/train.h"
 
 #include <sys/types.h>
 
 enum {
-    /* It bounds one socket's turn, so that a flood cannot starve the worker's other clients. */
-    DATAGRAM_BATCH = 64,
+    /* Trains. It bounds one socket's turn, so that a flood cannot starve the worker's other
+       clients. */
+    RECEIVE_BATCH = 16,
+    REPLY_BATCH = TRAIN_LENGTH_MAX,
     DATAGRAM_SIZE_MAX = 65536,
 };
 
@@ -31,23 +35,25 @@ struct datagram {
 
 /* An IPv4 datagram on an IPv6 socket brings both kinds of packet information. */
 struct control_data {
-    _Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(struct in_pktinfo)) +
-                                        CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    _Alignas(
+        struct cmsghdr) char bytes[CMSG_SPACE(sizeof(struct in_pktinfo)) +
+                                   CMSG_SPACE(sizeof(struct in6_pktinfo)) + TRAIN_CONTROL_SIZE];
 };
 
 struct receive_batch {
-    struct datagram datagrams[DATAGRAM_BATCH];
-    struct mmsghdr headers[DATAGRAM_BATCH];
-    struct iovec parts[DATAGRAM_BATCH];
-    struct control_data controls[DATAGRAM_BATCH];
+    struct datagram datagrams[RECEIVE_BATCH]; /* each train's first, but for its size */
+    struct train trains[RECEIVE_BATCH];
+    struct mmsghdr headers[RECEIVE_BATCH];
+    struct iovec parts[RECEIVE_BATCH];
+    struct control_data controls[RECEIVE_BATCH];
     /* The spare line keeps the datagrams from all falling into the same sets of the CPU's cache. */
-    char bytes[DATAGRAM_BATCH][DATAGRAM_SIZE_MAX + CACHE_LINE];
+    char bytes[RECEIVE_BATCH][DATAGRAM_SIZE_MAX + CACHE_LINE];
 };
 
 /* Once, before the batch is first used. */
 void message_prepare_batch(struct receive_batch *);
 
-/* Fills `datagrams` with those that wait, and returns how many that was. */
+/* Fills `datagrams` and `trains` with those that wait, and returns how many that was. */
 unsigned message_receive(int fd, struct receive_batch *);
 
 /* One datagram to send. It points at its flow and its bytes. */
@@ -57,8 +63,9 @@ struct reply {
     size_t size;
     size_t overhead; /* how many of the bytes are those of DTLS, and not payload */
     bool is_duplicate;
-    int failure; /* the result: an errno, or 0 */
+    int failure; /* 0, until the send fails with this errno */
 };
 
-/* Sends up to DATAGRAM_BATCH replies. One that the kernel refuses costs the others nothing. */
-void message_send(int fd, bool is_wildcard, struct reply *, unsigned count);
+/* Sends up to REPLY_BATCH replies, in order. Neighbours that can form a train leave as one. A reply
+ * that the kernel refuses costs the others nothing. */
+void message_send(const struct listen_socket *, struct reply *, unsigned count);

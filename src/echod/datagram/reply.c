@@ -82,7 +82,7 @@ void datagram_drop(struct datagram_context *context, const struct listener_entry
 void reply_send(struct datagram_context *context, const struct listener_entry *entry,
                 struct reply *replies, unsigned count)
 {
-    message_send(entry->socket->fd, address_is_wildcard(&entry->socket->address), replies, count);
+    message_send(entry->socket, replies, count);
     struct worker_counters *counters = socket_counters(entry);
     for (const struct reply *reply = replies; reply < replies + count; reply++) {
         if (!reply->failure) {

@@ -2,6 +2,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/socket.h"
+#include "lib/base/train.h"
 
 #include <errno.h>
 #include <event2/util.h>
@@ -117,12 +118,14 @@ static struct listen_socket *wrap(int fd, enum protocol protocol, const struct a
     struct listen_socket *socket = address_of_socket(&address, fd) ? malloc(sizeof *socket) : NULL;
     if (!socket)
         return give_up(fd);
-    *socket = (struct listen_socket){ .fd = fd,
-                                      .protocol = protocol,
-                                      .address = planned ? *planned : address,
-                                      .awaits_bind = planned,
-                                      .references = 1,
-                                      .worker = -1 };
+    *socket =
+        (struct listen_socket){ .fd = fd,
+                                .protocol = protocol,
+                                .address = planned ? *planned : address,
+                                .awaits_bind = planned,
+                                .sends_trains = protocol == PROTOCOL_UDP && train_can_be_sent(fd),
+                                .references = 1,
+                                .worker = -1 };
     return socket;
 }
 
@@ -212,6 +215,13 @@ void listen_socket_size_buffers(struct listen_socket *socket, long size)
     else if (socket->protocol == PROTOCOL_UDP)
         socket_buffer_set_unsized(socket->fd);
     socket->has_sized_buffers = size;
+}
+
+void listen_socket_take_trains(const struct listen_socket *socket)
+{
+    /* The option would stay on systemd's socket, where the next program may not expect trains. */
+    if (!socket->is_activated)
+        train_receive_whole(socket->fd);
 }
 
 void listen_socket_narrow(struct listen_socket *socket)

@@ -15,6 +15,7 @@ struct listen_socket {
     atomic_int fd; /* -1 once it is closed */
     enum protocol protocol;
     struct address address;
+    bool sends_trains;
     bool is_activated;      /* systemd holds it too, so it outlives this process. */
     bool has_sized_buffers; /* by socket_buffer, and not by the socket unit */
     bool is_grouped;        /* It shares its port for good, with the others of udp_sockets. */
@@ -72,3 +73,6 @@ void listen_socket_close(struct listen_socket *);
 
 struct listen_socket *listen_socket_retain(struct listen_socket *);
 void listen_socket_release(struct listen_socket *);
+
+/* Has the kernel leave a UDP socket's trains whole, for good, unless the socket is activated. */
+void listen_socket_take_trains(const struct listen_socket *);

@@ -81,7 +81,7 @@ static void push_end(struct connection *connection)
         connection_end(connection, CLOSED_EOF);
 }
 
-void input_push(struct connection *connection, const struct transfer *transfer)
+void input_push(struct connection *connection, const struct socket_transfer *transfer)
 {
     if (transfer->result > 0) {
         push_bytes(connection, transfer->bytes, (size_t)transfer->result);
@@ -95,7 +95,7 @@ void input_push(struct connection *connection, const struct transfer *transfer)
 
 bool input_read(struct connection *connection, size_t size)
 {
-    struct transfer transfer = { .bytes = connection->context->buffers->received };
+    struct socket_transfer transfer = { .bytes = connection->context->buffers->received };
     transfer.result = recv(connection->fd, transfer.bytes, size, 0);
     if (transfer.result < 0)
         transfer.result = -errno;

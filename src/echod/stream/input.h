@@ -14,7 +14,7 @@ size_t input_room(const struct connection *, size_t most);
 bool input_read(struct connection *, size_t size);
 
 /* Acts on the outcome of a read: bytes, the end of the stream, or an error. */
-void input_push(struct connection *, const struct transfer *);
+void input_push(struct connection *, const struct socket_transfer *);
 
 /* Notes that the client was heard, and tells from the size whether it sends bulk data. */
 void input_note_read(struct connection *, size_t size);

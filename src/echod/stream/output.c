@@ -47,12 +47,12 @@ static void keep_unsent(struct connection *connection, const char *bytes, size_t
         memcpy(room, bytes, size);
 }
 
-struct transfer output_take(struct connection *connection)
+struct socket_transfer output_take(struct connection *connection)
 {
     struct stream_buffers *buffers = connection->context->buffers;
-    struct transfer transfer = { .fd = connection->fd,
-                                 .bytes = buffers->output + buffers->output_start,
-                                 .size = buffers->output_end - buffers->output_start };
+    struct socket_transfer transfer = { .fd = connection->fd,
+                                        .bytes = buffers->output + buffers->output_start,
+                                        .size = buffers->output_end - buffers->output_start };
     buffers->output_start = buffers->output_end;
     /* New bytes must not overtake older ones. */
     if (connection->unsent) {
@@ -62,7 +62,7 @@ struct transfer output_take(struct connection *connection)
     return transfer;
 }
 
-void output_note_sent(struct connection *connection, const struct transfer *transfer)
+void output_note_sent(struct connection *connection, const struct socket_transfer *transfer)
 {
     size_t sent = count_sent(connection, transfer->result);
     keep_unsent(connection, transfer->bytes + sent, transfer->size - sent);
@@ -79,7 +79,7 @@ void output_flush(struct connection *connection)
     size_t start = buffers->output_start;
     if (buffers->output_end == start)
         return;
-    struct transfer transfer = output_take(connection);
+    struct socket_transfer transfer = output_take(connection);
     buffers->output_start = buffers->output_end = start;
     if (transfer.size == 0)
         return;

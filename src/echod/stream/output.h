@@ -19,8 +19,8 @@ void output_flush(struct connection *);
 
 /* For a batch, which sends for many at once. It takes each member's gathered bytes (a size of 0:
  * there are none to send), reports each result, and then frees the buffer for others. */
-struct transfer output_take(struct connection *);
-void output_note_sent(struct connection *, const struct transfer *);
+struct socket_transfer output_take(struct connection *);
+void output_note_sent(struct connection *, const struct socket_transfer *);
 void output_end_batch(struct stream_context *);
 
 /* Tries the unsent bytes again. */

@@ -33,16 +33,17 @@ static void exchange_one_by_one(struct connection *const *members, unsigned coun
 static void exchange_together(struct stream_context *context, struct connection *const *members,
                               unsigned count)
 {
-    struct transfer reads[RING_CAPACITY];
+    struct socket_transfer reads[RING_CAPACITY];
     for (size_t i = 0; i < count; i++)
-        reads[i] = (struct transfer){ .fd = members[i]->fd,
+        reads[i] =
+            (struct socket_transfer){ .fd = members[i]->fd,
                                       .bytes = context->buffers->received + i * SMALL_READ_SIZE,
                                       .size = input_room(members[i], SMALL_READ_SIZE) };
     if (!ring_receive(context->ring, reads, count))
         give_up_ring(context);
 
     struct connection *senders[RING_CAPACITY];
-    struct transfer sends[RING_CAPACITY];
+    struct socket_transfer sends[RING_CAPACITY];
     unsigned sender_count = 0;
     for (unsigned i = 0; i < count; i++) {
         input_push(members[i], &reads[i]);

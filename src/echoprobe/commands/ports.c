@@ -149,7 +149,7 @@ static bool is_control_due(const struct scan *scan)
 
 static void begin_attempt(struct scan *scan, struct attempt *attempt)
 {
-    static const struct session_handlers handlers = { send_message, on_result, on_failure };
+    static const struct session_handlers handlers = { send_message, on_result, on_failure, NULL };
     const struct probe_options *options = scan->run->options;
     attempt->is_control = is_control_due(scan);
     uint16_t port = attempt->is_control ? scan->run->target->port : scan->port;

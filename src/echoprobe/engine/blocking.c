@@ -33,7 +33,7 @@ static nanos await_opening(void *context)
 bool blocking_open(struct reactor *reactor, struct session *session, struct link_request request,
                    struct problem *problem)
 {
-    static const struct session_handlers handlers = { on_open, NULL, on_failure };
+    static const struct session_handlers handlers = { on_open, NULL, on_failure, NULL };
     reactor->context = problem;
     session_open(session, reactor, &handlers, request);
     reactor_run(reactor, await_opening, session);

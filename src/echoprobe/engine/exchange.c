@@ -20,13 +20,21 @@ static const char *stream_at(const struct session *session, uint64_t offset)
     return pattern_at(&session->reactor->run->target->pattern, session->origin + offset);
 }
 
+static struct socket_transfer next_piece(const struct session *session, char *room)
+{
+    uint64_t left = session->pending.count * message_size(session) - session->sent;
+    return (struct socket_transfer){ .fd = session->link.wire.fd,
+                                     .bytes = (char *)stream_at(session, session->sent),
+                                     .size = MIN(left, PATTERN_SPAN) };
+}
+
 static bool write_stream(struct session *session, struct problem *problem)
 {
     uint64_t end = session->pending.count * message_size(session);
     session->is_blocked = false;
     while (session->sent < end && !session->is_blocked) {
-        ssize_t size = link_write(&session->link, stream_at(session, session->sent),
-                                  MIN(end - session->sent, PATTERN_SPAN), problem);
+        const struct socket_transfer piece = next_piece(session, NULL);
+        ssize_t size = link_write(&session->link, piece.bytes, piece.size, problem);
         if (size == LINK_ENDED)
             return false;
         session->is_blocked = size == LINK_AGAIN;
@@ -57,7 +65,7 @@ static bool compare_stream(struct session *session, const char *bytes, size_t si
     return true;
 }
 
-const struct exchange stream_exchange = { write_stream, compare_stream };
+const struct exchange stream_exchange = { write_stream, compare_stream, next_piece };
 
 static void make_datagram(const struct session *session, uint64_t number, char *datagram)
 {
@@ -73,17 +81,31 @@ static char *outgoing_buffer(const struct session *session)
     return session->reactor->buffer + PATTERN_SPAN / 2;
 }
 
+static struct socket_transfer next_datagram(const struct session *session, char *room)
+{
+    make_datagram(session, session->sent, room);
+    return (struct socket_transfer){ .fd = session->link.wire.fd,
+                                     .bytes = room,
+                                     .size = message_size(session) };
+}
+
 static bool write_datagrams(struct session *session, struct problem *problem)
 {
+    struct link *link = &session->link;
+    char *bytes = outgoing_buffer(session);
     session->is_blocked = false;
     while (session->sent < session->pending.count && !session->is_blocked) {
-        make_datagram(session, session->sent, outgoing_buffer(session));
-        ssize_t size =
-            link_write(&session->link, outgoing_buffer(session), message_size(session), problem);
+        uint64_t most = link->wire.sends_trains ? session->pending.count - session->sent : 1;
+        struct train train = { 0 };
+        while (train.length < most && train_extend(&train, message_size(session)))
+            make_datagram(session, session->sent + train.length - 1,
+                          bytes + train.size - train.datagram_size);
+        ssize_t size = train.length > 1 ? link_write_train(link, bytes, &train, problem)
+                                        : link_write(link, bytes, train.size, problem);
         if (size == LINK_ENDED)
             return false;
         session->is_blocked = size == LINK_AGAIN;
-        session->sent += !session->is_blocked;
+        session->sent += size > 0 ? train.length : 0;
     }
     return true;
 }
@@ -115,4 +137,19 @@ static bool compare_datagram(struct session *session, const char *bytes, size_t 
                           message_size(session));
 }
 
-const struct exchange datagram_exchange = { write_datagrams, compare_datagram };
+static bool compare_datagrams(struct session *session, const char *bytes, size_t size,
+                              struct problem *problem)
+{
+    const struct train train = session->link.wire.train;
+    if (!session->link.wire.takes_trains)
+        return compare_datagram(session, bytes, size, problem);
+    for (unsigned place = 0; place < train.length; place++, bytes += size) {
+        size = train_datagram_size(&train, place);
+        if (!link_repeats_greeting(&session->link, bytes, size) &&
+            !compare_datagram(session, bytes, size, problem))
+            return false;
+    }
+    return true;
+}
+
+const struct exchange datagram_exchange = { write_datagrams, compare_datagrams, next_datagram };

@@ -73,8 +73,8 @@ static bool compare_chargen(struct session *session, const char *bytes, size_t s
 
 static void on_open(struct session *session)
 {
-    static const struct exchange upward = { write_pattern, refuse_input };
-    static const struct exchange downward = { write_pattern, compare_chargen };
+    static const struct exchange upward = { write_pattern, refuse_input, NULL };
+    static const struct exchange downward = { write_pattern, compare_chargen, NULL };
     struct one_way *flow = session->reactor->context;
     flow->opening--;
     flow->progress->connections++;
@@ -155,7 +155,7 @@ static void count_progress(struct one_way *flow, struct stream *stream, nanos no
 
 static nanos open_streams(struct one_way *flow, nanos now)
 {
-    static const struct session_handlers handlers = { on_open, NULL, on_failure };
+    static const struct session_handlers handlers = { on_open, NULL, on_failure, NULL };
     struct reactor *reactor = flow->reactor;
     while (flow->begun < flow->count && flow->opening < OPENING_MAX && !reactor->run->has_failed) {
         nanos due = reactor_opening_time(reactor, flow->begun);

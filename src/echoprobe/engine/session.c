@@ -129,13 +129,11 @@ void session_write(struct session *session)
     }
 }
 
-/* Returns whether anything came, and the session is still open. */
-static bool read_input(struct session *session)
+bool session_read(struct session *session, char *buffer, size_t capacity)
 {
-    char *buffer = session->reactor->buffer;
     struct problem problem;
     do {
-        ssize_t size = link_read(&session->link, buffer, PATTERN_SPAN, &problem);
+        ssize_t size = link_read(&session->link, buffer, capacity, &problem);
         if (size == LINK_AGAIN)
             return false;
         if (size >= 0)
@@ -158,8 +156,10 @@ static void on_socket(evutil_socket_t fd, short what, void *context)
         follow_opening(session, opening_continue(&session->link, &problem), &problem);
         return;
     }
-    if (what & EV_READ)
-        read_input(session);
+    if (what & EV_READ && session->handlers->on_readable)
+        session->handlers->on_readable(session);
+    else if (what & EV_READ)
+        session_read(session, session->reactor->buffer, PATTERN_SPAN);
     if (what & EV_WRITE && session->state == SESSION_OPEN)
         session_write(session);
     if (session->state == SESSION_OPEN && !(event_get_events(&session->event) & EV_PERSIST))
@@ -205,7 +205,8 @@ static void expire_overdue(struct session *session)
 {
     enum { READS_MAX = 1024 };
     /* An echo that waits in our own socket is not the path's loss. */
-    for (int i = 0; i < READS_MAX && read_input(session); i++)
+    for (int i = 0; i < READS_MAX && session_read(session, session->reactor->buffer, PATTERN_SPAN);
+         i++)
         continue;
     nanos now = reactor_now(session->reactor);
     nanos timeout = options_of(session)->timeout;
@@ -262,12 +263,18 @@ void session_ask_again(struct session *session)
     follow_opening(session, opening_ask_again(&session->link, &problem), &problem);
 }
 
-void session_send(struct session *session, nanos due, nanos sent_at)
+bool session_add_message(struct session *session, nanos due, nanos sent_at)
 {
     if (!pending_add(&session->pending, due, sent_at))
-        fail_for_errno(session);
-    else if ((evtimer_pending(&session->timer, NULL) ||
-              set_timer(session, sent_at + options_of(session)->timeout)) &&
-             !session->is_blocked)
+        return fail_for_errno(session);
+    /* The timer runs for as long as any message is awaited. */
+    return (session->pending.awaited > 1 || evtimer_pending(&session->timer, NULL) ||
+            set_timer(session, sent_at + options_of(session)->timeout)) &&
+           !session->is_blocked;
+}
+
+void session_send(struct session *session, nanos due, nanos sent_at)
+{
+    if (session_add_message(session, due, sent_at))
         session_write(session);
 }

@@ -14,6 +14,8 @@ struct session_handlers {
     void (*on_result)(struct session *, const struct message_result *);
     /* The session is closed after this returns, and its messages in flight are lost. */
     void (*on_failure)(struct session *, const struct problem *);
+    /* Optional. It takes the place of the read, and leads to session_read in the same turn. */
+    void (*on_readable)(struct session *);
 };
 
 /* How messages become bytes on the link, and how those that return are compared. */
@@ -21,6 +23,8 @@ struct exchange {
     /* Each is false once the session has closed, or with a problem that is to end it. */
     bool (*write)(struct session *, struct problem *);
     bool (*compare)(struct session *, const char *bytes, size_t size, struct problem *);
+    /* Optional. The first call that `write` will make. `room` can hold a datagram. */
+    struct socket_transfer (*next_write)(const struct session *, char *room);
 };
 
 /* In exchange.c. A session takes the one for its transport, unless it is given another. */
@@ -41,7 +45,8 @@ struct session {
     uint64_t after_highest_returned; /* one more than that message's number */
     nanos last_heard_at;
     bool has_failed;
-    bool is_blocked; /* The socket took no more, so the session waits until it is writable. */
+    bool is_blocked;   /* The socket took no more, so the session waits until it is writable. */
+    bool awaits_batch; /* to write */
     struct event event;
     struct event timer;
 };
@@ -50,8 +55,11 @@ struct session {
 void session_open(struct session *, struct reactor *, const struct session_handlers *,
                   struct link_request);
 void session_send(struct session *, nanos due, nanos sent_at);
-/* Lets the exchange write, without a new message. */
+/* The two halves of session_send. The first returns whether the second is due. */
+bool session_add_message(struct session *, nanos due, nanos sent_at);
 void session_write(struct session *);
+/* Reads once, and compares. Returns whether anything came, and the session is still open. */
+bool session_read(struct session *, char *buffer, size_t capacity);
 /* Over plain UDP, asks WHO? again. The answer reaches on_open. */
 void session_ask_again(struct session *);
 

@@ -1,5 +1,7 @@
 #include "echoprobe/engine/traffic.h"
 
+#include "echoprobe/engine/batch.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -40,6 +42,7 @@ struct driver {
     double rate;    /* of all threads; 0: each message follows the echo of the last */
     uint64_t quota; /* this thread's part of --count */
 
+    struct batch *batch; /* NULL: each read and write is made at once */
     struct slot *slots;
     struct slot *free_slots;
     long slot_count;
@@ -82,7 +85,10 @@ static void send_message(struct driver *driver, struct session *session, nanos d
 {
     driver->evidence->messages.sent++;
     driver->awaited++;
-    session_send(session, due, sent_at);
+    if (driver->batch)
+        batch_send(driver->batch, session, due, sent_at);
+    else
+        session_send(session, due, sent_at);
 }
 
 static void send_next(struct driver *driver, struct session *session, nanos now)
@@ -121,9 +127,13 @@ static void on_open(struct session *session)
                               memory_order_relaxed);
     if (traffic->observer.on_open)
         traffic->observer.on_open(traffic->observer.context, &session->link);
-    nanos due = ((struct slot *)session)->due;
+    const struct slot *slot = (struct slot *)session;
+    nanos due = slot->due;
     if (reconnects(driver))
         send_message(driver, session, due, due);
+    else if (driver->options->transport == TRANSPORT_UDP && driver->options->mode == MODE_STREAM &&
+             driver->rate == 0)
+        wire_use_trains(&session->link.wire, (size_t)slot->window, (size_t)driver->options->size);
 }
 
 /* How many messages a connection keeps in flight at first. */
@@ -253,9 +263,16 @@ static void on_failure(struct session *session, const struct problem *problem)
         stop_sending(driver, now);
 }
 
+static void on_readable(struct session *session)
+{
+    const struct driver *driver = session->reactor->context;
+    batch_read(driver->batch, session);
+}
+
 static void open_slot(struct driver *driver, nanos due)
 {
-    static const struct session_handlers handlers = { on_open, on_result, on_failure };
+    static const struct session_handlers single = { on_open, on_result, on_failure, NULL };
+    static const struct session_handlers batched = { on_open, on_result, on_failure, on_readable };
     struct slot *slot = driver->free_slots;
     driver->free_slots = slot->next_free;
     *slot = (struct slot){ .due = due,
@@ -263,7 +280,8 @@ static void open_slot(struct driver *driver, nanos due)
                            .first_proof = UINT64_MAX };
     driver->opening++;
     driver->alive++;
-    session_open(&slot->session, driver->reactor, &handlers, (struct link_request){ 0 });
+    session_open(&slot->session, driver->reactor, driver->batch ? &batched : &single,
+                 (struct link_request){ 0 });
 }
 
 /* The loop ends, since at least one session is open while the phase is SENDING. */
@@ -388,12 +406,16 @@ static nanos advance(void *context)
 {
     struct driver *driver = context;
     nanos next = NEVER;
+    if (driver->batch)
+        batch_run(driver->batch);
     if (run_must_stop(driver->reactor->run))
         stop_sending(driver, reactor_now(driver->reactor));
     if (driver->phase == OPENING)
         next = open_connections(driver);
     if (driver->phase == SENDING)
         next = issue_due_messages(driver);
+    if (driver->batch)
+        batch_run(driver->batch);
     return driver->phase < COLLECTING ? next : wind_up(driver);
 }
 
@@ -418,7 +440,11 @@ void traffic_run(struct reactor *reactor, struct traffic traffic)
         free_slot(&driver, &driver.slots[i]);
     reactor->context = &driver;
     reactor->polling.span = traffic.is_load || reconnects(&driver) ? LOAD_POLLING : 0;
+    /* In connect mode, the reads and writes are the least of the calls. */
+    if (traffic.is_load && !reconnects(&driver))
+        driver.batch = batch_new(reactor);
     reactor_run(reactor, advance, &driver);
+    batch_free(driver.batch);
     for (long i = 0; i < driver.slot_count; i++)
         close_slot(&driver, &driver.slots[i], false);
     reactor->context = NULL;

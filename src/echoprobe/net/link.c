@@ -82,8 +82,7 @@ const char *link_instance(char name[static GREETING_KEPT], const char *greeting)
     return name;
 }
 
-/* A WHO? that was sent twice may be answered twice. */
-static bool repeats_greeting(const struct link *link, const char *bytes, size_t size)
+bool link_repeats_greeting(const struct link *link, const char *bytes, size_t size)
 {
     if (!link->asked_at || link->step != STEP_OPEN || size != link->greeting_size)
         return false;
@@ -98,7 +97,7 @@ ssize_t link_read(struct link *link, char *bytes, size_t capacity, struct proble
                              : wire_receive(&link->wire, bytes, capacity);
     if (size > 0 || (size == 0 && uses_datagrams(link_options(link)) && !link->tls)) {
         link->has_heard = true;
-        return repeats_greeting(link, bytes, (size_t)size) ? LINK_AGAIN : size;
+        return link_repeats_greeting(link, bytes, (size_t)size) ? LINK_AGAIN : size;
     }
     if (link->tls)
         return explain_tls(link, (int)size, problem);
@@ -112,6 +111,13 @@ ssize_t link_write(struct link *link, const char *bytes, size_t size, struct pro
     if (sent > 0 || (sent == 0 && size == 0))
         return sent;
     return link->tls ? explain_tls(link, (int)sent, problem) : explain_errno(link, problem);
+}
+
+ssize_t link_write_train(struct link *link, const char *bytes, const struct train *train,
+                         struct problem *problem)
+{
+    ssize_t sent = wire_send_train(&link->wire, bytes, train);
+    return sent >= 0 ? sent : explain_errno(link, problem);
 }
 
 bool link_has_buffered(const struct link *link)

@@ -66,6 +66,13 @@ enum { LINK_AGAIN = -1, LINK_ENDED = -2 };
 ssize_t link_read(struct link *, char *bytes, size_t capacity, struct problem *);
 ssize_t link_write(struct link *, const char *bytes, size_t size, struct problem *);
 
+/* As link_write, over plain UDP. 0: send these datagrams one by one. */
+ssize_t link_write_train(struct link *, const char *bytes, const struct train *, struct problem *);
+
+/* A WHO? that was sent twice may be answered twice. link_read skips such an answer, unless it comes
+ * within a train. */
+bool link_repeats_greeting(const struct link *, const char *bytes, size_t size);
+
 /* TLS holds input that the socket does not show. */
 bool link_has_buffered(const struct link *);
 

@@ -75,23 +75,46 @@ static struct receive_buffer look_at_buffer(struct wire *wire)
     return buffer;
 }
 
-static ssize_t receive_with_fragments(struct wire *wire, struct iovec room_for_bytes)
+void wire_use_trains(struct wire *wire, size_t count, size_t size)
+{
+    wire->sends_trains = train_can_be_sent(wire->fd);
+    wire->takes_trains = count <= look_at_buffer(wire).size / (2 * size + DATAGRAM_OVERHEAD);
+    if (wire->takes_trains)
+        train_receive_whole(wire->fd);
+}
+
+static ssize_t take_done(struct wire *wire)
+{
+    ssize_t result = wire->done->result;
+    wire->done = NULL;
+    if (result < 0)
+        errno = (int)-result;
+    return MAX(result, -1);
+}
+
+static ssize_t receive(struct wire *wire, struct iovec room_for_bytes)
 {
     union control_room room;
-    struct msghdr header = { .msg_iov = &room_for_bytes,
-                             .msg_iovlen = 1,
-                             .msg_control = &room,
-                             .msg_controllen = sizeof room };
-    ssize_t size = recvmsg(wire->fd, &header, 0);
-    wire->was_fragmented = size >= 0 && CMSG_FIRSTHDR(&header);
+    struct msghdr header = { .msg_iov = &room_for_bytes, .msg_iovlen = 1 };
+    ssize_t size;
+    if (wire->done) {
+        size = take_done(wire);
+    } else if (wire->sees_fragments || wire->takes_trains) {
+        header.msg_control = &room;
+        header.msg_controllen = sizeof room;
+        size = recvmsg(wire->fd, &header, 0);
+    } else {
+        size = recv(wire->fd, room_for_bytes.iov_base, room_for_bytes.iov_len, 0);
+    }
+    wire->was_fragmented = size >= 0 && wire->sees_fragments && CMSG_FIRSTHDR(&header);
+    if (size >= 0)
+        wire->train = train_received(&header, (size_t)size);
     return size;
 }
 
 ssize_t wire_receive(struct wire *wire, char *bytes, size_t capacity)
 {
-    ssize_t size = wire->sees_fragments
-                       ? receive_with_fragments(wire, (struct iovec){ bytes, capacity })
-                       : recv(wire->fd, bytes, capacity, 0);
+    ssize_t size = receive(wire, (struct iovec){ bytes, capacity });
     if (size < 0 && is_loss_of_one_datagram(wire))
         errno = EAGAIN;
     if (size > 0 && wire->first_size == 0) {
@@ -119,11 +142,25 @@ ssize_t wire_send(struct wire *wire, const char *bytes, size_t size)
     wire->last_sent_size = size;
     /* The first error may be about an earlier datagram. */
     for (int i = 0; i < 2; i++) {
-        ssize_t sent = send(wire->fd, bytes, size, 0);
+        ssize_t sent = wire->done ? take_done(wire) : send(wire->fd, bytes, size, 0);
         if (sent >= 0 || !is_loss_of_one_datagram(wire))
             return sent;
     }
     return (ssize_t)size;
+}
+
+ssize_t wire_send_train(struct wire *wire, const char *bytes, const struct train *train)
+{
+    union control_room room;
+    struct msghdr header = { .msg_iov = &(struct iovec){ (void *)bytes, train->size },
+                             .msg_iovlen = 1,
+                             .msg_control = &room };
+    train_describe(train, &header);
+    ssize_t sent = sendmsg(wire->fd, &header, 0);
+    if (sent >= 0 || (errno != EINVAL && errno != EIO && !is_loss_of_one_datagram(wire)))
+        return sent;
+    wire->sends_trains = false;
+    return 0;
 }
 
 struct wire_drops wire_count_drops(struct wire *wire)

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "lib/base/clock.h"
+#include "lib/base/train.h"
+#include "lib/loop/ring.h"
 
 #include <openssl/types.h>
 #include <stdbool.h>
@@ -30,14 +32,27 @@ struct wire {
     bool was_fragmented;   /* the latest datagram that came */
     ssize_t bytes_until_look;
     bool has_been_full;
+
+    bool sends_trains;
+    bool takes_trains;
+    struct train train; /* what the latest read of a UDP socket has brought */
+    /* A ring has already made the call that comes next, and this is its result. */
+    const struct socket_transfer *done;
 };
 
 /* For a UDP socket, before it connects. */
 void wire_prepare_datagrams(int fd, bool is_ipv4);
 
+/* Sends trains from now on. Takes them too if so many datagrams of that size cannot fill the
+ * buffer, since the kernel would count a dropped train as one datagram. */
+void wire_use_trains(struct wire *, size_t count, size_t size);
+
 /* As recv and send. A datagram that is dropped on its way counts as sent. */
 ssize_t wire_receive(struct wire *, char *bytes, size_t capacity);
 ssize_t wire_send(struct wire *, const char *bytes, size_t size);
+
+/* As send. 0: the kernel has refused it, and `sends_trains` is now false. */
+ssize_t wire_send_train(struct wire *, const char *bytes, const struct train *);
 
 /* Makes the session read and write through the wire. False without memory. */
 bool wire_attach(struct wire *, SSL *);

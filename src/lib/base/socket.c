@@ -6,9 +6,9 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 bool socket_set(int fd, int level, int option, int value)
@@ -32,6 +32,30 @@ void socket_keep_alive(int fd, nanos idle)
     socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, howmany(seconds, PROBES));
     socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
     socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+bool socket_find_control(struct msghdr *header, int level, int type, void *data, size_t size)
+{
+    for (struct cmsghdr *each = CMSG_FIRSTHDR(header); each; each = CMSG_NXTHDR(header, each)) {
+        if (each->cmsg_level == level && each->cmsg_type == type &&
+            each->cmsg_len >= CMSG_LEN(size)) {
+            memcpy(data, CMSG_DATA(each), size);
+            return true;
+        }
+    }
+    return false;
+}
+
+void socket_add_control(struct msghdr *header, int level, int type, const void *data, size_t size)
+{
+    const struct cmsghdr head = { .cmsg_len = CMSG_LEN(size),
+                                  .cmsg_level = level,
+                                  .cmsg_type = type };
+    char *end = (char *)header->msg_control + header->msg_controllen;
+    memset(end, 0, CMSG_SPACE(size));
+    memcpy(end, &head, sizeof head);
+    memcpy(end + CMSG_LEN(0), data, size);
+    header->msg_controllen += CMSG_SPACE(size);
 }
 
 void socket_abandon(int fd)

@@ -4,11 +4,18 @@
 #include "lib/base/clock.h"
 
 #include <stdbool.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 bool socket_set(int fd, int level, int option, int value);
 int socket_get(int fd, int level, int option); /* -1 on failure */
 void socket_keep_alive(int fd, nanos idle);
+
+/* Copies the data of a control message that recvmsg has filled in. False: there is none. */
+bool socket_find_control(struct msghdr *, int level, int type, void *data, size_t size);
+
+/* Appends a control message for sendmsg. msg_control must have room beyond msg_controllen. */
+void socket_add_control(struct msghdr *, int level, int type, const void *data, size_t size);
 
 /* Closes the socket after a failure, and leaves errno as it was. */
 void socket_abandon(int fd);

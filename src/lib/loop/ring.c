@@ -38,9 +38,9 @@ void ring_close(struct ring *ring)
 }
 
 static bool submit_and_wait(struct ring *ring, int operation, unsigned flags,
-                            struct transfer *transfers, unsigned count)
+                            struct socket_transfer *transfers, unsigned count)
 {
-    for (struct transfer *each = transfers; each < transfers + count; each++) {
+    for (struct socket_transfer *each = transfers; each < transfers + count; each++) {
         struct io_uring_sqe *request = io_uring_get_sqe(&ring->queues);
         io_uring_prep_rw(operation, request, each->fd, each->bytes, (unsigned)each->size, 0);
         /* Without this flag the ring would wait, even on a non-blocking socket. */
@@ -61,7 +61,7 @@ static bool submit_and_wait(struct ring *ring, int operation, unsigned flags,
             errno = -result;
             return false;
         }
-        struct transfer *transfer = io_uring_cqe_get_data(answer);
+        struct socket_transfer *transfer = io_uring_cqe_get_data(answer);
         transfer->result = answer->res;
         io_uring_cqe_seen(&ring->queues, answer);
     }
@@ -71,12 +71,12 @@ static bool submit_and_wait(struct ring *ring, int operation, unsigned flags,
     return false;
 }
 
-bool ring_receive(struct ring *ring, struct transfer *transfers, unsigned count)
+bool ring_receive(struct ring *ring, struct socket_transfer *transfers, unsigned count)
 {
     return submit_and_wait(ring, IORING_OP_RECV, 0, transfers, count);
 }
 
-bool ring_send(struct ring *ring, struct transfer *transfers, unsigned count)
+bool ring_send(struct ring *ring, struct socket_transfer *transfers, unsigned count)
 {
     return submit_and_wait(ring, IORING_OP_SEND, MSG_NOSIGNAL, transfers, count);
 }
@@ -93,12 +93,12 @@ void ring_close(struct ring *ring)
 {
 }
 
-bool ring_receive(struct ring *ring, struct transfer *transfers, unsigned count)
+bool ring_receive(struct ring *ring, struct socket_transfer *transfers, unsigned count)
 {
     abort();
 }
 
-bool ring_send(struct ring *ring, struct transfer *transfers, unsigned count)
+bool ring_send(struct ring *ring, struct socket_transfer *transfers, unsigned count)
 {
     abort();
 }

@@ -7,7 +7,7 @@
 
 enum { RING_CAPACITY = 32 };
 
-struct transfer {
+struct socket_transfer {
     int fd;
     char *bytes;
     size_t size;
@@ -22,5 +22,5 @@ struct ring *ring_open(void);
 void ring_close(struct ring *);
 
 /* False: the ring has failed and must be closed. The transfers that it did not try say -EAGAIN. */
-bool ring_receive(struct ring *, struct transfer *, unsigned count);
-bool ring_send(struct ring *, struct transfer *, unsigned count);
+bool ring_receive(struct ring *, struct socket_transfer *, unsigned count);
+bool ring_send(struct ring *, struct socket_transfer *, unsigned count);

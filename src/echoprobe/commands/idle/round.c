@@ -151,7 +151,7 @@ static nanos advance(void *context)
 
 void idle_round_run(struct idle_round *round)
 {
-    static const struct session_handlers handlers = { on_open, on_result, on_failure };
+    static const struct session_handlers handlers = { on_open, on_result, on_failure, NULL };
     struct reactor *reactor = round->run->reactor;
     reactor->context = round;
     round->began_at = clock_now();

@@ -84,7 +84,7 @@ static nanos await_idle_time(void *context)
 
 struct side_ping *side_ping_start(struct run *run)
 {
-    static const struct session_handlers handlers = { on_open, on_result, on_failure };
+    static const struct session_handlers handlers = { on_open, on_result, on_failure, NULL };
     struct side_ping *ping = reactor_allocate(run->reactor, 1, sizeof *ping);
     if (!ping)
         return NULL;

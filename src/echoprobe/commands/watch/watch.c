@@ -168,7 +168,7 @@ static void on_result(struct session *session, const struct message_result *resu
 
 static void attempt(struct watch *watch, struct tick *tick, bool may_be_kept)
 {
-    static const struct session_handlers handlers = { on_open, on_result, on_failure };
+    static const struct session_handlers handlers = { on_open, on_result, on_failure, NULL };
     struct connection *connection = reactor_allocate(watch->reactor, 1, sizeof *connection);
     if (!connection)
         return;
