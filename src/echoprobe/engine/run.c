@@ -132,8 +132,9 @@ void reactor_plot(const struct reactor *reactor, enum series series,
 /* This is asked first, since libevent exits when a base cannot get its descriptors. */
 bool run_has_descriptors(struct run *run, long threads, long connections)
 {
-    enum { STANDARD_STREAMS = 3 };
-    long needed = STANDARD_STREAMS + POLLING_BASE_DESCRIPTORS * (1 + threads) + connections;
+    enum { STANDARD_STREAMS = 3, BATCH_DESCRIPTORS = 1 };
+    long needed = STANDARD_STREAMS + POLLING_BASE_DESCRIPTORS * (1 + threads) +
+                  BATCH_DESCRIPTORS * threads + connections;
     return needed <= descriptors_limit() ||
            problem_set(&run->evidence.failure, PROBLEM_CONNECT,
                        "%ld connections need %ld descriptors, but the limit is %ld; use fewer, or "

@@ -117,6 +117,15 @@ static void free_slot(struct driver *driver, struct slot *slot)
     driver->free_slots = slot;
 }
 
+static void prepare_stream(struct link *link, size_t window)
+{
+    const struct probe_options *options = link_options(link);
+    if (options->transport == TRANSPORT_UDP)
+        wire_use_trains(&link->wire, window, (size_t)options->size);
+    else if (!uses_datagrams(options))
+        wire_widen_window(&link->wire, window * (size_t)options->size);
+}
+
 static void on_open(struct session *session)
 {
     struct driver *driver = session->reactor->context;
@@ -131,9 +140,8 @@ static void on_open(struct session *session)
     nanos due = slot->due;
     if (reconnects(driver))
         send_message(driver, session, due, due);
-    else if (driver->options->transport == TRANSPORT_UDP && driver->options->mode == MODE_STREAM &&
-             driver->rate == 0)
-        wire_use_trains(&session->link.wire, (size_t)slot->window, (size_t)driver->options->size);
+    else if (driver->options->mode == MODE_STREAM && driver->rate == 0)
+        prepare_stream(&session->link, (size_t)slot->window);
 }
 
 /* How many messages a connection keeps in flight at first. */

@@ -6,6 +6,7 @@
 #include "lib/tls/session.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/errqueue.h>
 #include <netinet/in.h>
 #include <openssl/ssl.h>
@@ -81,6 +82,13 @@ void wire_use_trains(struct wire *wire, size_t count, size_t size)
     wire->takes_trains = count <= look_at_buffer(wire).size / (2 * size + DATAGRAM_OVERHEAD);
     if (wire->takes_trains)
         train_receive_whole(wire->fd);
+}
+
+/* The kernel grows the buffer to fit a low-water mark. SO_RCVBUF would end its tuning. */
+void wire_widen_window(const struct wire *wire, size_t size)
+{
+    socket_set(wire->fd, SOL_SOCKET, SO_RCVLOWAT, (int)MIN(size, INT_MAX / 2) * 2);
+    socket_set(wire->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
 static ssize_t take_done(struct wire *wire)

@@ -47,6 +47,10 @@ void wire_prepare_datagrams(int fd, bool is_ipv4);
  * buffer, since the kernel would count a dropped train as one datagram. */
 void wire_use_trains(struct wire *, size_t count, size_t size);
 
+/* Makes TCP's receive window fit so many bytes now, which the kernel's tuning may take long to do.
+ */
+void wire_widen_window(const struct wire *, size_t size);
+
 /* As recv and send. A datagram that is dropped on its way counts as sent. */
 ssize_t wire_receive(struct wire *, char *bytes, size_t capacity);
 ssize_t wire_send(struct wire *, const char *bytes, size_t size);
