@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <event2/util.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -260,6 +261,11 @@ int listen_socket_accept(const struct listen_socket *socket, struct address *cli
     if (fd >= 0 && socket->is_activated)
         socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return fd;
+}
+
+bool listen_socket_has_client(const struct listen_socket *socket)
+{
+    return poll(&(struct pollfd){ .fd = socket->fd, .events = POLLIN }, 1, 0) != 0;
 }
 
 void listen_socket_close(struct listen_socket *socket)

@@ -68,6 +68,9 @@ bool listen_socket_listen(struct listen_socket *, int backlog);
 /* Any thread. A non-blocking descriptor, or -1 with errno. */
 int listen_socket_accept(const struct listen_socket *, struct address *client);
 
+/* Cheaper than an accept that finds nobody, for which the kernel makes a socket and frees it. */
+bool listen_socket_has_client(const struct listen_socket *);
+
 /* Frees the port. It is for whichever thread is the last to use the socket. */
 void listen_socket_close(struct listen_socket *);
 

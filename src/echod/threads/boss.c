@@ -117,7 +117,7 @@ static void accept_up_to(struct boss *boss, const struct listener_entry *entry, 
 {
     if (boss->held_count > 0)
         return;
-    while (count-- > 0 && accept_one(boss, entry))
+    while (count-- > 0 && accept_one(boss, entry) && listen_socket_has_client(entry->socket))
         continue;
     place_held(boss);
 }
