@@ -56,11 +56,11 @@ static bool admit(struct datagram_context *context, const struct listener_entry 
     return reason == NOT_DROPPED;
 }
 
-/* The replies of one socket that have yet to leave. Their bytes lie end to end. */
+/* The replies of one socket that have yet to leave. */
 struct outbox {
     struct reply replies[REPLY_BATCH];
     unsigned count;
-    size_t size;
+    size_t size; /* of all of them */
 };
 
 static void empty_outbox(struct datagram_context *context, const struct watch *watch,
@@ -84,9 +84,8 @@ static void answer(struct datagram_context *context, struct watch *watch,
         return;
     }
     char *room = context->buffers->replies + outbox->size;
-    ssize_t size = reply_make(context, entry, datagram, NULL, room);
-    const struct reply reply = { .flow = &datagram->flow, .bytes = room, .size = (size_t)size };
-    if (size < 0) {
+    const struct reply reply = reply_make(context, entry, datagram, NULL, room);
+    if (!reply.bytes) {
         counter_add(&socket_counters(entry)->datagrams, 1);
     } else if (faults_are_wanted(entry->listener)) {
         faults_apply(context, watch, reply);
@@ -101,9 +100,7 @@ static bool exchange_batch(struct datagram_context *context, struct watch *watch
 {
     struct receive_batch *batch = &context->buffers->received;
     unsigned count = receive(context, watch->entry);
-    struct outbox outbox;
-    outbox.count = 0;
-    outbox.size = 0;
+    struct outbox outbox = { 0 };
     for (unsigned i = 0; i < count; i++) {
         const struct train *train = &batch->trains[i];
         struct datagram *datagram = &batch->datagrams[i];
@@ -114,9 +111,6 @@ static bool exchange_batch(struct datagram_context *context, struct watch *watch
             if (outbox.count == REPLY_BATCH)
                 empty_outbox(context, watch, &outbox);
         }
-        /* A long train leaves while its bytes are still in the CPU's cache. */
-        if (outbox.size > TRAIN_SIZE_MAX / 2)
-            empty_outbox(context, watch, &outbox);
     }
     empty_outbox(context, watch, &outbox);
     return count == RECEIVE_BATCH;

@@ -106,18 +106,27 @@ const struct listener_entry *socket_successor(const struct listener_set *set,
 }
 
 struct draft {
-    char *bytes;
-    size_t size;
-    bool has_reply; /* The service has sent something, which may be an empty datagram. */
+    const char *request;
+    char *room;
+    struct reply reply;
 };
 
 static void add_to_draft(void *target, const char *bytes, size_t size)
 {
     struct draft *draft = target;
-    size = MIN(size, DATAGRAM_SIZE_MAX - draft->size);
-    memcpy(draft->bytes + draft->size, bytes, size);
-    draft->size += size;
-    draft->has_reply = true;
+    struct reply *reply = &draft->reply;
+    /* An echo needs no copy. */
+    if (!reply->bytes && bytes == draft->request) {
+        reply->bytes = bytes;
+        reply->size = size;
+        return;
+    }
+    if (reply->bytes == draft->request)
+        memcpy(draft->room, reply->bytes, reply->size);
+    size = MIN(size, DATAGRAM_SIZE_MAX - reply->size);
+    memcpy(draft->room + reply->size, bytes, size);
+    reply->bytes = draft->room;
+    reply->size += size;
 }
 
 static bool asks_for_greeting(const struct listener *listener, const struct datagram *datagram)
@@ -147,25 +156,21 @@ bool reply_is_due(const struct listener *listener, const struct datagram *datagr
     return listener->service->on_datagram || asks_for_greeting(listener, datagram);
 }
 
-ssize_t reply_make(struct datagram_context *context, const struct listener_entry *entry,
-                   const struct datagram *datagram, const SSL *session, char *reply)
+struct reply reply_make(struct datagram_context *context, const struct listener_entry *entry,
+                        const struct datagram *datagram, const SSL *session, char *room)
 {
     const struct listener *listener = entry->listener;
+    struct draft draft = { datagram->bytes, room, { .flow = &datagram->flow } };
     if (asks_for_greeting(listener, datagram)) {
         size_t size = reply_render_greeting(context, entry, &listener->settings->udp_greeting,
                                             &datagram->flow, session);
         /* The greeting is cut to the size of the request, so that it cannot amplify a flood. */
-        size = MIN(size, datagram->size);
-        memcpy(reply, context->buffers->greeting, size);
-        return (ssize_t)size;
+        add_to_draft(&draft, context->buffers->greeting, MIN(size, datagram->size));
+    } else if (listener->service->on_datagram) {
+        struct service_io io = { .settings = listener->settings,
+                                 .send = add_to_draft,
+                                 .target = &draft };
+        listener->service->on_datagram(&io, datagram->bytes, datagram->size);
     }
-    if (!listener->service->on_datagram)
-        return -1;
-
-    struct draft draft = { .bytes = reply };
-    struct service_io io = { .settings = listener->settings,
-                             .send = add_to_draft,
-                             .target = &draft };
-    listener->service->on_datagram(&io, datagram->bytes, datagram->size);
-    return draft.has_reply ? (ssize_t)draft.size : -1;
+    return draft.reply;
 }

@@ -24,10 +24,10 @@ const struct listener_entry *socket_successor(const struct listener_set *,
 /* Whether the datagram can get a reply, and so counts toward udp_rate. */
 bool reply_is_due(const struct listener *, const struct datagram *);
 
-/* Writes up to DATAGRAM_SIZE_MAX bytes, and returns how many. Negative: there is no reply.
- * `session` is NULL without DTLS. */
-ssize_t reply_make(struct datagram_context *, const struct listener_entry *,
-                   const struct datagram *, const SSL *session, char *reply);
+/* The reply's bytes are the datagram's own, or lie in `room`, which has DATAGRAM_SIZE_MAX bytes.
+ * They are NULL if there is no reply. `session` is NULL without DTLS. */
+struct reply reply_make(struct datagram_context *, const struct listener_entry *,
+                        const struct datagram *, const SSL *session, char *room);
 
 /* Renders a greeting into context->buffers->greeting, and returns its size. */
 size_t reply_render_greeting(struct datagram_context *, const struct listener_entry *,

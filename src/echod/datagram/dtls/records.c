@@ -36,10 +36,10 @@ static enum tls_result answer(struct dtls_session *session, const char *payload,
     session->client.received += size;
     session->client.last_activity = clock_now();
     datagram_count_received(entry, &request);
-    char *reply = context->buffers->replies;
-    ssize_t reply_size = reply_make(context, entry, &request, session->ssl, reply);
-    if (reply_size > 0)
-        return send_reply(session, reply, (size_t)reply_size);
+    const struct reply reply =
+        reply_make(context, entry, &request, session->ssl, context->buffers->replies);
+    if (reply.size > 0)
+        return send_reply(session, reply.bytes, reply.size);
     counter_add(&socket_counters(entry)->datagrams, 1);
     return TLS_DONE;
 }
