@@ -25,6 +25,8 @@ SPEED = [
     Workload("TLS, 100 connections, 64 B", 100, has_tls=True),
     Workload("TLS, 16 streams", 16, "stream", has_tls=True),
     Workload("UDP, 100 flows, 64 B", 100, is_udp=True),
+    Workload("UDP, trains of 32 x 1,200 B", 2, "stream", is_udp=True,
+             flags=("--size=1200", "--window=38400")),
 ]
 LATENCY = Workload("One connection, 64 B", 1, counts_wall_time=True)
 GROWTH = [Workload(f"{count:,} connections, 64 B", count, stretch=stretch)

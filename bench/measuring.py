@@ -24,6 +24,7 @@ class Workload:
     # Wall time where waiting is the cost. Otherwise CPU time, since the client may be the limit.
     counts_wall_time: bool = False
     stretch: int = 1
+    flags: tuple[str, ...] = ()
 
     @property
     def unit(self) -> str:
@@ -53,7 +54,7 @@ class Bench:
             str(self.echoprobe), "load", "--json", "--timeout=30", f"--mode={workload.mode}",
             f"--connections={workload.connections}", f"--threads={threads}",
             *(["--insecure"] if workload.has_tls else []), *(["--udp"] if workload.is_udp else []),
-            *flags, "127.0.0.1", str(server.port)])
+            *workload.flags, *flags, "127.0.0.1", str(server.port)])
 
     def _drive(self, workload: Workload, server: Server, limit: str) -> tuple[float, float, float]:
         """The work done, the server's CPU seconds, and the wall seconds."""

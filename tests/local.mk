@@ -1,6 +1,6 @@
 PYTEST = pytest-3
 # More processes than cores, since most tests spend their time waiting.
-E2E_JOBS = 4
+E2E_JOBS = 6
 
 # The source tree may be read-only, so Python and pytest must cache nothing.
 run_e2e = $(MKDIR_P) tests && ECHOD='$(abs_builddir)/echod' PYTHONDONTWRITEBYTECODE=1 \

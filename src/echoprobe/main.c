@@ -111,6 +111,10 @@ static int run_command_line(const struct command_line *line, struct error *error
         help_print(line->command);
         return EXIT_SUCCESS;
     }
+    if (line->options.common_flags) {
+        help_print_common_flags();
+        return EXIT_SUCCESS;
+    }
     if (line->options.version) {
         puts("echoprobe " PACKAGE_VERSION);
         return EXIT_SUCCESS;

@@ -47,6 +47,7 @@ struct via {
 /* Each member is named after its flag. */
 struct probe_options {
     bool help;
+    bool common_flags;
     bool version;
     char host[HOST_SIZE];
     struct ports ports; /* Only the command `ports` has more than one. */

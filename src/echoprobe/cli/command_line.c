@@ -193,7 +193,8 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, struct
     line->command = optind < argc ? command_named(argv[optind]) : NULL;
     options->help = given.is_given[flag_named("help") - flags];
     options->version = given.is_given[flag_named("version") - flags];
-    if (options->help || options->version)
+    options->common_flags = given.is_given[flag_named("common-flags") - flags];
+    if (options->help || options->common_flags || options->version)
         return true;
     int first_word = optind + (line->command != NULL);
     if (!read_words(line, argc - first_word, argv + first_word, error) ||

@@ -4,7 +4,7 @@
 #include "echoprobe/commands/command.h"
 
 struct command_line {
-    const struct command *command; /* NULL only for a --help or --version that names none */
+    const struct command *command; /* NULL only for a flag such as --help, which needs none */
     struct probe_options options;
     char **words; /* ended by NULL */
 };

@@ -50,7 +50,9 @@ const struct flag flags[] = {
     { FLAG("via", via, PROXY_URL, "URL"), .is_single = true,
       .help = "use a proxy: http://HOST:PORT or socks5://HOST:PORT" },
     { FLAG("json", json, SWITCH, NULL), .help = "print one JSON object, and nothing else" },
-    { FLAG("help", help, SWITCH, NULL), .letter = 'h', .help = "print this help" },
+    { FLAG("help", help, SWITCH, NULL), .letter = 'h',
+      .help = "list the commands, or a command's own flags" },
+    { FLAG("common-flags", common_flags, SWITCH, NULL), .help = "print this list" },
     { FLAG("version", version, SWITCH, NULL), .letter = 'V', .help = "print the version" },
 
     { FLAG("timeout", timeout, SECONDS, "SECONDS"), .min = 0.001, .max = WEEK },

@@ -12,8 +12,8 @@ static void print_overview(void)
          "COMMAND is ping and PORT is 8007, unless given.\n");
     for (size_t i = 0; commands[i]; i++)
         printf("  %-8s%s\n", commands[i]->name, commands[i]->summary);
-    puts("\nEvery command takes --tls, --udp, --dtls, --greeting and --json, among others.\n"
-         "echoprobe COMMAND --help lists its flags, with an example.\n"
+    puts("\nEvery command takes --tls, --udp, --dtls, --greeting and --json, among others:\n"
+         "see --common-flags. echoprobe COMMAND --help lists its own, with an example.\n"
          "\n"
          "Exit status: 0 the path is well, 1 it is not or echoprobe cannot tell,\n"
          "2 could not connect, 64 bad usage.");
@@ -43,9 +43,14 @@ void help_print(const struct command *command)
            command->takes_port_list ? "PORTS" : "[PORT]", command->summary);
     for (const struct flag_use *use = command->flags; use->name; use++)
         print_flag(flag_named(use->name), use->help, use->initial);
-    puts("\nFor every command:");
+    puts("\nechoprobe --common-flags lists those of every command, such as --tls and --udp.");
+    printf("\nExample: echoprobe %s %s\n", command->name, command->example);
+}
+
+void help_print_common_flags(void)
+{
+    puts("Flags for every command of echoprobe:");
     for (const struct flag *flag = flags; flag->name; flag++)
         if (flag->help)
             print_flag(flag, flag->help, NULL);
-    printf("\nExample: echoprobe %s %s\n", command->name, command->example);
 }

@@ -5,3 +5,4 @@
 
 /* Without a command, it is the overview. */
 void help_print(const struct command *);
+void help_print_common_flags(void);

@@ -1,4 +1,4 @@
-"""The image, built by buildah on a bare root of this machine's release."""
+"""The image, built by buildah on a bare root of the release that it names."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from harness.debian_root import debian_root
 from harness.launcher import SOURCE_ROOT
 from harness.machine import require_program
 
-from .support import ECHO_PORT, http_status
+from .support import DEPLOY, ECHO_PORT, http_status
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +38,8 @@ ln -s "$(buildah mount "$(buildah from --pull-never localhost/echod)")" root
 def image(tmp_path):
     """The image's file system and its configuration."""
     require_program("buildah")
-    base = debian_root()
+    [suite] = re.findall(r"BASE=debian:(\w+)", (DEPLOY / "Containerfile").read_text())
+    base = debian_root(debian_suite=suite)
     try:
         # In namespaces, so that an interrupted build leaves nothing mounted or running.
         subprocess.run(["unshare", "--mount", "--pid", "--kill-child", "--mount-proc",

@@ -2,11 +2,14 @@
 
 import select
 import socket
+import struct
 import subprocess
 import sys
 
 from .machine import network_of
 from .waiting import PATIENCE
+
+UDP_SEGMENT, UDP_GRO = 103, 104
 
 MAKE_SOCKET = """
 import socket, sys
@@ -27,6 +30,12 @@ def bind_beside(daemon, family, host, port, kind=socket.SOCK_DGRAM):
         return socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
 
 
+def send_train(sender, datagrams, address):
+    """Datagrams of one size, but for the last, in one buffer."""
+    size = socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", len(datagrams[0]))
+    sender.sendmsg(datagrams, [size], 0, address)
+
+
 class UdpClient:
     """Bound to host and port; with `beside`, in that daemon's own_network()."""
 
@@ -44,6 +53,9 @@ class UdpClient:
 
     def send(self, port, data=b"ping", host=None):
         self.socket.sendto(data, (host or self._loopback, port))
+
+    def send_train(self, port, datagrams, host=None):
+        send_train(self.socket, datagrams, (host or self._loopback, port))
 
     def receive(self):
         """The payload, and the host and port that it came from."""

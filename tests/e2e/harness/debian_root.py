@@ -1,4 +1,4 @@
-"""Root file systems of this machine's own release, from its own apt sources, built once."""
+"""Root file systems from this machine's own apt sources, built once."""
 
 import fcntl
 import hashlib
@@ -34,23 +34,26 @@ def _lines_of(program, *arguments):
     return subprocess.check_output([require_program(program), *arguments], text=True).splitlines()
 
 
-def _sources(release):
+def _sources(origin, own_suite, suite):
     found = _lines_of("apt-get", "indextargets", "--format",
                       "deb $(REPO_URI) $(RELEASE) $(COMPONENT)", "Created-By: Packages",
-                      f"Origin: {release['ID'].title()}")
+                      f"Origin: {origin}")
     if not found:
-        pytest.skip("apt knows no source of this distribution; run apt-get update")
-    return sorted(set(found))
+        pytest.skip(f"apt knows no source of {origin}")
+    return sorted({line.replace(f" {own_suite}", f" {suite}") for line in found})
 
 
-def debian_root(packages=()):
-    """A folder that holds apt and the packages. It is shared, so never write to it."""
+def debian_root(packages=(), debian_suite=None):
+    """A folder that holds apt and the packages, of this machine's release unless a suite is named.
+    It is shared, so never write to it."""
     if os.geteuid() != 0:
         pytest.skip("only root can build a root file system")
     release = platform.freedesktop_os_release()
-    suite = release.get("VERSION_CODENAME")
-    if not suite:
+    own_suite = release.get("VERSION_CODENAME")
+    if not own_suite:
         pytest.skip("this is no release of Debian or Ubuntu")
+    suite = debian_suite or own_suite
+    sources = _sources("Debian" if debian_suite else release["ID"].title(), own_suite, suite)
 
     def build(path):
         options = [f"--aptopt={line}" for line in _lines_of("apt-config", "dump")
@@ -60,7 +63,7 @@ def debian_root(packages=()):
                         require_program("mmdebstrap"), "--mode=root", "--variant=apt",
                         "--format=directory", "--dpkgopt=force-unsafe-io", *options,
                         *(f"--include={name}" for name in packages), suite, path, "-"],
-                       input="\n".join(_sources(release)) + "\n", text=True, check=True,
+                       input="\n".join(sources) + "\n", text=True, check=True,
                        timeout=BUILD_PATIENCE)
 
     digest = hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:12]

@@ -137,7 +137,7 @@ def test_help_of_a_command_has_an_example_that_parses(network, command):
 @pytest.mark.parametrize("line, expected", [
     ("echoprobe che", ["check"]), ("echoprobe load --r", ["--ramp", "--rate"]),
     ("echoprobe --ma", ["--max-loss", "--max-p99"]), ("echoprobe check --skip ha", ["half-close"]),
-    ("echoprobe load --mode s", ["stream"]),
+    ("echoprobe load --mode s", ["stream"]), ("echoprobe check --ud", ["--udp"]),
     ("echod --c", ["--config", "--check", "--csr", "--clients"])])
 def test_bash_completes(line, expected):
     name, *rest = line.split()

@@ -118,6 +118,7 @@ def test_chargen_goes_on_across_restarts(manager, successor):
         client.queue(b"ignored")
         received += client.receive(TEN_MB + 1)
     assert is_pattern(received)
+    client.close()
 
 
 @pytest.mark.parametrize("successor", ["discard", "echo"])
