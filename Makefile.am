@@ -32,14 +32,14 @@ tests_settings_table_LDADD = libechod.a libcommon.a $(ECHOD_LIBS)
 debian_files = debian/NEWS debian/changelog debian/clean debian/control debian/copyright \
 	debian/echod.postinst debian/echod.prerm debian/rules \
 	debian/source/format
-EXTRA_DIST = README.md CHANGELOG.md bootstrap conf deploy .containerignore docs systemd \
-	$(debian_files) man/echod.8.in man/echod.conf.5.in man/echoprobe.1.in man/to-markdown
+EXTRA_DIST = README.md CHANGELOG.md CONTRIBUTING.md bootstrap conf deploy .containerignore docs systemd \
+	$(debian_files) man/echod.8.in man/echod.conf.5.in man/echoprobe.1.in man/generate
 CLEANFILES = $(from_templates)
 
 dist-hook:
 	rm -f '$(distdir)/systemd/echod.service'
 
-doc_DATA = README.md CHANGELOG.md
+doc_DATA = README.md CHANGELOG.md CONTRIBUTING.md
 pagesdir = $(docdir)/docs
 pages_DATA = $(srcdir)/docs/*.*
 imagesdir = $(pagesdir)/images
@@ -105,11 +105,11 @@ man/echod.conf.5: man/echod.conf.5.in Makefile
 man/echoprobe.1: man/echoprobe.1.in Makefile
 	$(fill_template)
 
-# The manual pages as Markdown, for those who read the repository in a browser.
-reference:
-	$(srcdir)/man/to-markdown $(srcdir)/docs/reference
+# The templates are committed, so that only someone who edits docs/reference/ needs lowdown.
+manual:
+	$(srcdir)/man/generate $(srcdir)/man
 
-.PHONY: reference
+.PHONY: manual
 
 # Once installed, the settings file is the admin's.
 shipped_settings = $(srcdir)/conf/echod.conf

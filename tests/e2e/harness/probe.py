@@ -1,12 +1,14 @@
 """Running echoprobe, which lies beside the echod under test."""
 
 import contextlib
+import functools
 import json
 import re
 import subprocess
 
-from .launcher import SOURCE_ROOT, _environment, binary
+from .launcher import _environment, binary
 from .recipes import command_on_the_page
+from .reference import section
 from .waiting import PATIENCE
 
 EXIT_BAD_ECHO, EXIT_NO_CONNECTION = 1, 2
@@ -43,9 +45,9 @@ def _keys(value):
     return set().union(*map(_keys, value)) if isinstance(value, list) else set()
 
 
+@functools.cache
 def _keys_in_manual():
-    section = (SOURCE_ROOT / "man/echoprobe.1.in").read_text().split(".Sh JSON")[1].split(".Sh")[0]
-    return set(" ".join(re.findall(r"^\.(?:It )?Li (.*)", section, re.MULTILINE)).split())
+    return set(re.findall(r"`(\w+)`", section("echoprobe", "JSON")))
 
 
 def parse(output):

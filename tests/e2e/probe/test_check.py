@@ -10,6 +10,7 @@ from harness import peers, probe
 from harness.faulty_servers import datagram_server, echo, stream_server
 from harness.probe import EXIT_BAD_ECHO
 from harness.proxy_headers import BEHIND_PROXY
+from harness.recipes import PAGE
 from harness.waiting import Stopwatch
 
 STREAM_TESTS = ["bytes", "sizes", "trickle", "duplex", "back-pressure", "half-close", "cross-talk",
@@ -74,7 +75,7 @@ def test_nginx_fails_half_close_every_time_unless_told_otherwise(echod, tmp_path
         for _ in range(20):
             output, _ = probe.text("check --only half-close", port, status=EXIT_BAD_ECHO)
     line = output.splitlines()[1].partition(": ")[0]
-    assert line in (probe.SOURCE_ROOT / "docs/recipes.md").read_text()
+    assert line in PAGE
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ def check_layout(root, sbindir, sysconfdir, unitdir):
     assert f"{sysconfdir}/echod.conf" in run(root, program, "--help")
     for page in ("man8/echod.8", "man5/echod.conf.5"):
         [path] = root.rglob(page)
-        assert f".Pa {sysconfdir}/echod.conf" in path.read_text()
+        assert f"\\fB{sysconfdir}/echod.conf" in path.read_text()
     probe = program.parent.with_name("bin") / "echoprobe"
     assert run(root, probe, "--version").split() == [
         "echoprobe", run(root, program, "--version").split()[1]]

@@ -1,4 +1,4 @@
-"""The manual pages and the sample file, held against the daemon."""
+"""The reference, the manual pages and the sample file, held against the daemon."""
 
 import re
 import subprocess
@@ -9,16 +9,14 @@ import pytest
 from harness.clients import Client, open_socket
 from harness.launcher import SOURCE_ROOT, built
 from harness.machine import require_program
+from harness.reference import section
 from harness.waiting import PATIENCE
 
 Key = namedtuple("Key", "name default range scope applied_by")
 
 SAMPLE = (SOURCE_ROOT / "conf/echod.conf").read_text()
-
-
-def section(page, title):
-    text = built(f"man/{page}").read_text()
-    return re.search(rf"^\.(S[hs]) {title}\n(.*?)^\.(Sh|\1) ", text, re.M | re.S)[2]
+FLAG_IN_HELP = re.compile(r"^  (?:-(\w), |    )--([\w-]+)", re.M)
+FLAG_HEADING = re.compile(r"^#+ (?:`-(\w)`, )?`--([\w-]+)`", re.M)
 
 
 @pytest.fixture
@@ -29,16 +27,16 @@ def table():
 
 @pytest.fixture
 def entries():
-    return re.findall(r"^\.It Ic (\w+)\n(.*?)(?=^\.(?:It Ic|El))",
-                      section("echod.conf.5", "SETTINGS"), re.M | re.S)
+    return re.findall(r"^#### `(\w+)`\n(.*?)(?=^#|\Z)", section("echod.conf", "Settings"),
+                      re.M | re.S)
 
 
 @pytest.mark.parametrize("page", ["echod.8", "echod.conf.5", "echoprobe.1"])
-def test_page_is_clean_mdoc(page):
+def test_page_is_clean_roff(page):
     path = built(f"man/{page}")
     assert not re.search(r"@\w+@", path.read_text())
-    result = subprocess.run([require_program("mandoc"), "-Tlint", path], capture_output=True,
-                            text=True, timeout=PATIENCE)
+    result = subprocess.run([require_program("mandoc"), "-Tlint", "-Wwarning", path],
+                            capture_output=True, text=True, timeout=PATIENCE)
     # These depend on the pages that the machine has installed, and on its clock.
     findings = [line for line in (result.stdout + result.stderr).splitlines()
                 if not re.search("manual not found|outdated mandoc.db|date in the future", line)]
@@ -50,36 +48,33 @@ def test_manual_has_one_entry_for_each_key(table, entries):
     assert sorted(name for name, _ in entries) == sorted(table)
 
 
-def test_each_entry_has_a_meaning_the_facts_of_the_table_and_advice(table, entries):
+def test_each_entry_has_a_meaning_advice_and_the_facts_of_the_table(table, entries):
     assert entries
     for name, text in entries:
-        meaning, facts, advice = (" ".join(part.split()) for part in text.split(".br\n"))
+        prose, facts = " ".join(text.replace("`", "").split()).split(" **Default:** ")
         key = table[name]
-        assert facts == (f"Default: {key.default}; range: {key.range}; scope: {key.scope}; "
-                         f"applied by: {key.applied_by}."), name
-        assert meaning and advice, name
+        assert facts == (f"{'unset' if key.default == 'none' else key.default}. "
+                         f"**Range:** {key.range}." + " Top level only." * (key.scope == "process")
+                         + " Needs a restart." * (key.applied_by == "restart")), name
+        assert ". " in prose, name
 
 
 def test_manual_has_the_flags_of_the_help(echod):
-    in_help = re.findall(r"^  (?:-(\w), |    )--([\w-]+)", echod.run("--help").stdout, re.M)
-    in_manual = re.findall(r"^\.It Fl (?:(\w) , )?-([\w-]+)", section("echod.8", "DESCRIPTION"),
-                           re.M)
+    in_help = FLAG_IN_HELP.findall(echod.run("--help").stdout)
     assert ("c", "config") in in_help
-    assert in_manual == in_help
+    assert FLAG_HEADING.findall(section("echod", "Flags")) == in_help
 
 
 def test_manual_of_echoprobe_has_the_commands_and_flags_of_its_help():
-    def help_of(*command):
-        return subprocess.check_output([built("echoprobe"), *command, "--help"], text=True,
-                                       timeout=PATIENCE)
+    def output_of(*words):
+        return subprocess.check_output([built("echoprobe"), *words], text=True, timeout=PATIENCE)
 
-    manual = section("echoprobe.1", "DESCRIPTION")
-    commands = re.findall(r"^  (\w+) ", help_of(), re.M)
-    in_help = {flag for command in commands
-               for flag in re.findall(r"^  (?:-(\w), |    )--([\w-]+)", help_of(command), re.M)}
-    assert ("c", "count") in in_help
-    assert set(re.findall(r"^\.It Fl (?:(\w) , )?-([\w-]+)", manual, re.M)) == in_help
-    assert re.findall(r"^\.Ss (\w+)$", manual, re.M) == [*commands, "Thresholds"]
+    commands = re.findall(r"^  (\w+) ", output_of("--help"), re.M)
+    in_help = set(FLAG_IN_HELP.findall(
+        output_of("--common-flags") + "".join(output_of(each, "--help") for each in commands)))
+    assert {("c", "count"), ("", "udp")} < in_help
+    assert set(FLAG_HEADING.findall(section("echoprobe", "Flags"))) == in_help
+    assert re.findall(r"^### (\w+)$", section("echoprobe", "Commands"), re.M) == commands
 
 
 @pytest.mark.parametrize("prefix, title", [("CLOSED", "Close reasons"),
@@ -88,7 +83,7 @@ def test_manual_has_every_reason(prefix, title):
     reasons = re.findall(rf'\[{prefix}_\w+\] = "(\w+)"',
                          (SOURCE_ROOT / "src/echod/listener/counters.c").read_text())
     assert reasons
-    assert re.findall(r"^\.It Cm (\w+)", section("echod.8", title), re.M) == reasons
+    assert re.findall(r"^- `(\w+)`", section("echod", title), re.M) == reasons
 
 
 def test_manual_has_every_metric_with_its_labels(echod, tls):
@@ -101,15 +96,14 @@ def test_manual_has_every_metric_with_its_labels(echod, tls):
     served = {(name, ",".join(re.findall(r'(\w+)="', labels)))
               for name, labels in re.findall(r"^(echod_\w+){(.*)}", page, re.M)}
     assert served
-    assert set(re.findall(r"^\.It Va (\w+) Ns {(.*)}", section("echod.8", "Metrics"),
-                          re.M)) == served
+    assert set(re.findall(r"^- `(\w+){(.*?)}`", section("echod", "Metrics"), re.M)) == served
 
 
 def test_manual_has_the_greeting_fields_that_the_daemon_offers(echod):
     refusal = echod.refusal("--check", "-c", echod.config(greeting="{nothing}"))
     offered = re.findall(r"{[\w:]+}", re.search(r"so use (.*);", refusal)[1])
     assert "{host}" in offered
-    assert re.findall(r"^\.It ({.*})", section("echod.conf.5", "Greeting"), re.M) == offered
+    assert re.findall(r"^- `({.*?})`", section("echod.conf", "Greeting"), re.M) == offered
 
 
 def test_sample_shows_real_keys_with_their_defaults(table):
@@ -130,6 +124,22 @@ def test_sample_loads_with_every_example_switched_on(echod):
 
 
 def test_listeners_example_of_the_manual_loads(echod):
-    example = re.search(r"^\.Bd.*?\n(.*?)^\.Ed", section("echod.conf.5", "Several listeners"),
-                        re.M | re.S)[1]
+    example = re.search(r"```text\n(.*?)```", section("echod.conf", "Several listeners"), re.S)[1]
     assert 'name = "secure";' in echod.effective(example)
+
+
+def anchors_of(page):
+    """As GitHub makes them of the headings."""
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", page.read_text(), re.M)}
+
+
+def test_every_link_of_the_docs_has_its_target():
+    pages = [*SOURCE_ROOT.glob("*.md"), *SOURCE_ROOT.glob("docs/**/*.md")]
+    links = [(page, *link) for page in pages
+             for link in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text())]
+    assert len(links) > 50
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), (page, path)
+        assert not anchor or anchor in anchors_of(target), (page, path, anchor)

@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from harness import probe
 from harness.chargen import is_pattern, pattern
 from harness.clients import Client, TlsClient, open_socket, tls_context
 from harness.faulty_servers import reset
@@ -184,6 +185,23 @@ def test_freertos_server_echoes_and_resets_on_disconnect(echod, certificates, na
     client = daemon.connect(name, context=context)
     with pytest.raises(ConnectionResetError):
         client.echo(b"DISCONNECT")
+
+
+def test_zephyrs_board_is_answered_over_udp_and_tcp(echod, network):
+    for address in "192.0.2.1", "192.0.2.2", "2001:db8::1", "2001:db8::2":
+        network.add_address(address)
+    echod.spawn("-c", "/dev/null", *command_on_the_page("-p 4242")[1:],
+                wrapper=network.wrapper).wait_until_ready()
+    for net in "192.0.2.", "2001:db8::":
+        for flags in "--udp -c 1", "-c 1":
+            probe.text(f"{flags} --source {net}2", 4242, host=f"{net}1", wrapper=network.wrapper)
+
+
+def test_no_server_hello_comes(echod, network):
+    echod.spawn("-c", "/dev/null", *command_on_the_page("-p 8023")[1:],
+                wrapper=network.wrapper).wait_until_ready()
+    assert "handshake with 127.0.0.1:8023 timed out" in probe.text(
+        "--insecure --timeout 0.3", 8023, wrapper=network.wrapper, status=2)[1]
 
 
 def test_freertos_server_verifies_its_clients_unless_told_to_take_any(

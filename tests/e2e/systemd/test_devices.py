@@ -58,7 +58,7 @@ def test_the_greeting_and_new_certificates_follow_the_hosts_name(service, tmp_pa
 
 
 def test_keys_stay_private_with_the_manuals_drop_in(service, dtls_client, psk):
-    manual = (SOURCE_ROOT / "man/echod.conf.5.in").read_text()
+    manual = (SOURCE_ROOT / "docs/reference/echod.conf.md").read_text()
     drop_in, source = re.search(r"\[Service\]\nLoadCredential=.*:(.*)\n", manual).group(0, 1)
     service.container.write(source, f"{psk[0]}:{psk[1].hex()}\n")
     service.container.run(f"chmod 600 {source}")

@@ -1,4 +1,4 @@
-"""The README's walk through the service works as it is written."""
+"""The README's examples work as they are written."""
 
 import re
 
@@ -16,26 +16,40 @@ def block(language, beginning):
     return text
 
 
-def test_settings_give_mutual_tls_and_a_lossy_port(service):
-    def type_in(commands, **options):
-        return service.container.run("cd /root\n" + commands.replace("sudo ", ""), **options)
+def typed(beginning):
+    """The commands of a transcript."""
+    return re.findall(r"^\$ (.*)", block("console", f"$ {beginning}"), re.M)
 
-    type_in(block("sh", "sudo make").splitlines()[1])
-    service.container.write("/etc/echod.conf", block("text", "listeners"))
-    assert "warning" not in type_in(block("sh", "sudo echod --check")).stdout
 
-    assert "3 sent, 3 received" in type_in(block("sh", "sudo echod --issue")).stdout
-    stranger = type_in("echoprobe -c 1 --ca ca.pem localhost 8443", check=False)
-    assert "certificate required" in stranger.stdout
+def type_in(service, *commands):
+    return service.container.run("\n".join(commands).replace("sudo ", "")).stdout
 
-    lossy = type_in(block("console", "$ echoprobe --udp").splitlines()[0][2:], check=False)
-    assert lossy.returncode == 1
-    assert 0 < int(re.search(r"100 sent, \d+ received, (\d+) lost", lossy.stdout)[1]) < 60
+
+def test_settings_add_udp_and_tls(service):
+    type_in(service, block("sh", "sudo make").splitlines()[1])
+    service.container.write("/etc/echod.conf", (SOURCE_ROOT / "conf/echod.conf").read_text()
+                            + block("text", "listeners"))
+    assert "warning" not in type_in(service, *typed("sudo echod --check"))
+    for flags in "--udp localhost 8007", "--insecure localhost 8443":
+        assert "1 sent, 1 received" in type_in(service, f"echoprobe -c 1 {flags}")
+
+
+def test_mutual_tls(service):
+    folder, start, *rest = typed("cd ")
+    until_ready = "until grep -q ready log; do sleep 0.1; done"
+    assert "1 sent, 1 received" in type_in(service, folder, ": >log", start.replace("&", "2>log &"),
+                                           until_ready, *rest)
+
+
+def test_an_injected_delay_shows(service):
+    service.systemctl("start")
+    said = type_in(service, "cd /root", *typed("(sleep"), "test -s delay.svg")
+    assert "healed" in said and float(re.search(r"slowest echo took (\S+)", said)[1]) >= 200
 
 
 def test_check_prints_the_tests_that_the_page_shows(service):
     service.systemctl("start")
     names = re.compile(r"^(?:ok|warn|FAIL) +(\S+)", re.M)
-    shown = names.findall(block("console", "$ echoprobe check"))
+    shown = names.findall(block("console", "$ socat"))
     assert shown
     assert names.findall(service.container.output("echoprobe check localhost 8007")) == shown
