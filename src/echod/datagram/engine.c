@@ -11,7 +11,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { READING_WEIGHT = 4, LAST_BATCHES_MAX = 4096 };
+enum { READING_WEIGHT = 4, LAST_BATCHES_MAX = 32768 };
+
+/* Long trains are read fewer at a time, so that a batch stays at a few hundred datagrams. */
+enum { LONG_TRAIN = 16, LONG_TRAINS_BATCH = 3 };
 
 #define LONGEST_HANDSHAKE (10 * MILLISECOND)
 
@@ -27,13 +30,14 @@ static bool has_overflowed(const struct listen_socket *socket, const struct rece
 }
 
 /* The kernel drops for lack of room only while datagrams wait, so a read follows its last drop. */
-static unsigned receive(struct datagram_context *context, const struct listener_entry *entry)
+static unsigned receive(struct datagram_context *context, const struct listener_entry *entry,
+                        unsigned most)
 {
     struct listen_socket *socket = entry->socket;
     const struct receive_buffer before = socket_receive_buffer(socket->fd);
-    unsigned count = message_receive(socket->fd, &context->buffers->received);
+    unsigned count = message_receive(socket->fd, &context->buffers->received, most);
     const struct receive_buffer after = socket_receive_buffer(socket->fd);
-    if (count < RECEIVE_BATCH)
+    if (count < most)
         socket->emptied_at = context->turn->began_at;
     if (after.drops == socket->drops_counted)
         return count;
@@ -56,21 +60,6 @@ static bool admit(struct datagram_context *context, const struct listener_entry 
     return reason == NOT_DROPPED;
 }
 
-/* The replies of one socket that have yet to leave. */
-struct outbox {
-    struct reply replies[REPLY_BATCH];
-    unsigned count;
-    size_t size; /* of all of them */
-};
-
-static void empty_outbox(struct datagram_context *context, const struct watch *watch,
-                         struct outbox *outbox)
-{
-    reply_send(context, watch->entry, outbox->replies, outbox->count);
-    outbox->count = 0;
-    outbox->size = 0;
-}
-
 static void answer(struct datagram_context *context, struct watch *watch,
                    const struct datagram *datagram, struct outbox *outbox)
 {
@@ -88,10 +77,9 @@ static void answer(struct datagram_context *context, struct watch *watch,
     if (!reply.bytes) {
         counter_add(&socket_counters(entry)->datagrams, 1);
     } else if (faults_are_wanted(entry->listener)) {
-        faults_apply(context, watch, reply);
+        faults_apply(context, watch, reply, outbox);
     } else {
-        outbox->replies[outbox->count++] = reply;
-        outbox->size += reply.size;
+        outbox_add(outbox, &reply);
     }
 }
 
@@ -99,21 +87,25 @@ static void answer(struct datagram_context *context, struct watch *watch,
 static bool exchange_batch(struct datagram_context *context, struct watch *watch)
 {
     struct receive_batch *batch = &context->buffers->received;
-    unsigned count = receive(context, watch->entry);
+    struct listen_socket *socket = watch->entry->socket;
+    unsigned most = socket->had_long_train ? LONG_TRAINS_BATCH : RECEIVE_BATCH;
+    unsigned count = receive(context, watch->entry, most);
+    socket->had_long_train = false;
     struct outbox outbox = { 0 };
     for (unsigned i = 0; i < count; i++) {
         const struct train *train = &batch->trains[i];
         struct datagram *datagram = &batch->datagrams[i];
+        socket->had_long_train |= train->length >= LONG_TRAIN;
         for (unsigned place = 0; place < train->length; place++) {
             datagram->size = train_datagram_size(train, place);
             answer(context, watch, datagram, &outbox);
             datagram->bytes += datagram->size;
-            if (outbox.count == REPLY_BATCH)
-                empty_outbox(context, watch, &outbox);
+            if (outbox.count >= TRAIN_LENGTH_MAX)
+                outbox_send(context, watch->entry, &outbox);
         }
     }
-    empty_outbox(context, watch, &outbox);
-    return count == RECEIVE_BATCH;
+    outbox_send(context, watch->entry, &outbox);
+    return count == most;
 }
 
 static void mark_ready(struct datagram_context *context, struct watch *watch)

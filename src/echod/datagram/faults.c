@@ -1,7 +1,6 @@
 #include "echod/datagram/faults.h"
 
 #include "echod/datagram/peers.h"
-#include "echod/datagram/reply.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,19 +45,16 @@ static void on_due(void *owner)
 
 static void send_batch(struct datagram_context *context)
 {
-    struct held_reply *batch[REPLY_BATCH];
-    struct reply replies[REPLY_BATCH];
+    struct held_reply *batch[TRAIN_LENGTH_MAX];
     unsigned count = 0;
-    for (struct list_link *link = context->due.first; link && count < REPLY_BATCH;
-         link = link->next) {
-        batch[count] = list_item(link, held_reply, due_link);
-        replies[count] = batch[count]->reply;
-        count++;
-    }
-    for (unsigned first = 0, end = 0; first < count; first = end) {
-        while (end < count && batch[end]->entry == batch[first]->entry)
-            end++;
-        reply_send(context, batch[first]->entry, replies + first, end - first);
+    for (struct list_link *link = context->due.first; link && count < TRAIN_LENGTH_MAX;
+         link = link->next)
+        batch[count++] = list_item(link, held_reply, due_link);
+    struct outbox outbox = { 0 };
+    for (unsigned i = 0; i < count; i++) {
+        outbox_add(&outbox, &batch[i]->reply);
+        if (i + 1 == count || batch[i + 1]->entry != batch[i]->entry)
+            outbox_send(context, batch[i]->entry, &outbox);
     }
     for (unsigned i = 0; i < count; i++)
         release(batch[i]);
@@ -67,7 +63,8 @@ static void send_batch(struct datagram_context *context)
 /* Replies that are due leave faster than new ones are held, so that they cannot pile up. */
 void faults_send_due(struct datagram_context *context)
 {
-    for (size_t sent = 0; context->due.first && sent <= context->newly_held; sent += REPLY_BATCH)
+    for (size_t sent = 0; context->due.first && sent <= context->newly_held;
+         sent += TRAIN_LENGTH_MAX)
         send_batch(context);
     context->newly_held = 0;
 }
@@ -114,7 +111,8 @@ static bool happens(struct random *random, double percent)
     return 100 * random_fraction(random) < percent;
 }
 
-void faults_apply(struct datagram_context *context, struct watch *watch, struct reply reply)
+void faults_apply(struct datagram_context *context, struct watch *watch, struct reply reply,
+                  struct outbox *outbox)
 {
     const struct fault_settings *settings = listener_faults(watch->entry->listener);
     if (happens(&watch->random, settings->udp_loss_percent)) {
@@ -127,7 +125,7 @@ void faults_apply(struct datagram_context *context, struct watch *watch, struct 
         if (settings->udp_delay_ms + jitter > 0)
             hold(context, watch->entry, &reply, settings->udp_delay_ms + jitter);
         else
-            reply_send(context, watch->entry, &reply, 1);
+            outbox_add(outbox, &reply);
         reply.is_duplicate = true;
     }
 }

@@ -1,7 +1,7 @@
 /* The faults of UDP: a reply may be lost, sent twice, or held for a while. */
 #pragma once
 
-#include "echod/datagram/context.h"
+#include "echod/datagram/reply.h"
 
 static inline bool faults_are_wanted(const struct listener *listener)
 {
@@ -10,9 +10,9 @@ static inline bool faults_are_wanted(const struct listener *listener)
            settings->udp_delay_ms || settings->udp_jitter_ms;
 }
 
-/* Drops the reply, sends it or holds a copy of it, once or twice. The socket's random generator
- * decides. */
-void faults_apply(struct datagram_context *, struct watch *, struct reply);
+/* Drops the reply, adds it to the outbox or holds a copy of it, once or twice. The socket's random
+ * generator decides. */
+void faults_apply(struct datagram_context *, struct watch *, struct reply, struct outbox *);
 
 /* Sends some of the held replies whose time has come, in proportion to the last batch read. */
 void faults_send_due(struct datagram_context *);

@@ -47,9 +47,9 @@ void message_prepare_batch(struct receive_batch *batch)
         prepare_slot(batch, i);
 }
 
-unsigned message_receive(int fd, struct receive_batch *batch)
+unsigned message_receive(int fd, struct receive_batch *batch, unsigned most)
 {
-    int result = recvmmsg(fd, batch->headers, RECEIVE_BATCH, MSG_DONTWAIT, NULL);
+    int result = recvmmsg(fd, batch->headers, most, MSG_DONTWAIT, NULL);
     unsigned count = result > 0 ? (unsigned)result : 0;
     for (unsigned i = 0; i < count; i++) {
         struct msghdr *header = &batch->headers[i].msg_hdr;

@@ -13,7 +13,7 @@ enum {
     /* Trains. It bounds one socket's turn, so that a flood cannot starve the worker's other
        clients. */
     RECEIVE_BATCH = 16,
-    REPLY_BATCH = TRAIN_LENGTH_MAX,
+    REPLY_BATCH = TRAIN_LENGTH_MAX + 1, /* the last reply may have a duplicate */
     DATAGRAM_SIZE_MAX = 65536,
 };
 
@@ -53,8 +53,8 @@ struct receive_batch {
 /* Once, before the batch is first used. */
 void message_prepare_batch(struct receive_batch *);
 
-/* Fills `datagrams` and `trains` with those that wait, and returns how many that was. */
-unsigned message_receive(int fd, struct receive_batch *);
+/* Fills `datagrams` and `trains` with up to `most` that wait, and returns how many that was. */
+unsigned message_receive(int fd, struct receive_batch *, unsigned most);
 
 /* One datagram to send. It points at its flow and its bytes. */
 struct reply {

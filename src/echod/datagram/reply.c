@@ -79,12 +79,15 @@ void datagram_drop(struct datagram_context *context, const struct listener_entry
     drop(context, entry, reason, client, count, 0);
 }
 
-void reply_send(struct datagram_context *context, const struct listener_entry *entry,
-                struct reply *replies, unsigned count)
+void outbox_send(struct datagram_context *context, const struct listener_entry *entry,
+                 struct outbox *outbox)
 {
-    message_send(entry->socket, replies, count);
+    unsigned count = outbox->count;
+    outbox->count = 0;
+    outbox->size = 0;
+    message_send(entry->socket, outbox->replies, count);
     struct worker_counters *counters = socket_counters(entry);
-    for (const struct reply *reply = replies; reply < replies + count; reply++) {
+    for (const struct reply *reply = outbox->replies; reply < outbox->replies + count; reply++) {
         if (!reply->failure) {
             bool answers_payload = !reply->overhead || reply->overhead < reply->size;
             counter_add(&counters->sent_bytes, reply->size - reply->overhead);

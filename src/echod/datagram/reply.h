@@ -13,8 +13,21 @@ void datagram_count_received(const struct listener_entry *, const struct datagra
 void datagram_drop(struct datagram_context *, const struct listener_entry *, enum drop_reason,
                    const struct address *client, uint64_t count);
 
-void reply_send(struct datagram_context *, const struct listener_entry *, struct reply *,
-                unsigned count);
+/* The replies of one socket that have yet to leave. Starts zeroed. */
+struct outbox {
+    unsigned count;
+    size_t size; /* of all of them */
+    struct reply replies[REPLY_BATCH];
+};
+
+static inline void outbox_add(struct outbox *outbox, const struct reply *reply)
+{
+    outbox->replies[outbox->count++] = *reply;
+    outbox->size += reply->size;
+}
+
+/* Sends and counts the replies, and leaves the outbox empty. */
+void outbox_send(struct datagram_context *, const struct listener_entry *, struct outbox *);
 
 /* The entry that has the same socket in this set, which may be NULL. Returns NULL if there is none,
  * or if there is no memory for its counters. */

@@ -15,7 +15,7 @@ struct listen_socket {
     atomic_int fd; /* -1 once it is closed */
     enum protocol protocol;
     struct address address;
-    bool sends_trains;
+    bool sends_trains;      /* The kernel can split them. */
     bool is_activated;      /* systemd holds it too, so it outlives this process. */
     bool has_sized_buffers; /* by socket_buffer, and not by the socket unit */
     bool is_grouped;        /* It shares its port for good, with the others of udp_sockets. */
@@ -27,6 +27,7 @@ struct listen_socket {
     /* For UDP. Only that worker touches the members after this one. */
     int worker; /* negative until it is placed */
     uint32_t drops_counted;
+    bool had_long_train; /* in the last batch that was read */
     nanos emptied_at;    /* All that arrived before this has been read. */
     nanos overflowed_at; /* when echod last found that it had been too slow to read */
 };

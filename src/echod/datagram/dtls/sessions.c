@@ -40,14 +40,16 @@ static void send_datagram(struct sender *sender, const char *records, size_t siz
                            .bytes = records,
                            .size = size,
                            .overhead = size - MIN(sender->payload_size, size) };
-    if (!faults_are_wanted(entry->listener) || sender->skips_faults) {
-        reply_send(sender->context, entry, &reply, 1);
-        return;
+    struct outbox outbox = { 0 };
+    if (faults_are_wanted(entry->listener) && !sender->skips_faults) {
+        const struct fault_settings *faults = listener_faults(entry->listener);
+        sender->longest_delay =
+            MAX(sender->longest_delay, faults->udp_delay_ms + faults->udp_jitter_ms);
+        faults_apply(sender->context, entry->watches, reply, &outbox);
+    } else {
+        outbox_add(&outbox, &reply);
     }
-    const struct fault_settings *faults = listener_faults(entry->listener);
-    sender->longest_delay =
-        MAX(sender->longest_delay, faults->udp_delay_ms + faults->udp_jitter_ms);
-    faults_apply(sender->context, entry->watches, reply);
+    outbox_send(sender->context, entry, &outbox);
 }
 
 /* When OpenSSL packs the last flight, it may overlook what encryption adds to the Finished. */
