@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { TRIES = 5, SERIES_LENGTH = 100, SERIES_SIZE = 64, SERIES_ORIGIN = 1000 };
+enum { TRIES = 5, VOLLEY_LENGTH = 100, VOLLEY_SIZE = 64, VOLLEY_ORIGIN = 1000 };
 
 /* Even sound paths often lose a larger datagram, since one lost fragment loses all of it. */
 enum { USUAL_SIZE_MAX = 8192 };
@@ -94,7 +94,7 @@ static bool gets_only_own(struct checker *checker, struct size_trial *flow, cons
          (size = blocking_read(&flow->session, until, &checker->problem)) != LINK_AGAIN;) {
         if (size == LINK_ENDED)
             return false;
-        if (size != SERIES_SIZE || size_trial_is_stale(flow, got, SERIES_SIZE))
+        if (size != VOLLEY_SIZE || size_trial_is_stale(flow, got, VOLLEY_SIZE))
             continue;
         if (got[0] != own[0])
             return false;
@@ -113,7 +113,7 @@ void test_datagram_cross_talk(struct checker *checker)
         return;
     }
     struct size_trial flows[FLOWS] = { 0 };
-    char datagrams[FLOWS][SERIES_SIZE] = { "a", "b" };
+    char datagrams[FLOWS][VOLLEY_SIZE] = { "a", "b" };
     bool is_good = true;
     for (int i = 0; i < FLOWS && is_good; i++)
         is_good = size_trial_open(&flows[i], checker->reactor, &checker->problem);
@@ -122,7 +122,7 @@ void test_datagram_cross_talk(struct checker *checker)
          round++) {
         for (int i = 0; i < FLOWS && is_good; i++) {
             datagrams[i][1] = (char)round;
-            is_good = link_write(&flows[i].session.link, datagrams[i], SERIES_SIZE,
+            is_good = link_write(&flows[i].session.link, datagrams[i], VOLLEY_SIZE,
                                  &checker->problem) != LINK_ENDED;
         }
         for (int i = 0; i < FLOWS && is_good; i++)
@@ -141,7 +141,7 @@ void test_datagram_cross_talk(struct checker *checker)
 
 struct volley {
     struct size_trial trial;
-    bool has_returned[SERIES_LENGTH];
+    bool has_returned[VOLLEY_LENGTH];
     int sent;
     int returned;
     int repeated;
@@ -149,97 +149,97 @@ struct volley {
     int highest;
 };
 
-static void make_datagram(char datagram[static SERIES_SIZE], const struct volley *series,
+static void make_datagram(char datagram[static VOLLEY_SIZE], const struct volley *volley,
                           int number)
 {
     memcpy(datagram,
-           pattern_at(&series->trial.session.reactor->run->target->pattern,
-                      SERIES_ORIGIN + (uint64_t)number),
-           SERIES_SIZE);
+           pattern_at(&volley->trial.session.reactor->run->target->pattern,
+                      VOLLEY_ORIGIN + (uint64_t)number),
+           VOLLEY_SIZE);
     datagram[0] = (char)number;
 }
 
-static bool take_echoes(struct checker *checker, struct volley *series, nanos until)
+static bool take_echoes(struct checker *checker, struct volley *volley, nanos until)
 {
     const char *got = checker->reactor->buffer;
     for (ssize_t size;
-         (size = blocking_read(&series->trial.session, until, &checker->problem)) != LINK_AGAIN;) {
+         (size = blocking_read(&volley->trial.session, until, &checker->problem)) != LINK_AGAIN;) {
         if (size == LINK_ENDED)
             return false;
-        if (size_trial_is_stale(&series->trial, got, (size_t)size))
+        if (size_trial_is_stale(&volley->trial, got, (size_t)size))
             continue;
-        int number = MIN((unsigned char)*got, series->sent - 1);
-        char expected[SERIES_SIZE];
-        make_datagram(expected, series, number);
+        int number = MIN((unsigned char)*got, volley->sent - 1);
+        char expected[VOLLEY_SIZE];
+        make_datagram(expected, volley, number);
         if (!mismatch_check_datagram(
-                &(struct comparison){ 0, expected, SERIES_SIZE, got, (size_t)size, NULL },
+                &(struct comparison){ 0, expected, VOLLEY_SIZE, got, (size_t)size, NULL },
                 &checker->problem))
             return false;
-        series->repeated += series->has_returned[number];
-        series->returned += !series->has_returned[number];
-        series->reordered += !series->has_returned[number] && number < series->highest;
-        series->has_returned[number] = true;
-        series->highest = MAX(series->highest, number);
-        if (series->returned == SERIES_LENGTH || series->repeated > SERIES_LENGTH)
+        volley->repeated += volley->has_returned[number];
+        volley->returned += !volley->has_returned[number];
+        volley->reordered += !volley->has_returned[number] && number < volley->highest;
+        volley->has_returned[number] = true;
+        volley->highest = MAX(volley->highest, number);
+        if (volley->returned == VOLLEY_LENGTH || volley->repeated > VOLLEY_LENGTH)
             break;
     }
     return true;
 }
 
 /* False, with a verdict, unless each came back once and unaltered. */
-static bool send_series(struct checker *checker, struct volley *series, nanos gap)
+static bool send_volley(struct checker *checker, struct volley *volley, nanos gap)
 {
-    bool is_good = size_trial_open(&series->trial, checker->reactor, &checker->problem);
-    while (is_good && series->sent < SERIES_LENGTH) {
-        char datagram[SERIES_SIZE];
-        make_datagram(datagram, series, series->sent);
+    bool is_good = size_trial_open(&volley->trial, checker->reactor, &checker->problem);
+    while (is_good && volley->sent < VOLLEY_LENGTH) {
+        char datagram[VOLLEY_SIZE];
+        make_datagram(datagram, volley, volley->sent);
         ssize_t size =
-            link_write(&series->trial.session.link, datagram, sizeof datagram, &checker->problem);
-        series->sent += size >= 0;
+            link_write(&volley->trial.session.link, datagram, sizeof datagram, &checker->problem);
+        volley->sent += size >= 0;
         nanos pause = size == LINK_AGAIN ? MILLISECOND : gap;
         is_good =
             size != LINK_ENDED &&
-            (pause == 0 || take_echoes(checker, series, reactor_now(checker->reactor) + pause));
+            (pause == 0 || take_echoes(checker, volley, reactor_now(checker->reactor) + pause));
     }
-    if (is_good && series->returned < SERIES_LENGTH)
+    if (is_good && volley->returned < VOLLEY_LENGTH)
         is_good =
-            take_echoes(checker, series, reactor_now(checker->reactor) + checker->options->timeout);
+            take_echoes(checker, volley, reactor_now(checker->reactor) + checker->options->timeout);
     is_good = is_good &&
-              take_echoes(checker, series,
+              take_echoes(checker, volley,
                           reactor_now(checker->reactor) + (gap ? AWAKE_TICK : WAIT_FOR_REPEATS));
-    int lost = SERIES_LENGTH - series->returned;
-    int own = is_good ? (int)wire_count_drops(&series->trial.session.link.wire).overflowed : 0;
-    session_close(&series->trial.session, false);
+    int lost = VOLLEY_LENGTH - volley->returned;
+    int own = is_good ? (int)wire_count_drops(&volley->trial.session.link.wire).overflowed : 0;
+    session_close(&volley->trial.session, false);
 
     const char *manner = gap ? "that were sent at a steady pace" : "in a burst";
     if (!is_good)
         check_fail(checker, "the path mishandles datagrams %s", manner);
-    else if (series->repeated > 0)
-        check_fail(checker, "the path repeated %d of %d datagrams %s", series->repeated,
-                   SERIES_LENGTH, manner);
+    else if (volley->repeated > 0)
+        check_fail(checker, "the path repeated %d of %d datagrams %s", volley->repeated,
+                   VOLLEY_LENGTH, manner);
     else if (lost > own)
-        check_fail(checker, "the path lost %d of %d datagrams %s", lost - own, SERIES_LENGTH,
+        check_fail(checker, "the path lost %d of %d datagrams %s", lost - own, VOLLEY_LENGTH,
                    manner);
     else if (lost > 0)
         check_warn(checker,
                    "cannot tell, since echoprobe's own receive buffer dropped %d datagrams", lost);
-    return is_good && series->repeated == 0 && lost == 0;
+    return is_good && volley->repeated == 0 && lost == 0;
 }
 
 void test_burst(struct checker *checker)
 {
-    struct volley series = { 0 };
-    if (send_series(checker, &series, 0))
-        check_pass(checker, "all %d datagrams of a burst came back, once each", SERIES_LENGTH);
+    struct volley volley = { 0 };
+    if (send_volley(checker, &volley, 0))
+        check_pass(checker, "all %d datagrams of a burst came back, once each", VOLLEY_LENGTH);
 }
 
 void test_order(struct checker *checker)
 {
-    struct volley series = { 0 };
-    bool is_whole = send_series(checker, &series, 2 * MILLISECOND);
-    if (series.reordered > 0 && checker->problem.kind == PROBLEM_NONE)
-        check_fail(checker, "%d of %d datagrams came back out of order", series.reordered,
-                   SERIES_LENGTH);
+    struct volley volley = { 0 };
+    bool is_whole = send_volley(checker, &volley, 2 * MILLISECOND);
+    if (volley.reordered > 0 && checker->problem.kind == PROBLEM_NONE)
+        check_fail(checker, "%d of %d datagrams came back out of order", volley.reordered,
+                   VOLLEY_LENGTH);
     else if (is_whole)
-        check_pass(checker, "%d datagrams came back in order", SERIES_LENGTH);
+        check_pass(checker, "%d datagrams came back in order", VOLLEY_LENGTH);
 }
