@@ -29,16 +29,15 @@ def test_settings_add_udp_and_tls(service):
     type_in(service, block("sh", "sudo make").splitlines()[1])
     service.container.write("/etc/echod.conf", (SOURCE_ROOT / "conf/echod.conf").read_text()
                             + block("text", "listeners"))
-    assert "warning" not in type_in(service, *typed("sudo echod --check"))
-    for flags in "--udp localhost 8007", "--insecure localhost 8443":
-        assert "1 sent, 1 received" in type_in(service, f"echoprobe -c 1 {flags}")
+    said = type_in(service, *typed("sudo echod --check"), "echoprobe -c 1 --udp localhost 8007")
+    assert "warning" not in said and said.count("1 sent, 1 received") == 2
 
 
 def test_mutual_tls(service):
-    folder, start, *rest = typed("cd ")
+    folder, start = typed("cd ")
     until_ready = "until grep -q ready log; do sleep 0.1; done"
     assert "1 sent, 1 received" in type_in(service, folder, ": >log", start.replace("&", "2>log &"),
-                                           until_ready, *rest)
+                                           until_ready, *typed("echod -o"))
 
 
 def test_an_injected_delay_shows(service):
