@@ -56,6 +56,7 @@ unsigned message_receive(int fd, struct receive_batch *batch, unsigned most)
         struct datagram *first = &batch->datagrams[i];
         batch->trains[i] = train_received(header, batch->headers[i].msg_len);
         first->flow.peer_size = header->msg_namelen;
+        first->flow.came_in_train = batch->trains[i].length > 1;
         first->bytes = batch->bytes[i];
         read_destination(first, header);
         prepare_slot(batch, i);
@@ -74,11 +75,10 @@ static void add_source(struct msghdr *header, const struct address *source)
     }
 }
 
-static bool is_same_flow(const struct flow *a, const struct flow *b)
+static bool may_join(const struct flow *a, const struct flow *b)
 {
-    return a == b ||
-           (a->peer_size == b->peer_size && memcmp(&a->peer, &b->peer, a->peer_size) == 0 &&
-            address_same_ip(&a->asked, &b->asked));
+    return a->came_in_train && b->came_in_train && a->peer_size == b->peer_size &&
+           memcmp(&a->peer, &b->peer, a->peer_size) == 0 && address_same_ip(&a->asked, &b->asked);
 }
 
 /* Makes one message of as many of the replies as form a train, and returns how many that is. */
@@ -86,7 +86,7 @@ static unsigned gather(struct msghdr *header, const struct reply *replies, unsig
 {
     struct train train = { 0 };
     for (const struct reply *reply = replies;
-         reply < replies + count && is_same_flow(reply->flow, replies->flow) &&
+         reply < replies + count && (reply == replies || may_join(reply->flow, replies->flow)) &&
          train_extend(&train, reply->size);
          reply++) {
         /* The kernel copies one long part faster than many short ones. */
@@ -102,8 +102,8 @@ static unsigned gather(struct msghdr *header, const struct reply *replies, unsig
 
 /* Returns how many of the replies it has dealt with. That is fewer than all if a train was refused,
  * and `refused` then has its length. */
-static unsigned send_trains(const struct listen_socket *socket, struct reply *replies,
-                            unsigned count, bool may_gather, unsigned *refused)
+static unsigned send_trains(int fd, bool is_wildcard, struct reply *replies, unsigned count,
+                            bool may_gather, unsigned *refused)
 {
     struct mmsghdr headers[REPLY_BATCH];
     struct iovec parts[REPLY_BATCH];
@@ -117,13 +117,13 @@ static unsigned send_trains(const struct listen_socket *socket, struct reply *re
                                    .msg_namelen = flow->peer_size,
                                    .msg_iov = &parts[first],
                                    .msg_control = &controls[total] };
-        if (address_is_wildcard(&socket->address))
+        if (is_wildcard)
             add_source(header, &flow->asked);
         first += gather(header, replies + first, may_gather ? count - first : 1);
     }
     /* sendmmsg stops before a message that it cannot send, and fails if that is the first. */
     for (unsigned done = 0; done < total;) {
-        int sent = sendmmsg(socket->fd, headers + done, total - done, MSG_DONTWAIT);
+        int sent = sendmmsg(fd, headers + done, total - done, MSG_DONTWAIT);
         if (sent > 0) {
             done += (unsigned)sent;
         } else if (firsts[done + 1] - firsts[done] == 1) {
@@ -136,12 +136,12 @@ static unsigned send_trains(const struct listen_socket *socket, struct reply *re
     return count;
 }
 
-void message_send(const struct listen_socket *socket, struct reply *replies, unsigned count)
+void message_send(int fd, bool is_wildcard, struct reply *replies, unsigned count)
 {
     for (unsigned done = 0; done < count;) {
         unsigned refused = 0;
-        done += send_trains(socket, replies + done, count - done, socket->sends_trains, &refused);
+        done += send_trains(fd, is_wildcard, replies + done, count - done, true, &refused);
         if (refused)
-            done += send_trains(socket, replies + done, refused, false, NULL);
+            done += send_trains(fd, is_wildcard, replies + done, refused, false, NULL);
     }
 }

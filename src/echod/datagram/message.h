@@ -2,7 +2,6 @@
  * leaves from the address that its request was sent to, also on a wildcard socket. */
 #pragma once
 
-#include "echod/listener/listen_socket.h"
 #include "lib/base/address.h"
 #include "lib/base/macros.h"
 #include "lib/base/train.h"
@@ -22,6 +21,7 @@ struct flow {
     union socket_address peer;
     socklen_t peer_size;
     struct address asked; /* where it was sent to; the port is not set */
+    bool came_in_train;
 };
 
 struct datagram {
@@ -66,6 +66,7 @@ struct reply {
     int failure; /* 0, until the send fails with this errno */
 };
 
-/* Sends up to REPLY_BATCH replies, in order. Neighbours that can form a train leave as one. A reply
- * that the kernel refuses costs the others nothing. */
-void message_send(const struct listen_socket *, struct reply *, unsigned count);
+/* Sends up to REPLY_BATCH replies, in order. Neighbours leave as one train if their requests came
+ * in trains: a filter or a queue on the path may treat a train as one long packet. A reply that the
+ * kernel refuses costs the others nothing. */
+void message_send(int fd, bool is_wildcard, struct reply *, unsigned count);

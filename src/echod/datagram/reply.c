@@ -85,7 +85,8 @@ void outbox_send(struct datagram_context *context, const struct listener_entry *
     unsigned count = outbox->count;
     outbox->count = 0;
     outbox->size = 0;
-    message_send(entry->socket, outbox->replies, count);
+    message_send(entry->socket->fd, address_is_wildcard(&entry->socket->address), outbox->replies,
+                 count);
     struct worker_counters *counters = socket_counters(entry);
     for (const struct reply *reply = outbox->replies; reply < outbox->replies + count; reply++) {
         if (!reply->failure) {

@@ -119,14 +119,12 @@ static struct listen_socket *wrap(int fd, enum protocol protocol, const struct a
     struct listen_socket *socket = address_of_socket(&address, fd) ? malloc(sizeof *socket) : NULL;
     if (!socket)
         return give_up(fd);
-    *socket =
-        (struct listen_socket){ .fd = fd,
-                                .protocol = protocol,
-                                .address = planned ? *planned : address,
-                                .awaits_bind = planned,
-                                .sends_trains = protocol == PROTOCOL_UDP && train_can_be_sent(fd),
-                                .references = 1,
-                                .worker = -1 };
+    *socket = (struct listen_socket){ .fd = fd,
+                                      .protocol = protocol,
+                                      .address = planned ? *planned : address,
+                                      .awaits_bind = planned,
+                                      .references = 1,
+                                      .worker = -1 };
     return socket;
 }
 

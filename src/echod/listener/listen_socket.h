@@ -15,7 +15,6 @@ struct listen_socket {
     atomic_int fd; /* -1 once it is closed */
     enum protocol protocol;
     struct address address;
-    bool sends_trains;      /* The kernel can split them. */
     bool is_activated;      /* systemd holds it too, so it outlives this process. */
     bool has_sized_buffers; /* by socket_buffer, and not by the socket unit */
     bool is_grouped;        /* It shares its port for good, with the others of udp_sockets. */

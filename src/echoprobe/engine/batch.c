@@ -47,49 +47,53 @@ static unsigned take_open(struct queue *queue)
     return count;
 }
 
-/* Each session then finds the result in its wire, and judges it as that of a call of its own. */
-static void call_together(struct batch *batch,
-                          bool (*call)(struct ring *, struct socket_transfer *, unsigned),
-                          struct session **sessions, struct socket_transfer *transfers,
-                          unsigned count)
+static void give_up_ring(struct batch *batch)
 {
-    if (!call(batch->ring, transfers, count)) {
-        ring_close(batch->ring);
-        batch->ring = NULL;
-    }
-    for (unsigned i = 0; i < count; i++)
-        sessions[i]->link.wire.done = &transfers[i];
+    ring_close(batch->ring);
+    batch->ring = NULL;
 }
 
+/* Each session finds the ring's result in its wire, and judges it as that of a call of its own. */
 static void run_writes(struct batch *batch)
 {
-    struct queue *queue = &batch->writers;
+    struct session **sessions = batch->writers.sessions;
     struct socket_transfer transfers[RING_CAPACITY];
-    unsigned count = take_open(queue);
+    unsigned count = take_open(&batch->writers);
     if (batch->ring && count > 1) {
-        for (unsigned i = 0; i < count; i++)
-            transfers[i] =
-                queue->sessions[i]->exchange->next_write(queue->sessions[i], queue->rooms[i]);
-        call_together(batch, ring_send, queue->sessions, transfers, count);
+        for (unsigned i = 0; i < count; i++) {
+            transfers[i] = sessions[i]->exchange->next_write(sessions[i], batch->writers.rooms[i]);
+            sessions[i]->link.wire.done_send = &transfers[i];
+        }
+        if (!ring_send(batch->ring, transfers, count))
+            give_up_ring(batch);
     }
     for (unsigned i = 0; i < count; i++) {
-        queue->sessions[i]->awaits_batch = false;
-        session_write(queue->sessions[i]);
+        sessions[i]->is_queued_to_write = false;
+        session_write(sessions[i]);
     }
 }
 
 static void run_reads(struct batch *batch)
 {
-    struct queue *queue = &batch->readers;
+    struct session **sessions = batch->readers.sessions;
     struct socket_transfer transfers[RING_CAPACITY];
-    unsigned count = take_open(queue);
-    for (unsigned i = 0; i < count; i++)
-        transfers[i] = (struct socket_transfer){ queue->sessions[i]->link.wire.fd, queue->rooms[i],
-                                                 ROOM_SIZE, 0 };
-    if (count > 1)
-        call_together(batch, ring_receive, queue->sessions, transfers, count);
-    for (unsigned i = 0; i < count; i++)
-        session_read(queue->sessions[i], queue->rooms[i], ROOM_SIZE);
+    unsigned count = take_open(&batch->readers);
+    if (batch->ring && count > 1) {
+        for (unsigned i = 0; i < count; i++) {
+            transfers[i] = (struct socket_transfer){ .fd = sessions[i]->link.wire.fd,
+                                                     .bytes = batch->readers.rooms[i],
+                                                     .size = ROOM_SIZE };
+            sessions[i]->link.wire.done_receive = &transfers[i];
+        }
+        if (!ring_receive(batch->ring, transfers, count))
+            give_up_ring(batch);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        sessions[i]->is_queued_to_read = false;
+        /* A batch of writes may have run meanwhile, and failed. */
+        if (sessions[i]->state == SESSION_OPEN)
+            session_read(sessions[i], batch->readers.rooms[i], ROOM_SIZE);
+    }
 }
 
 void batch_run(struct batch *batch)
@@ -100,19 +104,25 @@ void batch_run(struct batch *batch)
 
 void batch_read(struct batch *batch, struct session *session)
 {
-    if (batch->ring)
-        batch->readers.sessions[batch->readers.count++] = session;
-    else
+    if (!batch->ring) {
         session_read(session, session->reactor->buffer, PATTERN_SPAN);
-    if (!batch->ring || batch->readers.count == RING_CAPACITY)
+        batch_run(batch);
+        return;
+    }
+    /* A write that meets a reset reports its session a second time in one turn. */
+    if (session->is_queued_to_read)
+        return;
+    session->is_queued_to_read = true;
+    batch->readers.sessions[batch->readers.count++] = session;
+    if (batch->readers.count == RING_CAPACITY)
         batch_run(batch);
 }
 
 void batch_send(struct batch *batch, struct session *session, nanos due, nanos sent_at)
 {
-    if (!session_add_message(session, due, sent_at) || session->awaits_batch)
+    if (!session_add_message(session, due, sent_at) || session->is_queued_to_write)
         return;
-    session->awaits_batch = true;
+    session->is_queued_to_write = true;
     batch->writers.sessions[batch->writers.count++] = session;
     if (batch->writers.count == RING_CAPACITY)
         run_writes(batch);

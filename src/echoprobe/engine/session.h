@@ -45,8 +45,9 @@ struct session {
     uint64_t after_highest_returned; /* one more than that message's number */
     nanos last_heard_at;
     bool has_failed;
-    bool is_blocked;   /* The socket took no more, so the session waits until it is writable. */
-    bool awaits_batch; /* to write */
+    bool is_blocked; /* The socket took no more, so the session waits until it is writable. */
+    bool is_queued_to_read; /* in a batch */
+    bool is_queued_to_write;
     struct event event;
     struct event timer;
 };

@@ -91,10 +91,10 @@ void wire_widen_window(const struct wire *wire, size_t size)
     socket_set(wire->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
-static ssize_t take_done(struct wire *wire)
+static ssize_t take_result(const struct socket_transfer **done)
 {
-    ssize_t result = wire->done->result;
-    wire->done = NULL;
+    ssize_t result = (*done)->result;
+    *done = NULL;
     if (result < 0)
         errno = (int)-result;
     return MAX(result, -1);
@@ -105,8 +105,8 @@ static ssize_t receive(struct wire *wire, struct iovec room_for_bytes)
     union control_room room;
     struct msghdr header = { .msg_iov = &room_for_bytes, .msg_iovlen = 1 };
     ssize_t size;
-    if (wire->done) {
-        size = take_done(wire);
+    if (wire->done_receive) {
+        size = take_result(&wire->done_receive);
     } else if (wire->sees_fragments || wire->takes_trains) {
         header.msg_control = &room;
         header.msg_controllen = sizeof room;
@@ -150,7 +150,8 @@ ssize_t wire_send(struct wire *wire, const char *bytes, size_t size)
     wire->last_sent_size = size;
     /* The first error may be about an earlier datagram. */
     for (int i = 0; i < 2; i++) {
-        ssize_t sent = wire->done ? take_done(wire) : send(wire->fd, bytes, size, 0);
+        ssize_t sent =
+            wire->done_send ? take_result(&wire->done_send) : send(wire->fd, bytes, size, 0);
         if (sent >= 0 || !is_loss_of_one_datagram(wire))
             return sent;
     }
@@ -165,7 +166,9 @@ ssize_t wire_send_train(struct wire *wire, const char *bytes, const struct train
                              .msg_control = &room };
     train_describe(train, &header);
     ssize_t sent = sendmsg(wire->fd, &header, 0);
-    if (sent >= 0 || (errno != EINVAL && errno != EIO && !is_loss_of_one_datagram(wire)))
+    /* From the MTU, a device without checksum offload, and a firewall that sees one long packet. */
+    bool is_refused = errno == EINVAL || errno == EIO || errno == EPERM;
+    if (sent >= 0 || (!is_refused && !is_loss_of_one_datagram(wire)))
         return sent;
     wire->sends_trains = false;
     return 0;

@@ -36,8 +36,9 @@ struct wire {
     bool sends_trains;
     bool takes_trains;
     struct train train; /* what the latest read of a UDP socket has brought */
-    /* A ring has already made the call that comes next, and this is its result. */
-    const struct socket_transfer *done;
+    /* A ring has already made the next call of that kind, and this is its result. */
+    const struct socket_transfer *done_receive;
+    const struct socket_transfer *done_send;
 };
 
 /* For a UDP socket, before it connects. */

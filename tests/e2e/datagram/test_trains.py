@@ -62,14 +62,15 @@ def test_each_datagram_comes_back_and_is_counted(echod, udp):
         b"".join(ALL) + b"and nothing else")
 
 
-def test_equal_replies_leave_as_one_and_only_to_their_own_client(echod, udp):
+def test_only_a_train_gets_a_train_and_only_its_own(echod, udp):
     daemon, first, second = echod.start(**UDP), udp(), udp()
     first.socket.setsockopt(socket.SOL_UDP, UDP_GRO, 1)
     with daemon.process.stopped():
-        first.send_train(daemon.port, [b"aa", b"bb"])
-        first.send(daemon.port, b"cc")
-        second.send(daemon.port, b"dd")
-    assert receive(first, 1) + receive(second, 1) == [b"aabbcc", b"dd"]
+        first.send(daemon.port, b"aa")
+        first.send(daemon.port, b"bb")
+        first.send_train(daemon.port, [b"cc", b"dd"])
+        second.send_train(daemon.port, [b"ee", b"ff"])
+    assert receive(first, 3) + receive(second, 2) == [b"aa", b"bb", b"ccdd", b"ee", b"ff"]
 
 
 @pytest.mark.parametrize("version", [4, 6])
@@ -84,14 +85,17 @@ def test_across_veth_pairs_with_and_without_offloads_and_with_a_smaller_mtu(echo
                                               wrapper=path.client)) == (5000, 5000, 0, 0, 0)
         # veth lets a train into a smaller MTU, but the replies must leave in fragments.
         path.far.run("ip", "link", "set", "uplink", "mtu", 1280)
-        path.router.run("ethtool", "-K", "far", "gro", "off")
         path.far.run("ethtool", "-K", "uplink", "gro", "off")
         assert_mixed_come_back(daemon, client, host)
         assert daemon.log.at_least("warning") == []
 
 
-def test_echoprobe_sends_singly_where_the_mtu_refuses_its_trains(echod, network):
-    network.run("ip", "link", "set", "lo", "mtu", 1000)
+@pytest.mark.parametrize("program, words", [
+    ("ip", "link set lo mtu 1000"),
+    ("nft", "add table inet t; add chain inet t c { type filter hook output priority 0; "
+            "udp length gt 1500 drop; }")], ids=["mtu", "firewall"])
+def test_echoprobe_sends_singly_where_its_trains_are_refused(echod, network, program, words):
+    network.run(require_program(program), *words.split())
     daemon = echod.start(wrapper=network.wrapper, **UDP)
     result = probe.figures(STREAM, daemon.port, wrapper=network.wrapper)
     assert probe.counts(result) == (5000, 5000, 0, 0, 0)
@@ -186,8 +190,7 @@ def test_a_queue_of_trains_does_not_hold_up_another_socket(echod, udp):
 @pytest.mark.parametrize("fault", [{"udp_loss_percent": 10}, {"udp_duplicate_percent": 10}],
                          ids=lambda fault: next(iter(fault)))
 def test_echoprobe_counts_each_datagram_of_its_trains(echod, fault):
-    # The delay makes echod join its replies again.
-    daemon = echod.start(allow=["127.0.0.1"], udp_delay_ms=1, **fault, **UDP)
+    daemon = echod.start(allow=["127.0.0.1"], **fault, **UDP)
     result = probe.figures("load --udp --mode stream -C 1 -s 100 --window 30000 -c 300 --timeout 1",
                            daemon.port, status=1)
     metrics = MetricsPort(daemon)

@@ -1,10 +1,15 @@
 """load batches its system calls, and that changes neither a count, a time nor a pace."""
 
+import socket
+import threading
+
 import pytest
 
 from harness import probe
-from harness.faulty_servers import flipped, stream_server, tampering
+from harness.faulty_servers import flipped, reset, stream_server, tampering
 from harness.machine import kernel_without
+from harness.process import Process
+from harness.waiting import PATIENCE
 
 # More than two batches of 32.
 CROWD = 70
@@ -41,3 +46,24 @@ def test_a_wrong_byte_in_a_batch_is_named(wrapper):
     with stream_server(tampering(700, flipped)) as port:
         error = probe.figures("load -C 4 -d 5", port, wrapper=wrapper, status=1)["error"]
     assert (error["kind"], error["offset_bytes"]) == ("wrong_byte", 700)
+
+
+def test_echoes_before_a_reset_count_on_blocked_connections(wrapper):
+    may_echo, done = (threading.Barrier(3, timeout=PATIENCE) for _ in range(2))
+
+    def converse(connection, _):
+        may_echo.wait()
+        connection.sendall(connection.recv(30_000, socket.MSG_WAITALL))
+        reset(connection)
+        done.wait()
+
+    with stream_server(converse) as port, probe.running(
+            "load --json-lines -C 2 --rate 5000 -s 10000 -d 20 --timeout 20", port,
+            wrapper=wrapper) as child:
+        # By then, far more has fallen due than the sockets hold.
+        probe.read_until(child, '"second"')
+        with Process(child.pid).stopped():
+            may_echo.wait()
+            done.wait()
+        result = probe.parse(probe.finish(child, 1)[0].splitlines()[-1])
+    assert (result["received"], result["error"]["offset_bytes"]) == (6, 30_000)

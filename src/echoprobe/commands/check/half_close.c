@@ -47,8 +47,8 @@ static void judge_ending(struct checker *checker, struct transfer *transfer)
     else if (checker->problem.kind != PROBLEM_FIN)
         check_warn(checker, "the echo came back, but not a clean end: %s", checker->problem.text);
     else
-        check_pass(checker, "the rest of the echo came back after the client's FIN, then the "
-                            "server's");
+        check_pass(checker, "the rest of the echo came back after the client's FIN, and then "
+                            "the server closed");
 }
 
 static void try_with(struct checker *checker, uint64_t bulk)
