@@ -180,7 +180,8 @@ static const char *interpret(const struct probe_options *options, int reason)
         return "the server may not speak TLS on this port";
     case SSL_R_UNSAFE_LEGACY_RENEGOTIATION_DISABLED:
         return "the server lacks secure renegotiation (RFC 5746), which only --insecure accepts";
-    case SSL_R_TLSV1_ALERT_UNKNOWN_PSK_IDENTITY:
+    /* Ubuntu's OpenSSL 3.0 has no name for this reason. */
+    case SSL_AD_REASON_OFFSET + TLS1_AD_UNKNOWN_PSK_IDENTITY:
         return options->psk_file ? "the server does not know the identity in --psk-file" : NULL;
     case SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER:
     case SSL_R_SSLV3_ALERT_BAD_RECORD_MAC:

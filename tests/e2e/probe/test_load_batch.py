@@ -1,5 +1,7 @@
 """load batches its system calls, and that changes neither a count, a time nor a pace."""
 
+import os
+import signal
 import socket
 import threading
 
@@ -8,7 +10,6 @@ import pytest
 from harness import probe
 from harness.faulty_servers import flipped, reset, stream_server, tampering
 from harness.machine import kernel_without
-from harness.process import Process
 from harness.waiting import PATIENCE
 
 # More than two batches of 32.
@@ -62,8 +63,10 @@ def test_echoes_before_a_reset_count_on_blocked_connections(wrapper):
             wrapper=wrapper) as child:
         # By then, far more has fallen due than the sockets hold.
         probe.read_until(child, '"second"')
-        with Process(child.pid).stopped():
-            may_echo.wait()
-            done.wait()
+        child.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, child.pid, os.WSTOPPED)
+        may_echo.wait()
+        done.wait()
+        child.send_signal(signal.SIGCONT)
         result = probe.parse(probe.finish(child, 1)[0].splitlines()[-1])
     assert (result["received"], result["error"]["offset_bytes"]) == (6, 30_000)
