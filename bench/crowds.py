@@ -134,6 +134,9 @@ class Crowds:
                           self._load(f"--connections={self._size(500)}", "--size=1000")),
                 self._row(f"{self._size(200)} streams", "",
                           self._load(f"--connections={self._size(200)}", "--mode=stream")),
+                self._row(f"{self._size(20)} UDP flows of trains", 'protocol = "udp";',
+                          self._load(f"--connections={self._size(20)}", "--udp", "--size=1200",
+                                     "--window=38400")),
                 self._row(f"{self._size(2400):,} DTLS clients at once",
                           'protocol = "udp"; ' + self._certificate(4096), self._dtls_clients,
                           "--dtls", "--insecure")]

@@ -142,6 +142,6 @@ void message_send(int fd, bool is_wildcard, struct reply *replies, unsigned coun
         unsigned refused = 0;
         done += send_trains(fd, is_wildcard, replies + done, count - done, true, &refused);
         if (refused)
-            done += send_trains(fd, is_wildcard, replies + done, refused, false, NULL);
+            done += send_trains(fd, is_wildcard, replies + done, refused, false, &refused);
     }
 }

@@ -164,7 +164,8 @@ struct reply reply_make(struct datagram_context *context, const struct listener_
                         const struct datagram *datagram, const SSL *session, char *room)
 {
     const struct listener *listener = entry->listener;
-    struct draft draft = { datagram->bytes, room, { .flow = &datagram->flow } };
+    struct draft draft = { .request = datagram->bytes, .reply.flow = &datagram->flow };
+    draft.room = room;
     if (asks_for_greeting(listener, datagram)) {
         size_t size = reply_render_greeting(context, entry, &listener->settings->udp_greeting,
                                             &datagram->flow, session);

@@ -40,7 +40,7 @@ def test_smallest_run_writes_a_table_and_a_chart(tmp_path):
         assert others and all(re.fullmatch(r"\d+\.\d\d", each) for each in others)
 
     assert [row[0].split()[1] for row in crowds[2:]] == ["ClientHellos", "clients", "streams",
-                                                         "DTLS"]
+                                                         "UDP", "DTLS"]
     for _, median, percentile, longest, progress in crowds[2:]:
         assert float(median) <= float(percentile) <= float(longest)
         assert progress.endswith("a second")
