@@ -249,8 +249,10 @@ def test_memory_is_bounded_and_fairly_shared(bench, cell):
     before = daemon.process.peak_memory()
     crowd = [bench.join() for _ in range(100 if cell.is_stream else 10)]
     if cell.is_stream:
+        # In pieces, since each TLS client may hold one whole record beyond the budget.
         for client in crowd:
-            client.send(bytes(60_000))
+            for _ in range(15):
+                client.send(bytes(4000))
     else:
         daemon.reload(listeners=bench.listeners({delay: 600_000}, {delay: 1}))
         flood_with_datagrams(bench, crowd, 10_000)

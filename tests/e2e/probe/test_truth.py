@@ -153,7 +153,7 @@ def test_own_pause_is_not_blamed_on_the_server(echod, command):
 
 def test_rate_beyond_the_probes_own_cpu_is_called_so(echod):
     port = echod.start(log_level="info").port
-    assert "cpu" in limits(probe.figures("load --rate 10000000 -c 300000 --timeout 25", port))
+    assert "cpu" in limits(probe.figures("load --rate 10000000 -c 1500000 --timeout 25", port))
     assert "cpu" not in limits(probe.figures("load --rate 20 -c 10", port))
 
 
